@@ -1,0 +1,22 @@
+"""From a raw table to a tuned, checked, small support vector machine."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `svmith --help` imports no numerics.
+_HOMES: dict[str, str] = {}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'svmith' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"svmith.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""What is wrong with a problem: null solutions, suspect rows and other findings."""

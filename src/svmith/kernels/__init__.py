@@ -1,0 +1,1 @@
+"""Kernel blocks and weighted kernel sums over dense, sparse or precomputed rows."""

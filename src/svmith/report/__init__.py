@@ -1,0 +1,1 @@
+"""Terminal, HTML and plot views of plain result records."""

@@ -1,0 +1,1 @@
+"""Vector types, jit settings, threads, deadlines and progress: all that knows the host."""

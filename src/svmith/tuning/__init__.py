@@ -1,0 +1,1 @@
+"""Grids, searches and the Auto estimators."""
