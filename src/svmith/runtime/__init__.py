@@ -1,1 +1,5 @@
 """Vector types, jit settings, threads, deadlines and progress: all that knows the host."""
+
+from svmith.runtime.compiler import inner, jit
+
+__all__ = ["inner", "jit"]

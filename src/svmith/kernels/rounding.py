@@ -1,0 +1,44 @@
+"""The bound that decides where float32 suffices.
+
+A sum of `weight[j] * K(i, j)` from float32 tiles is off by less than
+`unit[i] * norm(weight * size)`. Rounding errors are independent, so they add in quadrature, and
+`unit` is several standard deviations of one term's error. Equal rows round alike, which `size`
+allows for.
+"""
+
+import numpy as np
+
+from svmith.kernels.kernel import Kernel, Vector
+from svmith.kernels.rows import Rows
+
+_EPSILON = 2.0**-24
+_FLOOR = 24.0  # roundings' worth of error from exp2 and from the running sum
+SMALLEST_UNIT = _EPSILON * _FLOOR
+
+
+def magnitudes(kernel: Kernel, norms: Vector) -> Vector:
+    """Numbers with |K(i, j)| <= magnitude[i] * magnitude[j], from the squared norms."""
+    if kernel.name == "poly":
+        with np.errstate(over="ignore"):
+            return (norms + abs(kernel.coef0)) ** (kernel.degree / 2)
+    return np.ones_like(norms) if kernel.name in ("rbf", "sigmoid") else np.sqrt(norms)
+
+
+def units(kernel: Kernel, rows: Rows, norms: Vector) -> Vector:
+    """Each row's share of the bound, when the sum is taken at that row."""
+    terms = rows.n_dense + (np.diff(rows.starts) if rows.n_sparse else 0)
+    growth = np.sqrt(terms + 2.0)
+    if kernel.name == "rbf":  # only centers near the row count, and they have about its norm
+        return norms * (_EPSILON * growth) + _EPSILON * _FLOOR
+    if kernel.name == "poly":
+        return _EPSILON * (_FLOOR + kernel.degree * growth) * magnitudes(kernel, norms)
+    return _EPSILON * (_FLOOR + growth * np.sqrt(norms + abs(kernel.coef0)))
+
+
+def sizes(kernel: Kernel, norms: Vector) -> Vector:
+    """Each row's share of the bound, when it is a term of the sum."""
+    _, copies = np.unique(norms, return_counts=True)
+    alike = np.sqrt((copies * copies).sum() / max(1, len(norms)))
+    if kernel.name == "sigmoid":
+        return alike * np.sqrt(np.maximum(1, norms + abs(kernel.coef0)))
+    return alike * magnitudes(kernel, norms)

@@ -1,0 +1,253 @@
+"""A wide vector of float32 or float64 for numba. LLVM splits it into the host's registers.
+
+Arithmetic operators work on vectors, and a number beside a vector stands for all its lanes.
+Only target-independent LLVM instructions are used.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike, NDArray
+
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = llvm.get_host_cpu_features().flatten()
+# Four vectors must fit in half of the register file: 4 x 4 zmm, 4 x 2 ymm, 4 x 4 NEON q.
+VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
+
+_INT = ir.IntType(32)
+
+
+def lane_count(dtype: DTypeLike) -> int:
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+def aligned_empty(size: int, dtype: DTypeLike) -> NDArray[Any]:
+    """A flat array that starts on a cache line, so that no vector load straddles two."""
+    raw = np.empty(size + 16, dtype)
+    skip = -raw.__array_interface__["data"][0] % 64 // raw.itemsize
+    return raw[skip : skip + size]
+
+
+class VectorType(types.Type):
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype, self.lanes = dtype, 8 * VECTOR_BYTES // dtype.bitwidth
+        super().__init__(f"{dtype}x{self.lanes}")
+
+
+def _ir_type(vector: VectorType) -> ir.VectorType:
+    element = ir.FloatType() if vector.dtype == types.float32 else ir.DoubleType()
+    return ir.VectorType(element, vector.lanes)
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        super().__init__(manager, vector, _ir_type(vector))
+
+
+def _broadcast(builder: Any, scalar: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, count)(None))
+
+
+def _call(builder: Any, name: str, result: Any, args: Sequence[Any], *flags: str) -> Any:
+    vector = args[-1].type
+    suffix = f"v{vector.count}f{8 * VECTOR_BYTES // vector.count}"
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, args, fastmath=flags)
+
+
+def _address(context: Any, builder: Any, array: Any, args: Sequence[Any], pointee: Any) -> Any:
+    data = context.make_array(array)(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), pointee.as_pointer())
+
+
+def _first_vector(*kinds: Any) -> VectorType | None:
+    return next((kind for kind in kinds if isinstance(kind, VectorType)), None)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """The lowering that applies `emit(builder, *vectors)` after broadcasting any numbers."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+        vector = signature.return_type
+        vectors = [
+            arg
+            if kind == vector
+            else _broadcast(builder, context.cast(builder, arg, kind, vector.dtype), vector.lanes)
+            for kind, arg in zip(signature.args, args, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return lower
+
+
+def _define_operator(function: Callable[..., Any], instruction: str) -> None:
+    type_callable(function)(lambda _: lambda a, b: _first_vector(a, b))
+    lower = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    for kinds in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):
+        lower_builtin(function, *kinds)(lower)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def _emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, "fmuladd", a.type, [a, b, c])
+
+
+def _emit_where_greater(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
+
+
+def _emit_exp2(builder: Any, x: Any) -> Any:
+    bits = 8 * VECTOR_BYTES // x.type.count
+    mantissa, degree, floor = (23, 4, -80.0) if bits == 32 else (52, 10, -900.0)
+    integers = ir.VectorType(ir.IntType(bits), x.type.count)
+
+    def constant(value: float) -> Any:
+        return x.type([float(value)] * x.type.count)
+
+    # The floor keeps products with small coefficients clear of denormals, which are slow.
+    x = _emit_where_greater(builder, x, constant(floor), x, constant(floor))
+    # Adding 1.5 * 2**mantissa rounds to an integer and leaves it in the low bits.
+    magic = constant(1.5 * 2.0**mantissa)
+    rounded = builder.fadd(x, magic)
+    fraction = builder.fsub(x, builder.fsub(rounded, magic))
+    # (2**f - 1) / f is interpolated at Chebyshev points, so that 2**0 is exactly 1.
+    slope = np.polynomial.Chebyshev.interpolate(
+        lambda f: np.expm1((f + 1e-30) * np.log(2)) / (f + 1e-30), degree, (-0.5, 0.5)
+    )
+    highest, *others = [*slope.convert(kind=np.polynomial.Polynomial).coef[::-1], 1.0]
+    power = constant(highest)
+    for coefficient in others:
+        power = _emit_fma(builder, power, fraction, constant(coefficient))
+    exponent = builder.shl(builder.bitcast(rounded, integers), integers([mantissa] * x.type.count))
+    return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), x.type)
+
+
+def _typed(result: Any, *kinds: Any) -> Any:
+    return result(*map(types.unliteral, kinds))
+
+
+@intrinsic
+def lanes(_: Any, array: Any) -> Any:
+    """How many of the array's elements make one vector."""
+    return types.intp(array), lambda context, *_: context.get_constant(
+        types.intp, VectorType(array.dtype).lanes
+    )
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """One vector from a contiguous array, at a flat offset."""
+    vector = VectorType(array.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = _ir_type(vector)
+        return builder.load(_address(context, builder, array, args, kind), align=4, typ=kind)
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """One element at a flat offset, without the test for negative indices."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = context.get_data_type(array.dtype)
+        return builder.load(_address(context, builder, array, args, kind), typ=kind)
+
+    return array.dtype(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, args, args[2].type), align=4)
+
+    return types.void(array, types.intp, VectorType(array.dtype)), emit
+
+
+@intrinsic
+def accumulate(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Add a vector of either precision to as many elements of a float64 array."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        wide = ir.VectorType(ir.DoubleType(), value.lanes)
+        address = _address(context, builder, array, args, wide)
+        term = args[2] if args[2].type == wide else builder.fpext(args[2], wide)
+        total = builder.fadd(builder.load(address, align=4, typ=wide), term)
+        builder.store(total, address, align=4)
+
+    return types.void(array, types.intp, value), emit
+
+
+@intrinsic
+def splat(_: Any, array: Any, number: Any) -> Any:
+    """A vector of the array's precision with `number` in every lane."""
+    lower = _lanewise(lambda _, value: value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return lower(context, builder, signature.return_type(signature.args[1]), args[1:])
+
+    return _typed(VectorType(array.dtype), array, number), emit
+
+
+@intrinsic
+def lane_numbers(_: Any, array: Any) -> Any:
+    """The vector 0, 1, 2, ... in the array's precision."""
+    vector = VectorType(array.dtype)
+    return vector(array), lambda *_: _ir_type(vector)([float(i) for i in range(vector.lanes)])
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return _typed(_first_vector(a, b, c), a, b, c), _lanewise(_emit_fma)
+
+
+@intrinsic
+def where_greater(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    return _typed(_first_vector(a, b), a, b, yes, no), _lanewise(_emit_where_greater)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """The greater of each lane; `b` where `a` is NaN."""
+    emit = _lanewise(lambda builder, a, b: _emit_where_greater(builder, a, b, a, b))
+    return _typed(_first_vector(a, b), a, b), emit
+
+
+@intrinsic
+def exp2(_: Any, x: Any) -> Any:
+    """2**x for x below 100. NaN and very negative x give almost 0."""
+    return x(x), _lanewise(_emit_exp2)
+
+
+@intrinsic
+def largest(_: Any, x: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _call(builder, "vector.reduce.fmax", args[0].type.element, args, "nnan", "nsz")
+
+    return x.dtype(x), emit
+
+
+@intrinsic
+def total(_: Any, x: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        element = args[0].type.element
+        return _call(builder, "vector.reduce.fadd", element, [element(-0.0), *args], "reassoc")
+
+    return x.dtype(x), emit

@@ -1,0 +1,130 @@
+"""The one way to spread work over cores."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _Shared:
+    """What the threads of one process share. A forked child starts with its own."""
+
+    def __init__(self) -> None:
+        self.pool: ThreadPoolExecutor | None = None
+        self.lock = threading.Lock()
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+
+class _Task(threading.local):
+    failures: list[BaseException] | None = None  # of the fan-out that this thread works for
+
+
+_shared, _task = _Shared(), _Task()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
+
+
+@cache
+def usable_cores() -> int:
+    """The cores of this process. joblib gives each worker its share through OMP_NUM_THREADS."""
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    cores: int = joblib.cpu_count()
+    return min(cores, int(share)) if share.isdigit() and int(share) > 0 else cores
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """How many threads `n_jobs` stands for here: 1 inside a task that is already spread."""
+    if _task.failures is not None:
+        return 1
+    cores = usable_cores()
+    if n_jobs is None:
+        return cores
+    return max(1, min(cores, n_jobs if n_jobs > 0 else cores + 1 + n_jobs))
+
+
+def raise_if_abandoned() -> None:
+    """End a long task whose fan-out has failed or been interrupted."""
+    if _task.failures:
+        raise CancelledError
+
+
+@contextmanager
+def helpers(count: int, work: Callable[[], object]) -> Iterator[None]:
+    """Offer `work` to `count` pool threads, and wait on exit for those that took it up."""
+    offers: list[Future[object]] = []
+    if count > 0:
+        with _shared.lock:
+            pool = _shared.pool or ThreadPoolExecutor(max(1, usable_cores() - 1), "svmith")
+            _shared.pool = pool
+        offers = [pool.submit(work) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for offer in [offer for offer in offers if not offer.cancel()]:
+            offer.result()
+
+
+def fan_out(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
+) -> list[Result]:
+    """`[function(item) for item in items]` on up to `n_jobs` threads, the caller's included."""
+    tasks = list(items)
+    count = min(thread_count(n_jobs), len(tasks))
+    if count <= 1:
+        return [function(task) for task in tasks]
+    results: list[Any] = [None] * len(tasks)
+    tickets = itertools.count()
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        _task.failures = failures
+        try:
+            while not failures and (at := next(tickets)) < len(tasks):
+                results[at] = function(tasks[at])
+        except BaseException as failure:
+            failures.append(failure)
+        finally:
+            _task.failures = None
+
+    try:
+        with helpers(count - 1, work):
+            work()
+    except KeyboardInterrupt as interrupt:  # while waiting for the last tasks
+        failures.insert(0, interrupt)
+    if failures:
+        raise failures[0]
+    return results
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (SciPy's BLAS must be loaded to be found)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep NumPy's and SciPy's BLAS on one thread. Safe to enter from many threads at once."""
+    with _shared.lock:
+        if _shared.blas_users == 0:
+            _shared.blas_limit = _blas().limit(limits=1)
+        _shared.blas_users += 1
+    try:
+        yield
+    finally:
+        with _shared.lock:
+            _shared.blas_users -= 1
+            if _shared.blas_users == 0:
+                _shared.blas_limit.restore_original_limits()

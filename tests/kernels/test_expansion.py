@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import pairwise_kernels
+
+from svmith.kernels import Kernel, KernelExpansion, kernel_matrix
+
+
+def reference(kernel, A, B):
+    if kernel.name == "rbf":
+        return np.exp(-kernel.gamma * cdist(A, B, "sqeuclidean"))
+    options = {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0}
+    return pairwise_kernels(A, B, metric=kernel.name, filter_params=True, **options)
+
+
+def table(rng, rows, columns, density):
+    X = rng.normal(size=(rows, columns))
+    X[:, 2:] *= rng.random((rows, columns))[:, 2:] < density
+    return X
+
+
+@seed(0)
+@settings(max_examples=60, deadline=None)
+@given(
+    name=st.sampled_from(["rbf", "linear", "poly", "sigmoid"]),
+    shape=st.tuples(st.integers(1, 150), st.integers(1, 150), st.integers(1, 70)),
+    density=st.sampled_from([0.05, 1.0]),
+    shift=st.sampled_from([0.0, 0.3]),
+)
+def test_matrix_matches_its_definition(name, shape, density, shift):
+    rng = np.random.default_rng(shape)
+    A, B = (table(rng, rows, shape[2], density) + shift for rows in shape[:2])
+    kernel = Kernel(name, 1 / shape[2], 3, 0.5)
+    expected = reference(kernel, A, B)
+    got = kernel_matrix(kernel, A, B)
+    assert_allclose(got, expected, rtol=1e-12, atol=1e-13)
+    assert_allclose(kernel_matrix(kernel, A, B, np.float32), expected, rtol=2e-5, atol=2e-5)
+    assert_array_equal(kernel_matrix(kernel, sparse.csr_array(A), sparse.csr_array(B)), got)
+
+
+@pytest.mark.parametrize("density", [0.05, 1.0])
+@pytest.mark.parametrize("distance", [1e3, 1e9])
+def test_rbf_is_right_among_far_outliers(density, distance):
+    X = table(np.random.default_rng(0), 100, 60, density)
+    X[:6, 7] += distance
+    kernel = Kernel("rbf", 0.05)
+    assert_allclose(kernel_matrix(kernel, X, X), reference(kernel, X, X), atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["rbf", "poly", "sigmoid", "linear"])
+@pytest.mark.parametrize("weight", [1.0, 1e5])
+@pytest.mark.parametrize("distinct", [1000, 5])
+def test_sums_keep_their_accuracy_in_any_batch(name, weight, distinct):
+    rng = np.random.default_rng(1)
+    centers = rng.normal(size=(distinct, 6))[np.arange(1000) % distinct]
+    X, weights = rng.normal(size=(300, 6)), weight * rng.random((1000, 3))
+    X[0] *= 100
+    kernel = Kernel(name, 0.1, 2, 1.0)
+    expansion = KernelExpansion(kernel, centers, weights, np.arange(3.0))
+    values = expansion.values(X, accuracy=1e-3)
+    expected = reference(kernel, X, centers) @ weights + np.arange(3)
+    assert_allclose(values, expected, atol=1e-3, rtol=1e-12)
+    assert_allclose(expansion.values(X[5:6]), values[5:6], rtol=1e-13)
