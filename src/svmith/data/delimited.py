@@ -1,0 +1,204 @@
+"""CSV, TSV and space-aligned text."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from svmith.data import duck
+from svmith.data.cells import GAPS, is_number
+from svmith.data.columns import as_text_column
+from svmith.data.grid import TOTAL, Grid, whole_if_possible
+from svmith.data.layout import COMMENT, Record, usual_width
+from svmith.data.source import Source
+from svmith.data.table import ReadOptions, Table
+
+DUCKDB_BYTES = 1 << 20  # a smaller file is split before DuckDB has started
+_DUCKDB_COLUMNS = 5000
+_DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_HINT = re.compile(r'"?sep=(.)"?\s*')
+_SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+
+
+def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterator[Table]:
+    """Yield the table in a text file."""
+    delimiter = _delimiter(source, options)
+    notes = [f"text separated by {_DELIMITERS.get(delimiter, repr(delimiter))}"]
+
+    def records() -> Iterator[Record]:
+        return split(source.lines(), delimiter, source.name)
+
+    grid = Grid(records, source.name, options, notes, delimiter)
+    done = 0
+    if _suits_duckdb(source, grid):
+        for columns in _duckdb_blocks(source, grid, block_rows):
+            if columns is None:
+                break
+            end = done + len(columns[0])
+            yield grid.table(columns, partial(_lines, grid, done, end))
+            done = end
+        else:
+            return
+    yield from grid.blocks(block_rows, done)
+
+
+def split(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]:
+    """Yield the records that are not blank. A space stands for any run of white space."""
+    if delimiter == " ":
+        for number, line in enumerate(lines, 1):
+            if cells := line.split() if '"' not in line else _split_quoted(line):
+                yield number, cells
+        return
+    raw: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            raw.append(line)
+            yield line
+
+    number = 1
+    try:
+        for cells in csv.reader(remembered(), delimiter=delimiter, skipinitialspace=True):
+            if len(raw) > 1:  # a stray quote must not swallow the rows below it
+                tidy = (line.rstrip() + "\n" for line in raw)
+                next(csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=True))
+            filled = cells and (cells[0].strip() or "".join(cells).strip() or raw[0][:3] == '""\n')
+            if filled and not (number == 1 and _HINT.fullmatch(raw[0])):
+                yield number, cells
+            number += len(raw)
+            raw.clear()
+    except csv.Error:
+        raise ValueError(
+            f"Line {number:,} of '{name}' opens a quote that is not closed, or has a cell past the "
+            f"limit of {csv.field_size_limit():,} characters: {raw[0][:60]!r}. Correct that line."
+        ) from None
+
+
+def _split_quoted(line: str) -> list[str]:
+    return [bare or quoted.replace('""', '"') for quoted, bare in _SPACED_CELL.findall(line)]
+
+
+def _delimiter(source: Source, options: ReadOptions) -> str:
+    if options.delimiter is not None:
+        delimiter = _WORDS.get(options.delimiter.lower(), options.delimiter)
+        if len(delimiter) != 1 or delimiter in '"\r\n':
+            raise ValueError(
+                f"--delimiter {options.delimiter!r} is not usable. Give one character, or the "
+                "word tab or space."
+            )
+        return delimiter
+    if options.format == "tsv":
+        return "\t"
+    if hint := _HINT.fullmatch(next(source.lines(), "")):
+        return hint[1]
+    fits = {delimiter: _fit(source, delimiter) for delimiter in _DELIMITERS}
+    (tab_share, tab_width, _), (share, width, _) = fits["\t"], fits[" "]
+    if tab_width == width and tab_share < share == 1:  # aligned with runs of tabs
+        return " "
+    # Spaces also occur inside cells, so they must do clearly better than the rest.
+    scores = {
+        delimiter: share + numeric / 2 - 0.3 * (delimiter == " ")
+        for delimiter, (share, width, numeric) in fits.items()
+        if width > 1 and share >= (0.6 if delimiter == " " else 0.3)
+    }
+    return max(scores, key=scores.__getitem__, default=",")
+
+
+def _fit(source: Source, delimiter: str) -> tuple[float, int, float]:
+    """Return the share of rows of the usual width, that width, and the share of numeric cells."""
+    records: list[Record] = []
+    try:
+        for record in islice(split(source.lines(), delimiter, source.name), 200):
+            records.append(record)
+            if len(records) >= 12 and len(records) * len(record[1]) > 20_000:
+                break
+    except ValueError:  # the rows so far must do; the reader will report the fault
+        pass
+    rows = [cells for _, cells in records if not COMMENT.match(cells[0])]
+    if not (rows := rows or [cells for _, cells in records]):
+        return 0.0, 1, 0.0
+    width = usual_width(rows)
+    usual = [cells for cells in rows if len(cells) == width]
+    sample = [cell for cells in usual[-8:] for cell in cells[:30]]
+    return len(usual) / len(rows), width, sum(map(is_number, sample)) / max(1, len(sample))
+
+
+def _lines(grid: Grid, start: int, end: int) -> list[int]:
+    return [line for line, _ in islice(grid.rows(), start, end)]
+
+
+def _suits_duckdb(source: Source, grid: Grid) -> bool:
+    size = source.path.stat().st_size
+    if size < DUCKDB_BYTES or grid.delimiter == " " or grid.layout.left:
+        return False
+    with source.path.open("rb") as stream:
+        stream.seek(max(0, size - (1 << 16)))
+        last = stream.read().decode(errors="replace").rstrip().rpartition("\n")[2]
+    return 1 < len(grid.names) <= _DUCKDB_COLUMNS and not TOTAL.match(last)
+
+
+def _duckdb_blocks(
+    source: Source, grid: Grid, block_rows: int | None
+) -> Iterator[list[NDArray[Any]] | None]:
+    """Yield blocks of a regular file at DuckDB's speed, and None at the first irregularity.
+
+    The first rows, which the grid has read, fix the types and are a check on the result.
+    """
+    import duckdb
+
+    expected = grid.columns(grid.head)
+    types = ["VARCHAR" if column.dtype == object else "DOUBLE" for column in expected]
+    marks = {mark for mark, kind in zip(grid.marks, types, strict=True) if kind == "DOUBLE"}
+    query = (
+        "SELECT * FROM read_csv(?, columns = ?, delim = ?, skip = ?, decimal_separator = ?, "
+        "nullstr = ?, quote = '\"', escape = '\"', header = false, auto_detect = false, "
+        "compression = 'none', hive_partitioning = false)"
+    )
+    arguments = [
+        duck.literal(source.path),
+        {f"c{j}": kind for j, kind in enumerate(types)},
+        grid.delimiter,
+        grid.head[0][0] - 1,
+        max(marks, default="."),
+        sorted(GAPS),
+    ]
+    try:
+        with duck.connect() as connection:
+            result = connection.execute(query, arguments)
+            for number, block in enumerate(duck.fetch(result, block_rows)):
+                for j, like in enumerate(expected):
+                    block[j] = _tidied(block[j], like)
+                agrees = number > 0 or all(map(_starts_alike, block, expected))
+                yield block if agrees and not _has_odd_row(block, grid) else None
+    except duckdb.Error:
+        yield None
+
+
+def _tidied(column: NDArray[Any], like: NDArray[Any]) -> NDArray[Any]:
+    if like.dtype == object:
+        return as_text_column(column).strings()
+    return whole_if_possible(column) if like.dtype.kind == "i" else column
+
+
+def _starts_alike(column: NDArray[Any], expected: NDArray[Any]) -> bool:
+    size = min(len(column), len(expected))
+    floats = expected.dtype != object
+    return size > 0 and np.array_equal(column[:size], expected[:size], equal_nan=floats)
+
+
+def _has_odd_row(block: list[NDArray[Any]], grid: Grid) -> bool:
+    """Tell whether a row may be bare separators or a repeated header, which the grid skips."""
+    empty = np.flatnonzero(pd.isna(block[0]))
+    for column in block[1:]:
+        empty = empty[pd.isna(column[empty])]
+    all_text = all(column.dtype == object for column in block)
+    return len(empty) > 0 or (all_text and bool((block[-1] == grid.names[-1]).any()))

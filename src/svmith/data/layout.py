@@ -1,0 +1,225 @@
+"""Finding the table among a file's first rows: titles, the header, units, empty columns."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from svmith.data.cells import GAPS, is_gap, is_number, parse_numbers
+from svmith.data.dates import is_date
+from svmith.data.names import match_names, unique_names
+
+Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
+COMMENT = re.compile(r"\s*(#|;;|%|//)")
+_BODY_CELLS = 4000
+
+
+class Layout(NamedTuple):
+    """Where the table is."""
+
+    names: list[str]
+    header: list[str] | None  # the header's cells as typed
+    start: int  # how many records come before the first row of data
+    left: int  # how many empty columns come before the first
+    notes: list[str]
+
+
+def usual_width(rows: Sequence[Sequence[str]]) -> int:
+    """Return the most common number of cells; on a tie, that of the earlier row."""
+    counts = Counter(len(cells) for cells in rows if not COMMENT.match(cells[0]))
+    if len(counts) > 1 and len(rows) < 10:  # titles may outnumber the rows of a tiny table
+        del counts[1]
+    return counts.most_common(1)[0][0] if counts else len(rows[0])
+
+
+def find_layout(records: Sequence[Record], header: bool | None, known: Sequence[str]) -> Layout:
+    """Find the table in the first records, none of them blank.
+
+    `header` says whether it has one, if the user did; `known` are names seen in an earlier file.
+    """
+    rows = [cells for _, cells in records]
+    width = usual_width(rows)
+    body = _Body(rows, width)
+    top, has_header = _find_top(rows, body, header, known)
+    start, notes = top + has_header, []
+    if top:
+        notes.append(f"skipped {_span(records[0][0], records[top - 1][0])} above the table")
+    if not has_header:
+        used = max(_used_width(cells) for cells in rows[top:]) if len(rows) > 5 else width
+        names = [f"column {number}" for number in range(1, min(width, used) + 1)]
+        return Layout(names, None, start, 0, [*notes, "no header"])
+    notes.append(f"header on line {records[top][0]}")
+    if start < len(rows) - 1 and body.is_caption(rows[start]) and rows[start] != rows[top]:
+        notes.append(f"skipped line {records[start][0]}, a second header or a row of units")
+        start += 1
+    typed = _uncommented(rows[top], width)
+    if len(typed) == width - 1 and _starts_with_row_names(rows[start:]):
+        typed = ["", *typed]
+    filled = [j for j, name in enumerate(typed) if name.strip() or body.has_values(j, start)]
+    left, right = filled[0], filled[-1] + 1
+    return Layout(unique_names(typed[left:right]), rows[top], start, left, notes)
+
+
+class _Body:
+    """What the columns hold, judged from rows that are past any title."""
+
+    def __init__(self, rows: Sequence[list[str]], width: int) -> None:
+        self.all_rows, self.width = rows, width
+        full = [cells for cells in rows if len(cells) == width] or [[""] * width]
+        later = full[min(len(full) // 2, 30) :][: max(10, _BODY_CELLS // width)]
+        columns = [[x for x in column if not is_gap(x)] for column in zip(*later, strict=True)]
+        self.n_used = sum(map(bool, columns))
+        self.measures = [
+            j
+            for j, cells in enumerate(columns)
+            if 2 * sum(map(_is_measure, cells[:15])) > len(cells[:15])
+        ]
+        self.texts = sorted(set(range(width)) - set(self.measures))
+
+    def below(self, cells: list[str], column: int) -> list[str]:
+        """Return a column's cells in the other rows."""
+        rows = (x for x in self.all_rows if len(x) > column and x != cells)
+        return [row[column] for row in rows]
+
+    def has_values(self, column: int, start: int) -> bool:
+        return any(cells[column].strip() for cells in self.all_rows[start:] if len(cells) > column)
+
+    def is_full(self, cells: list[str]) -> bool:
+        enough = _n_filled(cells) >= 0.6 * self.n_used and len(cells) >= self.width - 1
+        return enough and (len(cells) > 1 or self.width == 1)
+
+    def words(self, cells: list[str]) -> list[str]:
+        """Return the row's text in columns that hold numbers or dates."""
+        shift = max(0, self.width - len(cells)) if len(cells) == self.width - 1 else 0
+        over = (cells[j - shift] for j in self.measures if 0 <= j - shift < len(cells))
+        return [cell for cell in over if not is_gap(cell) and not _is_measure(cell)]
+
+    def n_recurring(self, cells: list[str]) -> int:
+        """Count the row's cells that other rows have too, in columns of text."""
+        texts = (j for j in self.texts[:50] if j < len(cells) and cells[j].strip())
+        return sum(cells[j] in self.below(cells, j) for j in texts)
+
+    def is_caption(self, cells: list[str]) -> bool:
+        """Tell whether a row under the header is more of it: units, or the real names."""
+        if len(cells) != self.width or any(map(_is_measure, cells)) or self.n_recurring(cells):
+            return False
+        if all(is_gap(cells[j]) for j in self.texts):
+            return any(cells[j].strip() not in GAPS for j in self.measures)
+        return len(self.words(cells)) >= max(2, len(self.measures) / 2)
+
+    def is_header(self, cells: list[str]) -> bool:
+        n_words, n_recurring = len(self.words(cells)), self.n_recurring(cells)
+        numbers = [j for j, cell in enumerate(cells) if _is_measure(cell)]
+        if not numbers:
+            gaps = sum(cell.strip() in GAPS - {""} for cell in cells)
+            return bool(n_words) or not (gaps or 3 * n_recurring >= max(1, len(self.texts)))
+        if 2 * n_words > len(self.measures):
+            return True
+        return not n_recurring and self._are_headings(cells, numbers, n_words)
+
+    def _are_headings(self, cells: list[str], columns: list[int], n_words: int) -> bool:
+        """Tell numbers that head columns (0, 1, 2; years; wavelengths) from a row of data."""
+        values = parse_numbers([cells[j] for j in columns], ".")[0]
+        steps = np.diff(values)
+        if not ((steps > 0).all() or (steps < 0).all()):
+            return False
+        if n_words or (len(values) >= 5 and values[0] in (0, 1) and (steps == 1).all()):
+            return True
+        if len(self.all_rows) < 6 or len(values) < 2:
+            return False
+        others = [parse_numbers(self.below(cells, j), ".")[0] for j in columns[:20]]
+        others = [x[~np.isnan(x)] for x in others]
+        if values[0] == 0 and (steps == 1).all() and any(cell == "0" for cell in cells):
+            fractions = [(x % 1 != 0).mean() > 0.8 for x in others if len(x)]
+            if 2 * sum(fractions) > len(fractions):
+                return True
+        even = len(values) >= 8 or np.allclose(steps, steps[0])
+        return even and all(
+            len(x) and not x.min() - np.ptp(x) <= value <= x.max() + np.ptp(x)
+            for value, x in zip(values, others, strict=False)
+        )
+
+
+def _find_top(
+    rows: Sequence[list[str]], body: _Body, header: bool | None, known: Sequence[str]
+) -> tuple[int, bool]:
+    """Return the index of the table's first record, and whether that is a header."""
+    if header is not False and known:
+        for index, cells in enumerate(rows[:100]):
+            found = match_names(known, [cell.strip() for cell in cells])
+            if 2 * found.count(None) < len(found):
+                return index, True
+    top = next(
+        (i for i, cells in enumerate(rows) if body.is_full(cells) and not _is_remark(cells)), 0
+    )
+    if header is not False and body.is_header(rows[top]):
+        # A title or a row of groups may be nearly as full as the names below it.
+        while top + 2 < len(rows) and _outranks(rows[top + 1], rows[top], body):
+            top += 1
+        return top, True
+    above = _uncommented(rows[top - 1], body.width)
+    # A header may be commented out, or leave many columns unnamed.
+    if top and header is not False and len(above) == body.width and body.words(["", *above[1:]]):
+        return top - 1, True
+    # Short rows above are data, to be refused as ragged, unless they read as titles.
+    while top and not _is_title(rows[top - 1], body):
+        top -= 1
+    return top, bool(header)
+
+
+def _outranks(lower: list[str], upper: list[str], body: _Body) -> bool:
+    if any(map(_is_measure, lower)) or body.n_recurring(lower) or not body.is_full(lower):
+        return False
+    if body.measures and 2 * len(body.words(lower)) <= len(body.measures):
+        return False
+    if len(lower) == body.width != len(upper):
+        return bool(body.measures)
+    return len(set(lower) - {""}) > len(set(upper) - {""}) and bool(upper[0] or not upper[-1])
+
+
+def _is_title(cells: list[str], body: _Body) -> bool:
+    if _is_remark(cells):
+        return True
+    has_data = any(_is_measure(cell) or cell.strip() in GAPS - {""} for cell in cells)
+    return not has_data and not body.n_recurring(cells)
+
+
+def _is_remark(cells: list[str]) -> bool:
+    return bool(COMMENT.match(cells[0])) and cells[0].strip() not in GAPS
+
+
+def _uncommented(cells: list[str], width: int) -> list[str]:
+    """Drop the ``#`` that NumPy puts before a header."""
+    if cells[0] == "#" and len(cells) == width + 1:
+        return cells[1:]
+    return [cells[0].removeprefix("# "), *cells[1:]]
+
+
+def _starts_with_row_names(rows: Sequence[list[str]]) -> bool:
+    """Tell whether a header that is one name short leaves out the first column, as R's does."""
+    first = [cells[0] for cells in rows]
+    if not any(cells[-1].strip() for cells in rows):
+        return False
+    return not any(map(is_number, first)) or (
+        len(set(first)) == len(first) > 1 and all(map(str.isdigit, first))
+    )
+
+
+def _is_measure(cell: str) -> bool:
+    return is_number(cell) or is_date(cell)
+
+
+def _n_filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _used_width(cells: list[str]) -> int:
+    return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
+
+
+def _span(first: int, last: int) -> str:
+    return f"line {first}" if first == last else f"lines {first} to {last}"

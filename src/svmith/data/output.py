@@ -1,0 +1,106 @@
+"""Output files: written whole or not at all, and CSV that a spreadsheet shows as text."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![+-]*$|(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?$)")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+
+
+@contextmanager
+def whole_file(path: str | os.PathLike[str], mode: str = "w") -> Iterator[IO[Any]]:
+    """Open a file that takes the place of `path` only if the block ends without an error.
+
+    Parameters
+    ----------
+    path : path-like
+        Where the output belongs. A link is followed; a device or pipe is written directly.
+    mode : {"w", "wb"}
+        Text is UTF-8, and its line ends are written as given.
+    """
+    text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    if os.path.isdir(path):
+        raise IsADirectoryError(f"Cannot write '{path}': it is a folder. Give a file name.")
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, mode, **text) as stream:
+            yield stream
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
+    try:
+        draft.touch(exist_ok=False)
+    except OSError as error:
+        cause = error.strerror if target.parent.is_dir() else "its folder does not exist"
+        raise type(error)(f"Cannot write '{path}': {cause}. Choose another place.") from None
+    try:
+        with open(draft, mode, **text) as stream:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_csv(
+    blocks: Iterable[Mapping[str, Any]], path: str | os.PathLike[str] | None = None
+) -> int:
+    """Write blocks of rows as one CSV table, and return the number of rows.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front; signed numbers
+    such as ``+1`` stay as typed. Gaps become empty cells.
+
+    Parameters
+    ----------
+    blocks : iterable of dict or pandas.DataFrame
+        Each maps the same column names to columns of equal length.
+    path : path-like, optional
+        Written whole or not at all. None or ``"-"`` is standard output.
+    """
+    if path is None or path == "-":
+        return _write_blocks(blocks, sys.stdout)
+    with whole_file(path) as stream:
+        return _write_blocks(blocks, stream)
+
+
+def _write_blocks(blocks: Iterable[Mapping[str, Any]], stream: IO[str]) -> int:
+    n_rows = 0
+    for number, block in enumerate(blocks):
+        if number == 0:
+            stream.write(",".join(_text_cell(str(name)) for name in block) + "\n")
+        # A lone empty cell would be a blank line, which readers skip.
+        gap = '""' if len(block.keys()) == 1 else ""
+        columns = [_cells(block[name], gap) for name in block]
+        if columns[0]:
+            stream.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
+        n_rows += len(columns[0])
+    return n_rows
+
+
+def _cells(column: Any, gap: str) -> list[str]:
+    import numpy as np
+    import pandas as pd
+
+    codes, values = pd.factorize(pd.Series(column, copy=False))
+    if values.dtype.kind in "fiub":
+        spelled = list(map(str, values.tolist()))
+    else:
+        spelled = [_text_cell(str(value)) or gap for value in values.tolist()]
+    return np.array([*spelled, gap], dtype=object)[codes].tolist()
+
+
+def _text_cell(text: str) -> str:
+    if _FORMULA.match(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,0 +1,70 @@
+"""A Parquet file, or a folder of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from svmith.data import duck
+from svmith.data.columns import as_text_column
+from svmith.data.names import unique_names
+from svmith.data.source import Source
+from svmith.data.table import ReadOptions, Table, as_frame
+
+_KEPT = re.compile(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE|BOOLEAN|VARCHAR")
+_CASTS = {"DECIMAL": "DOUBLE", "HUGEINT": "DOUBLE", "DATE": "TIMESTAMP", "TIMESTAMP": "TIMESTAMP"}
+
+
+def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterator[Table]:
+    """Yield the rows, those of a folder in the order of its files' names."""
+    import duckdb
+
+    folder = source.path.is_dir()
+    files = _files_in(source) if folder else [source.path]
+    notes = [f"a folder of {len(files):,} Parquet files" if folder else "Parquet"]
+    partitioned = folder and "=" in files[0].relative_to(source.path).parent.name
+    rows = "read_parquet(?, union_by_name = ?, hive_partitioning = ?)"
+    arguments = [[duck.literal(file) for file in files], folder, partitioned]
+    try:
+        with duck.connect() as connection:
+            connection.execute("SET TimeZone = 'UTC'")
+            schema = connection.execute(f"DESCRIBE FROM {rows}", arguments).fetchall()
+            names = unique_names([column[0] for column in schema])
+            text = options.text_positions(names)
+            picks = ", ".join(_pick(j, column[1]) for j, column in enumerate(schema, 1))
+            result = connection.execute(f"SELECT {picks} FROM {rows}", arguments)
+            for columns in duck.fetch(result, block_rows):
+                for j in text:
+                    # Fractions have no spelling to keep, and are slow to spell.
+                    if columns[j].dtype.kind != "M" and schema[j][1] not in ("FLOAT", "DOUBLE"):
+                        columns[j] = as_text_column(columns[j]).strings()
+                yield Table(as_frame(names, columns), notes)
+    except duckdb.Error as error:
+        raise ValueError(
+            f"'{source.name}' cannot be read as Parquet ({str(error).splitlines()[0]}). Write or "
+            "copy it again, or name its real kind with --format."
+        ) from None
+
+
+def _pick(number: int, kind: str) -> str:
+    """Select a column as a number, a time or text."""
+    if not _KEPT.fullmatch(kind):
+        kind = "VARCHAR" if "[" in kind else _CASTS.get(re.split(r"[ (_]", kind)[0], "VARCHAR")
+    return f"CAST(#{number} AS {kind}) AS c{number}"
+
+
+def _files_in(source: Source) -> list[Path]:
+    files = [
+        file
+        for file in source.path.rglob("*")
+        if file.suffix.lower() in (".parquet", ".pq")
+        and file.is_file()
+        and not any(part[0] in "._" for part in file.relative_to(source.path).parts)
+    ]
+    if not files:
+        raise IsADirectoryError(
+            f"'{source.name}' is a folder without Parquet files. Name a file in it."
+        )
+    # part.10 comes after part.9.
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda x: x[0].zfill(20), str(file)))

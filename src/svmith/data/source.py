@@ -1,0 +1,146 @@
+"""A user's file, pipe or gzip archive as a plain local file that can be read more than once."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+MAX_LINE_CHARACTERS = 1 << 26
+MAX_UNPACKED_BYTES = 1 << 28  # an archive may pass this size or the ratio below, but not both
+MAX_UNPACKED_RATIO = 200
+_CHUNK = 1 << 18
+_SAMPLE = 1 << 16
+_ENCODINGS = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "big5"),
+]
+
+
+class Source:
+    """The bytes to read. Temporary copies last as long as this object."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._scratch: Path | None = None
+        self.name = "standard input" if path == "-" else os.fspath(path)
+        self.path = Path(path).expanduser().absolute()
+        self.suffix = Path(self.name.lower().removesuffix(".gz")).suffix
+        self.encoding: str | None = None
+        if path == "-":
+            self._spool(sys.stdin.buffer)
+        elif not self.path.exists():
+            raise FileNotFoundError(f"There is no file '{self.name}'. Check the name and folder.")
+        elif self.path.is_dir():
+            return
+        elif not self.path.is_file():
+            with self.path.open("rb") as pipe:
+                self._spool(pipe)
+        if self.start(2) == b"\x1f\x8b":
+            self._unpack()
+        if not self.start(1):
+            raise ValueError(f"'{self.name}' is empty. Give a file that holds a table.")
+
+    def start(self, size: int) -> bytes:
+        """Return the first bytes."""
+        with self.path.open("rb") as stream:
+            return stream.read(size)
+
+    def decode(self, encoding: str | None) -> None:
+        """Make the file UTF-8, from the given encoding or else a guessed one."""
+        try:
+            self.encoding = codecs.lookup(encoding or self._guess_encoding()).name
+            "".encode(self.encoding)
+        except LookupError:
+            raise ValueError(
+                f"--encoding {encoding} is unknown. Use a name such as utf-8, cp1252 or utf-16."
+            ) from None
+        if self.encoding == "utf-8":
+            return
+        with (
+            self.path.open(encoding=self.encoding, newline="") as original,
+            self._new_file().open("w", encoding="utf-8", newline="") as copy,
+        ):
+            try:
+                shutil.copyfileobj(original, copy, _CHUNK)
+            except UnicodeError:
+                raise self._undecodable() from None
+
+    def lines(self) -> Iterator[str]:
+        """Yield the lines of the decoded file, with their ends."""
+        with self.path.open(encoding="utf-8-sig", newline="") as stream:
+            try:
+                for line in iter(partial(stream.readline, MAX_LINE_CHARACTERS), ""):
+                    if len(line) == MAX_LINE_CHARACTERS:
+                        raise ValueError(
+                            f"'{self.name}' has a line past the limit of {MAX_LINE_CHARACTERS:,} "
+                            "characters. Save it with one row a line."
+                        )
+                    yield line
+            except UnicodeError:
+                raise self._undecodable() from None
+
+    def check_unpacked(self, size: int, packed_size: int) -> None:
+        """Refuse an archive that holds far more than any table packs into its size."""
+        if size > max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * packed_size):
+            raise ValueError(
+                f"'{self.name}' unpacks to over {MAX_UNPACKED_RATIO} times its size, which is "
+                "past the limit. If you trust it, save it as an uncompressed CSV file."
+            )
+
+    def _guess_encoding(self) -> str:
+        from charset_normalizer import from_bytes
+
+        match = from_bytes(self._telling_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
+        if match is None:
+            raise self._undecodable()
+        return match.encoding
+
+    def _telling_bytes(self) -> bytes:
+        """Return lines that are not ASCII: the first accent may come after a million rows."""
+        sample = bytearray()
+        with self.path.open("rb") as stream:
+            while len(sample) < _SAMPLE and (chunk := stream.read(_CHUNK)):
+                if b"\0" in chunk[:64] and stream.tell() <= _CHUNK:
+                    return chunk
+                chunk += stream.readline(MAX_LINE_CHARACTERS)
+                if not chunk.isascii():
+                    sample += b"".join(x for x in chunk.splitlines(True) if not x.isascii())
+        return bytes(sample)
+
+    def _undecodable(self) -> ValueError:
+        return ValueError(
+            f"'{self.name}' is not {self.encoding or 'readable'} text. Name its encoding with "
+            "--encoding (cp1252 and utf-16 are common), or its kind with --format."
+        )
+
+    def _new_file(self) -> Path:
+        if self._scratch is None:
+            self._scratch = Path(tempfile.mkdtemp(prefix="svmith-"))
+            weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+        self.path = self._scratch / str(len(os.listdir(self._scratch)))
+        return self.path
+
+    def _spool(self, stream: IO[bytes]) -> None:
+        with self._new_file().open("wb") as copy:
+            shutil.copyfileobj(stream, copy, _CHUNK)
+
+    def _unpack(self) -> None:
+        packed_size = self.path.stat().st_size
+        with gzip.open(self.path) as archive, self._new_file().open("wb") as copy:
+            try:
+                while chunk := archive.read(_CHUNK):
+                    self.check_unpacked(copy.tell(), packed_size)
+                    copy.write(chunk)
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise ValueError(
+                    f"'{self.name}' is a damaged gzip file ({error}). Copy or pack it again."
+                ) from None
