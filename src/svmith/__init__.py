@@ -6,7 +6,10 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Names load on first use, so that `svmith --help` imports no numerics.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "MeanAbsScaler": "estimators.meanabs",
+    "read_table": "data.reading",
+}
 
 __all__ = sorted(_HOMES)
 
