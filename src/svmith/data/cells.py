@@ -114,7 +114,7 @@ def category_key(text: str) -> str:
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     # In short codes the case carries meaning: genotypes AA and Aa, letters a and A.
-    return text.casefold() if len(text) > 2 or text.lower() == "no" else text
+    return text.casefold().removesuffix(".") if len(text) > 2 or text.lower() == "no" else text
 
 
 def match_categories(texts: Sequence[str], categories: Sequence[str]) -> NDArray[np.intp]:
@@ -131,8 +131,8 @@ def match_categories(texts: Sequence[str], categories: Sequence[str]) -> NDArray
 
 
 def _loose_key(text: str) -> str:
-    """Also ignore what another reader loses: 007 for 7, True for 1, a closing period."""
-    key = category_key(text).casefold().removesuffix(".")
+    """Also ignore what another reader loses: 007 for 7, True for 1."""
+    key = category_key(text).casefold()
     if key in ("true", "false"):
         return str(int(key == "true"))
     number = _number(key, ".") if len(key) < 16 else None

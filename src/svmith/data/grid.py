@@ -39,7 +39,7 @@ class Grid:
         if not head:
             raise ValueError(f"'{name}' is empty. Give a file that holds a table.")
         check_width(max(len(cells) for _, cells in head), f"'{name}'")
-        self.layout = find_layout(head, options.header, options.like.get("names", ()))
+        self.layout = find_layout(head, options.header, options.like.get("names"))
         self.names = self.layout.names
         self.notes += self.layout.notes
         self.text = options.text_positions(self.names)
@@ -49,7 +49,7 @@ class Grid:
                 f"'{name}' has a header on line {head[-1][0]} but no rows under it. If that line "
                 "is data, give --no-header."
             )
-        self.habits: dict[str, Any] = {"names": self.names[:50]} if self.layout.header else {}
+        self.habits: dict[str, Any] = {"names": self.names[:50] if self.layout.header else []}
         self.marks = self._decimal_marks(options)
 
     def rows(self) -> Iterator[Record]:
@@ -141,18 +141,26 @@ class Grid:
         if self.delimiter is None:  # a sheet's own numbers are spelled with points
             usual = "."
         marks = ["." if vote["."] else "," if vote[","] else usual or "." for vote in votes]
-        for j, vote in enumerate(votes):
-            if vote["?"] and not usual and self.delimiter != ",":
-                line, cells = next(row for row in self.head if "," in row[1][j])
-                raise ValueError(
-                    f"'{cells[j]}' on line {line} of '{self.name}' may have a decimal comma or a "
-                    "thousands comma. Give --decimal , or --decimal . to settle it."
-                )
+        if not usual and self.delimiter != ",":
+            for vote, column in zip(votes, columns, strict=True):
+                self._refuse_doubt(column, "," if vote["?"] else ".")
         if "," in marks:
             self.notes.append("decimal commas")
         if point != comma and self.delimiter:
             self.habits["decimal"] = usual
         return marks
+
+    def _refuse_doubt(self, column: Sequence[str], mark: str) -> None:
+        """Refuse 1,234 where nothing shows its meaning, and 1.234 among numbers such as 950."""
+        marked = [row for row, cell in enumerate(column) if mark in cell]
+        if not marked or not is_number(column[marked[0]]):
+            return
+        if mark == "," or any(len(cell) == 3 and cell.isdigit() for cell in column):
+            raise ValueError(
+                f"In '{column[marked[0]]}' on line {self.head[marked[0]][0]} of '{self.name}', "
+                f"the '{mark}' may mark decimals or thousands. Give --decimal , or --decimal . "
+                "to say which sign marks decimals."
+            )
 
 
 def typed(cells: Sequence[str], decimal: str | None) -> NDArray[Any]:

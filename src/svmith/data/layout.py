@@ -11,10 +11,10 @@ import numpy as np
 
 from svmith.data.cells import GAPS, is_gap, is_number, parse_numbers
 from svmith.data.dates import is_date
-from svmith.data.names import match_names, unique_names
+from svmith.data.names import match_names, numbered_names, unique_names
 
 Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
-COMMENT = re.compile(r"\s*(#|;;|%|//)")
+COMMENT = re.compile(r"\s*(#|;;|%|//|```)")
 _BODY_CELLS = 4000
 
 
@@ -36,21 +36,26 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
     return counts.most_common(1)[0][0] if counts else len(rows[0])
 
 
-def find_layout(records: Sequence[Record], header: bool | None, known: Sequence[str]) -> Layout:
+def find_layout(
+    records: Sequence[Record], header: bool | None, known: Sequence[str] | None
+) -> Layout:
     """Find the table in the first records, none of them blank.
 
-    `header` says whether it has one, if the user did; `known` are names seen in an earlier file.
+    `header` says whether it has one, if the user did. `known` are the names in an earlier file
+    of the same kind: empty if that had no header, None if there was no such file.
     """
     rows = [cells for _, cells in records]
     width = usual_width(rows)
     body = _Body(rows, width)
-    top, has_header = _find_top(rows, body, header, known)
+    if header is None and known == [] and not body.measures:
+        header = False
+    top, has_header = _find_top(rows, body, header, [x for x in known or () if not is_number(x)])
     start, notes = top + has_header, []
     if top:
         notes.append(f"skipped {_span(records[0][0], records[top - 1][0])} above the table")
     if not has_header:
         used = max(_used_width(cells) for cells in rows[top:]) if len(rows) > 5 else width
-        names = [f"column {number}" for number in range(1, min(width, used) + 1)]
+        names = numbered_names(min(width, used))
         return Layout(names, None, start, 0, [*notes, "no header"])
     notes.append(f"header on line {records[top][0]}")
     if start < len(rows) - 1 and body.is_caption(rows[start]) and rows[start] != rows[top]:

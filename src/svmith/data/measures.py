@@ -72,8 +72,7 @@ def _measure(column: Column, role: Role, first_row: int) -> Any:
     else:
         spelled = text._replace(values=[_TRUTH.get(x.lower(), x) for x in text.values])
         values, bad = spelled.numbers(role.spelling)
-    # The slips that training rows had are gaps again, but a column of something else is not.
-    if bad.any() and not (role.strays and bad.sum() <= max(10, len(bad) / 2)):
+    if bad.any() and not role.strays:
         row = int(bad.argmax())
         raise ValueError(
             f"Column '{role.name}' holds '{text.values[text.codes[row]][:60]}' in row "

@@ -22,6 +22,22 @@ def unique_names(names: Sequence[str]) -> list[str]:
     return list(taken)
 
 
+def numbered_names(count: int) -> list[str]:
+    """Return the names of columns that have no header."""
+    return [f"column {number}" for number in range(1, count + 1)]
+
+
+def match_columns(wanted: Sequence[str], names: list[str]) -> list[int | None]:
+    """Return what `match_names` does, but go by position for a file without a header."""
+    if names != numbered_names(len(names)):
+        return match_names(wanted, names)
+    if len(names) == len(wanted):
+        return list(range(len(names)))
+    found = match_names(wanted, names)
+    # With fewer columns than before, each number may now belong to another column.
+    return [None] * len(found) if None in found else found
+
+
 def match_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
     """Return the position in `names` of each wanted name, or None.
 

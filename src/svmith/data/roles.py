@@ -131,6 +131,8 @@ def _text_role(name: str, words: str, text: Text) -> Role:
     if not (unique or varied):
         return Role(name, "category")
     spread = f"{n_distinct:,} different values in {n_known:,} rows"
+    if 2 * sum(map(is_number, sample)) > len(sample):
+        return Role(name, "text", f"mixes numbers with codes or with several units: {spread}")
     if n_words > 1.05:
         return Role(name, "text", f"is free text: {spread}")
     return Role(name, "id", f"looks like an id: {spread}")
@@ -154,9 +156,12 @@ def _spelled_role(name: str, words: str, text: Text) -> Role | None:
     if not bad.any():
         return role._replace(spelling=spelling)
     known = values[~np.isnan(values)]
-    mostly = len(known) >= _MOSTLY * (len(known) + bad.sum())
-    # A short scale with a word in it, such as 1, 2, 3, "more", is a set of categories.
-    if not mostly or role.kind not in ("number", "date") or len(np.unique(known)) <= 5:
+    n_distinct, n_words = len(np.unique(known)), len(np.unique(text.codes[bad]))
+    slips = n_distinct > 5 and len(known) >= _MOSTLY * (len(known) + bad.sum())
+    # A word such as "unknown" or "<0.1" may stand in for any share of a measurement.
+    stand_ins = n_distinct > 10 and (n_words <= 5 or (known != np.round(known)).any())
+    # Otherwise these are codes, or a short scale with a word in it: 1, 2, 3, "more".
+    if role.kind not in ("number", "date") or not (slips or stand_ins):
         return None
     example = text.values[text.codes[bad.argmax()]]
     reason = f"has text such as '{example[:40]}' in {bad.sum():,} of its rows, read as gaps"

@@ -20,10 +20,10 @@ MAX_UNPACKED_BYTES = 1 << 28  # an archive may pass this size or the ratio below
 MAX_UNPACKED_RATIO = 200
 _CHUNK = 1 << 18
 _SAMPLE = 1 << 16
-_ENCODINGS = [
-    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "big5"),
-]
+# Each encoding's handicap, added to the library's measure of garble, which often ties.
+_ENCODINGS = {"utf_8": -100.0, "utf_16": -100.0, "utf_32": -100.0, "cp1252": -0.05} | dict.fromkeys(
+    ("cp1250", "cp1251", "cp932", "cp949", "gb18030", "big5"), 0.0
+)
 
 
 class Source:
@@ -99,10 +99,13 @@ class Source:
     def _guess_encoding(self) -> str:
         from charset_normalizer import from_bytes
 
-        match = from_bytes(self._telling_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
-        if match is None:
-            raise self._undecodable()
-        return match.encoding
+        matches = from_bytes(self._telling_bytes(), cp_isolation=[*_ENCODINGS], threshold=100.0)
+        garble = {
+            name: match.chaos + _ENCODINGS[name]
+            for match in matches
+            for name in match.could_be_from_charset
+        }
+        return min(garble, key=garble.__getitem__, default="utf-8")
 
     def _telling_bytes(self) -> bytes:
         """Return lines that are not ASCII: the first accent may come after a million rows."""
@@ -118,7 +121,7 @@ class Source:
 
     def _undecodable(self) -> ValueError:
         return ValueError(
-            f"'{self.name}' is not {self.encoding or 'readable'} text. Name its encoding with "
+            f"'{self.name}' is not {self.encoding} text. Name its encoding with "
             "--encoding (cp1252 and utf-16 are common), or its kind with --format."
         )
 

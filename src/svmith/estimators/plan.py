@@ -14,7 +14,7 @@ from scipy import sparse
 from svmith.data.cells import match_categories
 from svmith.data.columns import Columns, as_columns, as_text_column
 from svmith.data.measures import read_measures
-from svmith.data.names import listing, match_names
+from svmith.data.names import listing, match_columns
 from svmith.data.roles import Role, column_roles
 from svmith.estimators.scaling import Scaling, Vector, column_ranges, fit_scaling, weighted_rows
 
@@ -138,7 +138,7 @@ class Plan:
         if columns.names == self.names:
             return columns
         _refuse_repeats(columns.names)
-        found = match_names(self.names, columns.names)
+        found = match_columns(self.names, columns.names)
         if absent := [self.names[j] for j in np.unique(self.sources) if found[j] is None]:
             raise ValueError(
                 f"The model needs the column{'s' * (len(absent) > 1)} {listing(absent)}, which the "
