@@ -9,6 +9,9 @@ __version__ = "0.1.0"
 _HOMES: dict[str, str] = {
     "MeanAbsScaler": "estimators.meanabs",
     "read_table": "data.reading",
+    "confusion_degree": "analysis.pruning",
+    "null_solution": "analysis.null_solution",
+    "prune": "analysis.pruning",
 }
 
 __all__ = sorted(_HOMES)

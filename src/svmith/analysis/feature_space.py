@@ -1,0 +1,80 @@
+"""Rows as points of a kernel's feature space."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from svmith.analysis.inputs import Array
+from svmith.kernels import Kernel, KernelExpansion, Matrix, kernel_matrix
+
+MAX_FEATURE_VALUES = 2**27
+
+
+def kernel_sums(kernel: Kernel, X: Matrix, weights: Matrix) -> Array:
+    """K(X, X) @ weights, without the matrix K."""
+    centers = np.arange(X.shape[0]) if kernel.name == "precomputed" else X
+    expansion = KernelExpansion(kernel, centers, weights, np.zeros(weights.shape[1]))
+    return expansion.values(X, accuracy=0.0)
+
+
+def squared_norms(X: Matrix) -> Array:
+    return X.multiply(X) @ np.ones(X.shape[1]) if sparse.issparse(X) else np.vecdot(X, X)
+
+
+def kernel_diagonal(kernel: Kernel, X: Matrix) -> Array:
+    """K(x, x) for each row."""
+    if kernel.name == "precomputed":
+        return X.diagonal()
+    if kernel.name == "rbf":
+        return np.ones(X.shape[0])
+    if kernel.name == "linear":
+        return squared_norms(X)
+    inner = kernel.gamma * squared_norms(X) + kernel.coef0
+    return inner**kernel.degree if kernel.name == "poly" else np.tanh(inner)
+
+
+def explicit_features(kernel: Kernel, X: Matrix) -> tuple[Array, Array]:
+    """F with K = FF', by pivoted Cholesky, and the pivot rows. F[pivots] is lower triangular."""
+    diagonal, count = kernel_diagonal(kernel, X), X.shape[0]
+    size = np.maximum(np.abs(diagonal), np.finfo(float).tiny)
+    left, factor = diagonal.copy(), np.zeros((min(count, 64), count))
+    pivots: list[int] = []
+    while (left > 1e-10 * size).any() and (left > -1e-4 * size).all():
+        rank, pivot = len(pivots), int(np.argmax(np.where(left > 1e-10 * size, left, 0.0)))
+        if rank == len(factor):
+            if 2 * factor.size > MAX_FEATURE_VALUES:
+                raise ValueError(
+                    f"The {kernel.name} kernel spans over {rank} dimensions on these {count} "
+                    "rows, too many for the null-solution test. Test a sample of the rows."
+                )
+            factor = np.r_[factor, np.zeros_like(factor)]
+        precomputed = kernel.name == "precomputed"
+        column = X[pivot] if precomputed else kernel_matrix(kernel, X, X[[pivot]])[:, 0]
+        factor[rank] = (column - factor[:rank, pivot] @ factor[:rank]) / np.sqrt(left[pivot])
+        left -= factor[rank] ** 2
+        left[pivot] = 0.0
+        pivots.append(pivot)
+    if (left <= -1e-4 * size).any():
+        raise ValueError(
+            f"The {kernel.name} kernel is not positive semidefinite on these rows, so it has no "
+            "feature space to test. Use a linear, polynomial or RBF kernel."
+        )
+    return np.ascontiguousarray(factor[: max(len(pivots), 1)].T), np.array(pivots, dtype=np.intp)
+
+
+def point_numbers(X: Matrix) -> Array:
+    """A number from 0 for each row, shared by rows with equal values and by no others."""
+    if sparse.issparse(X):
+        X = sparse.csr_array(X, copy=True)
+        X.eliminate_zeros()
+        X.sort_indices()
+        entries = np.rec.fromarrays([X.indices, X.data])
+        flat, ends = entries.tobytes(), (X.indptr.astype(np.int64) * entries.itemsize).tolist()
+    else:
+        flat = (X + 0.0).tobytes()  # adding 0 turns -0 into 0
+        ends = (np.arange(len(X) + 1) * X.shape[1] * X.itemsize).tolist()
+    seen: dict[bytes, int] = {}
+    return np.array(
+        [seen.setdefault(flat[a:b], len(seen)) for a, b in pairwise(ends)], dtype=np.intp
+    )

@@ -1,0 +1,121 @@
+"""Users' arguments as the arrays that the analyses work on."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from svmith.kernels import Kernel, Matrix
+from svmith.kernels.kernel import KERNEL_NAMES
+
+Array = NDArray[Any]
+LINEAR = Kernel("linear")
+
+
+class Labeled(NamedTuple):
+    """Rows with their classes as numbers from 0."""
+
+    X: Matrix
+    codes: Array
+    labels: list[Any]
+
+
+def labeled(X: Any, y: Any) -> Labeled:
+    """Validate rows and labels. The rows are a private float64 copy."""
+    from sklearn.utils import check_X_y
+    from sklearn.utils.multiclass import check_classification_targets
+
+    X, y = check_X_y(X, y, accept_sparse="csr", dtype=np.float64, order="C", copy=True)
+    if y.dtype.kind not in "iub":
+        check_classification_targets(y)
+    labels, codes = np.unique(y, return_inverse=True)
+    if len(labels) < 2:
+        raise ValueError(f"y holds one class, {labels.tolist()[0]!r}; at least two are needed.")
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        X.sum_duplicates()
+    return Labeled(X, codes, labels.tolist())
+
+
+def weights_by_row(sample_weight: Any, n_rows: int) -> Array:
+    """One weight for each row; negative ones count as 0, and infinite ones are allowed."""
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=float)
+    if weights.shape not in ((), (n_rows,)) or np.isnan(weights).any():
+        raise ValueError(
+            f"sample_weight must hold one number for each of the {n_rows} rows, without NaN; "
+            f"its shape is {weights.shape}."
+        )
+    return np.maximum(np.broadcast_to(weights, n_rows), 0.0)
+
+
+def weights_by_class(class_weight: Any, data: Labeled, row_weights: Array) -> Array:
+    """One weight for each class, from None, "balanced" or a dict by label."""
+    if class_weight is None:
+        return np.ones(len(data.labels))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(data.codes, row_weights)
+        if np.isinf(totals).any():
+            raise ValueError('class_weight="balanced" needs finite sample weights.')
+        return totals.sum() / max(np.count_nonzero(totals), 1) / np.where(totals, totals, np.inf)
+    if not isinstance(class_weight, dict):
+        raise ValueError(f'class_weight must be None, "balanced" or a dict, not {class_weight!r}.')
+    unknown = [label for label in class_weight if label not in data.labels]
+    if unknown and any(label not in class_weight for label in data.labels):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {data.labels}.")
+    weights = np.array([class_weight.get(label, 1.0) for label in data.labels], dtype=float)
+    if not (weights >= 0).all():
+        raise ValueError(f"Class weights must be 0 or more; got {class_weight}.")
+    return weights
+
+
+def kernel_space(
+    X: Matrix, kernel: Any, gamma: Any, degree: int, coef0: float, row_weights: Array | None = None
+) -> tuple[Kernel, Matrix]:
+    """SVC's kernel arguments as a `Kernel` and its rows: for a function, the Gram matrix."""
+    if callable(kernel):
+        kernel, X = "precomputed", kernel(X, X)
+    if kernel not in KERNEL_NAMES:
+        raise ValueError(f"kernel must be a function or one of {KERNEL_NAMES}, not {kernel!r}.")
+    if kernel == "precomputed":
+        X = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel must be square; its shape is {X.shape}.")
+    if kernel in ("linear", "precomputed"):
+        return Kernel(kernel), X
+    if gamma == "auto":
+        gamma = 1 / X.shape[1]
+    elif gamma == "scale":
+        share = np.ones(X.shape[0]) if row_weights is None else np.nan_to_num(row_weights, posinf=1)
+        share = share / share.sum() / X.shape[1]
+        variance = (share @ (X * X)).sum() - (share @ X).sum() ** 2
+        gamma = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+    elif isinstance(gamma, str) or not 0 < gamma < np.inf:
+        raise ValueError(f'gamma must be "scale", "auto" or a positive number, not {gamma!r}.')
+    return Kernel(kernel, float(gamma), degree, coef0), X
+
+
+def take(kernel: Kernel, X: Matrix, rows: Array) -> Matrix:
+    """The training matrix of some rows."""
+    return X[np.ix_(rows, rows)] if kernel.name == "precomputed" else X[rows]
+
+
+def class_members(codes: Array, n_classes: int) -> list[Array]:
+    """The row numbers of each class, ascending. A code of -1 is in no class."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.searchsorted(codes[order], np.arange(n_classes)))[1:]
+
+
+def class_sums(codes: Array, weights: Array, n_classes: int) -> Matrix:
+    """A sparse classes x rows matrix, whose product with rows gives each class's weighted sum."""
+    places = codes, np.arange(len(codes))
+    return sparse.csr_array((weights, places), shape=(n_classes, len(codes)))
+
+
+def dense(X: Matrix) -> Array:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def as_rows(X: Matrix) -> Matrix:
+    """A sparse matrix as a CSR array, whose operators are those of a dense one."""
+    return sparse.csr_array(X) if sparse.issparse(X) else X

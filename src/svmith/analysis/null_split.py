@@ -1,0 +1,311 @@
+"""The null-solution test of one two-class problem, on arrays."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmith.analysis.feature_space import explicit_features, kernel_sums, point_numbers
+from svmith.analysis.inputs import LINEAR, Array, as_rows, take
+from svmith.analysis.null_program import Offsets, Program, solve_by_simplex
+from svmith.kernels import Kernel, Matrix
+
+NULL_RATIO = 1 - 1e-7
+_WORKING = ("_features", "_rows", "_places")
+
+
+class Certificate(NamedTuple):
+    """Proof of a verdict. Fields that do not apply are None; arrays by row cover all of X.
+
+    Attributes
+    ----------
+    alpha : ndarray or None
+        If null: dual variables within their penalties, with `sum(alpha * y * x) = 0`,
+        `sum(alpha * y) = 0` and `sum(alpha)` equal to the objective of `w = 0`.
+    w : ndarray or None
+        If not null: `f = X @ w + b` has a lower objective than `w = 0`. With a kernel, `w` has
+        one value for each row and `f = K @ w + b`.
+    b : float or None
+        The intercept of that model, or of the null solution.
+    row : int or None
+        If not null with the RBF kernel: a row of the light class at whose point that class
+        has more penalty than the heavy class.
+    """
+
+    alpha: Array | None = None
+    w: Array | None = None
+    b: float | None = None
+    row: int | None = None
+
+
+class _Hull:
+    """T, the heavy penalty that can balance on the light centroid, given explicit features."""
+
+    def __init__(self, features: Matrix, heavy: Array, light: Array, penalties: Array) -> None:
+        self.offsets = Offsets(features[heavy], features[light], penalties[light])
+        self.penalties, self.total = penalties[heavy], penalties[light].sum()
+        self.hard = np.isinf(self.penalties)
+        # No row needs more than the light total to balance it, so the cap keeps the verdict.
+        self.program = Program(self.offsets, np.where(self.hard, 2 * self.total, self.penalties))
+
+    def is_null(self, max_steps: int | None = None) -> bool | None:
+        return self.program.reaches(NULL_RATIO * self.total, max_steps)
+
+    def value(self) -> float:
+        if self.hard.all():
+            return np.inf if self.is_null() else 0.0
+        if self.hard.any():
+            return solve_by_simplex(self.offsets, self.penalties)[0]
+        return self.program.value()
+
+    def weights(self) -> Array:
+        return self.program.weights
+
+    def better_model(self, light_rows: Matrix) -> tuple[Array, float]:
+        """w and b that beat w = 0, taking the light class as positive."""
+        direction = self.program.direction
+        along = self.offsets.project(direction)
+        if self.hard.any():  # stretch until no row of infinite penalty has any loss
+            stretch = max(1.0, (1 + 1e-9) / along[self.hard].min())
+            direction, along = stretch * direction, stretch * along
+        soft = ~self.hard
+        gain = self.total - self.penalties[soft] @ np.maximum(0.0, 1 - along[soft])
+        v = direction / self.offsets.scale
+        height = 1 + v @ self.offsets.centroid
+        step = min(gain / (v @ v), 2 / max(1.0, (height - light_rows @ v).max()))
+        return -step * v, float(step * height - 1)
+
+
+class _Points:
+    """T for a strictly positive definite kernel, where only coinciding rows can cancel."""
+
+    def __init__(self, points: Array, heavy: Array, light: Array, penalties: Array) -> None:
+        self.total, self.points = penalties[light].sum(), points[heavy]
+        self.capped = np.minimum(penalties[heavy], 2 * self.total)
+        self.needed = np.bincount(points[light], penalties[light], len(points))
+        offered = np.bincount(self.points, penalties[heavy], len(points))
+        ratios = offered[points[light]] / self.needed[points[light]]
+        self.ratio, self.row = float(ratios.min()), light[ratios.argmin()]
+
+    def is_null(self, max_steps: int | None = None) -> bool:
+        return self.ratio >= NULL_RATIO
+
+    def value(self) -> float:
+        return self.ratio * self.total
+
+    def weights(self) -> Array:
+        share = self.capped / np.bincount(self.points, self.capped)[self.points]
+        return min(self.ratio, 1.0) * self.needed[self.points] * share
+
+
+class NullSolution:
+    """Whether the SVM of one two-class split is the constant classifier, `w = 0`.
+
+    `null_solution` makes these. Everything but the verdict is computed on first use.
+    The *light* class has the smaller total penalty; the other is *heavy*.
+
+    Attributes
+    ----------
+    classes : tuple
+        The labels of the negative and the positive class. None stands for "the rest".
+    is_null : bool
+    ratio : float
+        The heavy penalty that can balance on the light centroid, over the light class's total
+        penalty. The problem is null if and only if it is at least 1 (less 1e-7).
+    certificate : Certificate
+    corollary : str
+        The result of the paper that covers this case.
+    explanation : str
+        That result in plain words.
+    interval : tuple of float
+        Multiplying the positive class's penalties by any factor strictly inside it gives a
+        problem that is not null. It is empty (`low >= high`) if no factor does.
+    factors : tuple of float or None
+        Multipliers of the negative and the positive class's penalties with which the SVM
+        predicts both classes; None if there are none.
+    """
+
+    def __init__(
+        self,
+        X: Matrix,
+        negative: Array,
+        positive: Array,
+        penalties: Array,
+        kernel: Kernel = LINEAR,
+        classes: tuple[Any, Any] = (-1, 1),
+    ) -> None:
+        """`negative` and `positive` are numbers of rows of X whose penalty is above 0."""
+        self.classes = classes
+        self._X, self._members, self._kernel = X, (negative, positive), kernel
+        self._all_penalties = penalties
+        self.totals = float(penalties[negative].sum()), float(penalties[positive].sum())
+        self._light = int(self.totals[1] <= self.totals[0])
+        self._sides: dict[int, _Hull | _Points] = {}
+
+    def __repr__(self) -> str:
+        return f"NullSolution(classes={self.classes}, is_null={self.is_null})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _WORKING} | {
+            "_sides": {}
+        }
+
+    def settled(self) -> "NullSolution":
+        """This result with its verdict known, and without the copies of rows that it took."""
+        self.__dict__ = {"is_null": self.is_null} | self.__getstate__()
+        return self
+
+    @property
+    def light(self) -> Any:
+        """The label of the class that a null solution never predicts."""
+        return self.classes[self._light]
+
+    @property
+    def heavy(self) -> Any:
+        """The label of the class that a null solution always predicts."""
+        return self.classes[1 - self._light]
+
+    def verdict(self, max_steps: int | None = None) -> bool | None:
+        """`is_null`, or None if `max_steps` steps of the solver leave it open."""
+        return not self._hard_margin and self._side(self._light).is_null(max_steps)
+
+    @cached_property
+    def is_null(self) -> bool:
+        return bool(self.verdict())
+
+    @cached_property
+    def ratio(self) -> float:
+        return self._balance(self._light)
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        low, inverse = self._balance(1), self._balance(0)
+        return low, 1 / inverse if inverse else np.inf
+
+    @cached_property
+    def certificate(self) -> Certificate:
+        if self._hard_margin:
+            return Certificate()
+        side, sign = self._side(self._light), 2.0 * self._light - 1
+        heavy, light = self._members[1 - self._light], self._members[self._light]
+        if side.is_null():
+            alpha, weights = np.zeros(self._X.shape[0]), side.weights()
+            reached = weights.sum() / side.total
+            alpha[heavy] = weights / max(reached, 1.0)
+            alpha[light] = self._all_penalties[light] * min(reached, 1.0)
+            return Certificate(alpha=alpha, b=0.0 if self._tied else -sign)
+        if isinstance(side, _Points):
+            return Certificate(row=int(self._rows[side.row]))
+        features, pivots = self._features
+        w, b = side.better_model(features[self._places[self._light]])
+        if pivots is not None:
+            w, coordinates = np.zeros(self._X.shape[0]), w
+            w[self._rows[pivots]] = np.linalg.solve(np.tril(features[pivots]).T, coordinates)
+        return Certificate(w=sign * w, b=sign * b)
+
+    @cached_property
+    def factors(self) -> tuple[float, float] | None:
+        if max(self.totals) == np.inf:
+            return None
+        factors = max(self.totals) / np.array(self.totals)
+        penalties = self._all_penalties.copy()
+        for members, factor in zip(self._members, factors, strict=True):
+            penalties[members] *= factor
+        if NullSolution(self._X, *self._members, penalties, self._kernel).is_null:
+            return None
+        # At equal totals, either every multiplier is at its bound, which gives these scores, or
+        # both classes have a row on or beyond their margin. A span over 1 reaches across 0 from
+        # either margin, so both classes are predicted whichever optimal intercept is chosen.
+        negative, positive = self._places
+        signed = penalties[self._rows]
+        signed[negative] *= -1
+        X = take(self._kernel, self._X, self._rows)
+        if self._kernel.name == "linear":
+            X = X - X[0] if isinstance(X, np.ndarray) else X
+            scores = X @ (signed @ X)
+        else:
+            scores = kernel_sums(self._kernel, X, signed[:, None])[:, 0]
+        span = scores[positive].max() - scores[negative].min()
+        if not span > 0:
+            return None
+        factors *= np.ceil(2 / span) if span < 1.5 else 1.0
+        return float(factors[0]), float(factors[1])
+
+    @property
+    def corollary(self) -> str:
+        return self._reason[0]
+
+    @property
+    def explanation(self) -> str:
+        return self._reason[1]
+
+    def name(self, label: Any) -> str:
+        """A class as messages call it."""
+        return "the rest" if label is None else f"class {label!r}"
+
+    @cached_property
+    def _reason(self) -> tuple[str, str]:
+        light, heavy = self.name(self.light), self.name(self.heavy)
+        where = "inside" if self.is_null else "outside"
+        hull = f"the centroid of {light} lies {where} the convex hull of {heavy}."
+        if self._hard_margin:
+            return "Hard margin", "Neither class may be misclassified, which rules out w = 0."
+        if np.isinf(self._all_penalties[self._members[1 - self._light]]).all():
+            return "Corollary 5", f"No row of {heavy} may be misclassified, and {hull}"
+        if self._tied:
+            verb = "coincide" if self.is_null else "differ"
+            return "Corollaries 2 and 4", f"The classes weigh the same and their centroids {verb}."
+        if not self.is_null and self.ratio < 1e-9:
+            return "Corollaries 1 and 3", hull[0].upper() + hull[1:]
+        return "Theorem 3", (
+            f"The centroid of {light} is surrounded by rows of {heavy} that balance "
+            f"{self.ratio:.4g} times its penalty; 1 or more makes the SVM constant."
+        )
+
+    @property
+    def _hard_margin(self) -> bool:
+        return min(self.totals) == np.inf
+
+    @property
+    def _tied(self) -> bool:
+        return min(self.totals) >= (1 - 1e-12) * max(self.totals)
+
+    @cached_property
+    def _rows(self) -> Array:
+        return np.concatenate(self._members)
+
+    @cached_property
+    def _places(self) -> list[Array]:
+        """Each class's positions in `_rows`."""
+        return np.split(np.arange(len(self._rows)), [len(self._members[0])])
+
+    @cached_property
+    def _features(self) -> tuple[Matrix, Array | None]:
+        X = take(self._kernel, self._X, self._rows)
+        return (X, None) if self._kernel.name == "linear" else explicit_features(self._kernel, X)
+
+    def _side(self, light: int) -> _Hull | _Points:
+        if light not in self._sides:
+            places = self._places[1 - light], self._places[light], self._all_penalties[self._rows]
+            if self._kernel.name == "rbf":
+                self._sides[light] = _Points(point_numbers(self._X[self._rows]), *places)
+            elif self._kernel.name == "linear":
+                members = self._members[1 - light], self._members[light]
+                self._sides[light] = _Hull(self._X, *members, self._all_penalties)
+            else:
+                self._sides[light] = _Hull(self._features[0], *places)
+        return self._sides[light]
+
+    def _balance(self, light: int) -> float:
+        total = self.totals[light]
+        return float(self._side(light).value() / total) if total < np.inf else 0.0
+
+
+def null_verdict(kernel: Kernel, X: Matrix, signs: Array, penalties: Array) -> NullSolution:
+    """The test for a solver's two-class problem. Rows with a penalty of 0 take no part.
+
+    `certificate.alpha` and `certificate.b` of a null result are an optimal dual solution.
+    """
+    used = penalties > 0
+    members = np.flatnonzero(used & (signs < 0)), np.flatnonzero(used & (signs > 0))
+    return NullSolution(as_rows(X), *members, np.asarray(penalties, dtype=float), kernel)
