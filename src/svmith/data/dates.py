@@ -33,6 +33,7 @@ _SPELLINGS = [
         r"(?P<y>(?:19|20)\d\d)[-/](?P<m>\d\d)",
     )
 ]
+_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", re.IGNORECASE)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 ORDERS = ("dmy", "mdy")
 
@@ -85,12 +86,20 @@ def date_order(texts: Sequence[str], column: str) -> str | None:
 
 
 def _days(text: str, order: str | None) -> float | None:
+    if clock := _CLOCK.fullmatch(text.strip()):  # a time of day or a duration, without a date
+        return (
+            _hour(clock[1], clock[4]) * 3600 + int(clock[2]) * 60 + float(clock[3] or 0)
+        ) / 86400
     iso = text if _ISO.match(text) and text[-1].isdigit() else _as_iso(text, order)
     try:
         moment = datetime.fromisoformat(iso)
     except ValueError:
         return None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / 86400
+
+
+def _hour(digits: str, half: str | None) -> int:
+    return int(digits) % 12 + 12 * (half.lower() == "pm") if half else int(digits)
 
 
 def _as_iso(text: str, order: str | None) -> str:
@@ -106,8 +115,6 @@ def _as_iso(text: str, order: str | None) -> str:
         day, month = (parts["first"], parts["second"])[:: -1 if order == "mdy" else 1]
     if len(parts["y"]) == 2:
         year += 2000 if year < 69 else 1900  # the POSIX rule
-    hour = int(parts["hour"] or 0)
-    if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"] == "pm")
+    hour = _hour(parts["hour"] or "0", parts["half"])
     time = f"{hour:02}{parts['rest'] or ':00'}{parts['zone'] or ''}"
     return f"{year:04}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{time}"

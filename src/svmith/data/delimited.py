@@ -7,22 +7,14 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-
-from svmith.data import duck
-from svmith.data.cells import GAPS, is_number
-from svmith.data.columns import as_text_column
-from svmith.data.grid import TOTAL, Grid, whole_if_possible
+from svmith.data import bulk
+from svmith.data.cells import is_number
+from svmith.data.grid import Grid
 from svmith.data.layout import COMMENT, Record, usual_width
 from svmith.data.source import Source
 from svmith.data.table import ReadOptions, Table
 
-DUCKDB_BYTES = 1 << 20  # a smaller file is split before DuckDB has started
-_DUCKDB_COLUMNS = 5000
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _HINT = re.compile(r'"?sep=(.)"?\s*')
@@ -39,16 +31,12 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
 
     grid = Grid(records, source.name, options, notes, delimiter)
     done = 0
-    if _suits_duckdb(source, grid):
-        for columns in _duckdb_blocks(source, grid, block_rows):
-            if columns is None:
-                break
-            end = done + len(columns[0])
-            yield grid.table(columns, partial(_lines, grid, done, end))
-            done = end
-        else:
-            return
-    yield from grid.blocks(block_rows, done)
+    try:
+        for columns in bulk.read_columns(source, grid, block_rows):
+            start, done = done, done + len(columns[0])
+            yield grid.table(columns, partial(grid.lines, start, done))
+    except bulk.IrregularError:
+        yield from grid.blocks(block_rows, done)
 
 
 def split(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]:
@@ -130,75 +118,3 @@ def _fit(source: Source, delimiter: str) -> tuple[float, int, float]:
     usual = [cells for cells in rows if len(cells) == width]
     sample = [cell for cells in usual[-8:] for cell in cells[:30]]
     return len(usual) / len(rows), width, sum(map(is_number, sample)) / max(1, len(sample))
-
-
-def _lines(grid: Grid, start: int, end: int) -> list[int]:
-    return [line for line, _ in islice(grid.rows(), start, end)]
-
-
-def _suits_duckdb(source: Source, grid: Grid) -> bool:
-    size = source.path.stat().st_size
-    if size < DUCKDB_BYTES or grid.delimiter == " " or grid.layout.left:
-        return False
-    with source.path.open("rb") as stream:
-        stream.seek(max(0, size - (1 << 16)))
-        last = stream.read().decode(errors="replace").rstrip().rpartition("\n")[2]
-    return 1 < len(grid.names) <= _DUCKDB_COLUMNS and not TOTAL.match(last)
-
-
-def _duckdb_blocks(
-    source: Source, grid: Grid, block_rows: int | None
-) -> Iterator[list[NDArray[Any]] | None]:
-    """Yield blocks of a regular file at DuckDB's speed, and None at the first irregularity.
-
-    The first rows, which the grid has read, fix the types and are a check on the result.
-    """
-    import duckdb
-
-    expected = grid.columns(grid.head)
-    types = ["VARCHAR" if column.dtype == object else "DOUBLE" for column in expected]
-    marks = {mark for mark, kind in zip(grid.marks, types, strict=True) if kind == "DOUBLE"}
-    query = (
-        "SELECT * FROM read_csv(?, columns = ?, delim = ?, skip = ?, decimal_separator = ?, "
-        "nullstr = ?, quote = '\"', escape = '\"', header = false, auto_detect = false, "
-        "compression = 'none', hive_partitioning = false)"
-    )
-    arguments = [
-        duck.literal(source.path),
-        {f"c{j}": kind for j, kind in enumerate(types)},
-        grid.delimiter,
-        grid.head[0][0] - 1,
-        max(marks, default="."),
-        sorted(GAPS),
-    ]
-    try:
-        with duck.connect() as connection:
-            result = connection.execute(query, arguments)
-            for number, block in enumerate(duck.fetch(result, block_rows)):
-                for j, like in enumerate(expected):
-                    block[j] = _tidied(block[j], like)
-                agrees = number > 0 or all(map(_starts_alike, block, expected))
-                yield block if agrees and not _has_odd_row(block, grid) else None
-    except duckdb.Error:
-        yield None
-
-
-def _tidied(column: NDArray[Any], like: NDArray[Any]) -> NDArray[Any]:
-    if like.dtype == object:
-        return as_text_column(column).strings()
-    return whole_if_possible(column) if like.dtype.kind == "i" else column
-
-
-def _starts_alike(column: NDArray[Any], expected: NDArray[Any]) -> bool:
-    size = min(len(column), len(expected))
-    floats = expected.dtype != object
-    return size > 0 and np.array_equal(column[:size], expected[:size], equal_nan=floats)
-
-
-def _has_odd_row(block: list[NDArray[Any]], grid: Grid) -> bool:
-    """Tell whether a row may be bare separators or a repeated header, which the grid skips."""
-    empty = np.flatnonzero(pd.isna(block[0]))
-    for column in block[1:]:
-        empty = empty[pd.isna(column[empty])]
-    all_text = all(column.dtype == object for column in block)
-    return len(empty) > 0 or (all_text and bool((block[-1] == grid.names[-1]).any()))

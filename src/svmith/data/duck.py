@@ -50,9 +50,8 @@ def _unmasked(column: Any) -> NDArray[Any]:
     if not np.ma.isMaskedArray(column):
         return np.asarray(column)
     kind = column.dtype.kind
-    values = column.data.astype(
-        np.float64 if kind in "iu" else object if kind == "b" else column.dtype
-    )
+    dtype = np.float64 if kind in "iu" else object if kind == "b" else column.dtype
+    values = column.data.astype(dtype, copy=False)
     values[column.mask] = np.nan if kind in "iuf" else None
     return values
 

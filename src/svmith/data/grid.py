@@ -56,6 +56,10 @@ class Grid:
         """Yield each row of data, as wide as the table. Skipped lines go into the notes."""
         return self._rows(self.records(), self.notes)
 
+    def lines(self, start: int, end: int) -> list[int]:
+        """Return the lines on which these rows start, by going through the records again."""
+        return [line for line, _ in islice(self.rows(), start, end)]
+
     def blocks(self, block_rows: int | None, skip: int = 0) -> Iterator[Table]:
         """Yield the rows after the first `skip` in blocks, or all in one table."""
         size = max(1, BLOCK_CELLS // len(self.names))
@@ -86,18 +90,22 @@ class Grid:
     def _rows(self, records: Iterator[Record], notes: list[str]) -> Iterator[Record]:
         left, width = self.layout.left, len(self.names)
         skipped: list[int] = []
-        held: list[Record] = []  # a row that may close the table, and so not be data
+        held: list[Record] = []  # a row of totals is data after all if more rows follow
+        totals = 0
         for line, cells in islice(records, self.layout.start, None):
             if held:
                 yield self._fitted(*held.pop())
             if cells == self.layout.header or (len(cells) < width and COMMENT.match(cells[0])):
                 skipped.append(line)
-            elif len(cells[0]) < 14 and TOTAL.fullmatch(cells[0]) and self._is_total(line, cells):
+            elif len(cells[0]) < 14 and TOTAL.fullmatch(cells[0]):
+                totals += 1
                 held.append((line, cells))
             elif len(cells) == width and not left:
                 yield line, cells
             else:
                 yield self._fitted(line, cells)
+        if held and not (totals == 1 and self._are_totals(*held[0])):
+            yield self._fitted(*held.pop())
         remarks = [f"skipped line {line}, a row of totals" for line, _ in held]
         if skipped:
             remarks.append(
@@ -105,11 +113,9 @@ class Grid:
             )
         notes += [remark for remark in remarks if remark not in notes]
 
-    def _is_total(self, line: int, cells: list[str]) -> bool:
-        earlier = islice(self.records(), self.layout.start, 1000)
-        if any(other[0] == cells[0] for number, other in earlier if number < line):
-            return False
-        return all(is_gap(cell) or is_number(cell) for cell in cells[1:])
+    def _are_totals(self, line: int, cells: list[str]) -> bool:
+        first_line = next(islice(self.records(), self.layout.start, None))[0]
+        return line > first_line and all(is_gap(cell) or is_number(cell) for cell in cells[1:])
 
     def _fitted(self, line: int, cells: list[str]) -> Record:
         left, right = self.layout.left, self.layout.left + len(self.names)

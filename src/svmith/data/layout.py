@@ -15,6 +15,7 @@ from svmith.data.names import match_names, numbered_names, unique_names
 
 Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
 COMMENT = re.compile(r"\s*(#|;;|%|//|```)")
+_HASH = re.compile(r"# (?!of )(?=.)")
 _BODY_CELLS = 4000
 
 
@@ -65,7 +66,7 @@ def find_layout(
     if len(typed) == width - 1 and _starts_with_row_names(rows[start:]):
         typed = ["", *typed]
     filled = [j for j, name in enumerate(typed) if name.strip() or body.has_values(j, start)]
-    left, right = filled[0], filled[-1] + 1
+    left, right = min(filled, default=0), max(filled, default=0) + 1
     return Layout(unique_names(typed[left:right]), rows[top], start, left, notes)
 
 
@@ -97,6 +98,13 @@ class _Body:
         enough = _n_filled(cells) >= 0.6 * self.n_used and len(cells) >= self.width - 1
         return enough and (len(cells) > 1 or self.width == 1)
 
+    def is_remark(self, cells: list[str]) -> bool:
+        """Tell a comment from a row that starts with ``#ff0000``, ``#N/A`` or ``% fat``."""
+        if not COMMENT.match(cells[0]) or cells[0].strip() in GAPS:
+            return False
+        fits = len(cells) == self.width and _n_filled(cells) > 1
+        return not fits or bool(_HASH.match(cells[0]))
+
     def words(self, cells: list[str]) -> list[str]:
         """Return the row's text in columns that hold numbers or dates."""
         shift = max(0, self.width - len(cells)) if len(cells) == self.width - 1 else 0
@@ -113,7 +121,8 @@ class _Body:
         if len(cells) != self.width or any(map(_is_measure, cells)) or self.n_recurring(cells):
             return False
         if all(is_gap(cells[j]) for j in self.texts):
-            return any(cells[j].strip() not in GAPS for j in self.measures)
+            dashes = any(cells[j].strip() not in GAPS for j in self.measures)
+            return bool(self.words(cells) or (dashes and self.texts))
         return len(self.words(cells)) >= max(2, len(self.measures) / 2)
 
     def is_header(self, cells: list[str]) -> bool:
@@ -159,7 +168,7 @@ def _find_top(
             if 2 * found.count(None) < len(found):
                 return index, True
     top = next(
-        (i for i, cells in enumerate(rows) if body.is_full(cells) and not _is_remark(cells)), 0
+        (i for i, cells in enumerate(rows) if body.is_full(cells) and not body.is_remark(cells)), 0
     )
     if header is not False and body.is_header(rows[top]):
         # A title or a row of groups may be nearly as full as the names below it.
@@ -168,7 +177,8 @@ def _find_top(
         return top, True
     above = _uncommented(rows[top - 1], body.width)
     # A header may be commented out, or leave many columns unnamed.
-    if top and header is not False and len(above) == body.width and body.words(["", *above[1:]]):
+    names = above if _n_filled(above) > 1 else ["", *above[1:]]
+    if top and header is not False and len(above) == body.width and body.words(names):
         return top - 1, True
     # Short rows above are data, to be refused as ragged, unless they read as titles.
     while top and not _is_title(rows[top - 1], body):
@@ -187,21 +197,17 @@ def _outranks(lower: list[str], upper: list[str], body: _Body) -> bool:
 
 
 def _is_title(cells: list[str], body: _Body) -> bool:
-    if _is_remark(cells):
+    if body.is_remark(cells):
         return True
     has_data = any(_is_measure(cell) or cell.strip() in GAPS - {""} for cell in cells)
     return not has_data and not body.n_recurring(cells)
-
-
-def _is_remark(cells: list[str]) -> bool:
-    return bool(COMMENT.match(cells[0])) and cells[0].strip() not in GAPS
 
 
 def _uncommented(cells: list[str], width: int) -> list[str]:
     """Drop the ``#`` that NumPy puts before a header."""
     if cells[0] == "#" and len(cells) == width + 1:
         return cells[1:]
-    return [cells[0].removeprefix("# "), *cells[1:]]
+    return [_HASH.sub("", cells[0]) if _HASH.match(cells[0]) else cells[0], *cells[1:]]
 
 
 def _starts_with_row_names(rows: Sequence[list[str]]) -> bool:

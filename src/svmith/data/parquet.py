@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from svmith.data import duck
-from svmith.data.columns import as_text_column
 from svmith.data.names import unique_names
 from svmith.data.source import Source
 from svmith.data.table import ReadOptions, Table, as_frame
@@ -32,13 +31,9 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
             schema = connection.execute(f"DESCRIBE FROM {rows}", arguments).fetchall()
             names = unique_names([column[0] for column in schema])
             text = options.text_positions(names)
-            picks = ", ".join(_pick(j, column[1]) for j, column in enumerate(schema, 1))
+            picks = ", ".join(_pick(j, column[1], j in text) for j, column in enumerate(schema))
             result = connection.execute(f"SELECT {picks} FROM {rows}", arguments)
             for columns in duck.fetch(result, block_rows):
-                for j in text:
-                    # Fractions have no spelling to keep, and are slow to spell.
-                    if columns[j].dtype.kind != "M" and schema[j][1] not in ("FLOAT", "DOUBLE"):
-                        columns[j] = as_text_column(columns[j]).strings()
                 yield Table(as_frame(names, columns), notes)
     except duckdb.Error as error:
         raise ValueError(
@@ -47,11 +42,13 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
         ) from None
 
 
-def _pick(number: int, kind: str) -> str:
+def _pick(position: int, kind: str, as_text: bool) -> str:
     """Select a column as a number, a time or text."""
     if not _KEPT.fullmatch(kind):
         kind = "VARCHAR" if "[" in kind else _CASTS.get(re.split(r"[ (_]", kind)[0], "VARCHAR")
-    return f"CAST(#{number} AS {kind}) AS c{number}"
+    if as_text and kind not in ("FLOAT", "DOUBLE", "TIMESTAMP"):  # these have no spelling to keep
+        kind = "VARCHAR"
+    return f"CAST(#{position + 1} AS {kind}) AS c{position}"
 
 
 def _files_in(source: Source) -> list[Path]:

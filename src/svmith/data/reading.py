@@ -41,7 +41,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
     ----------
     path : path-like
         CSV, TSV, space-aligned text, Excel, Parquet (or a folder of it), JSON Lines, ARFF or
-        LIBSVM text, gzipped or not. ``"-"`` is standard input.
+        LIBSVM text, plain or packed with gzip, bzip2 or xz. ``"-"`` is standard input.
     format : {"csv", "tsv", "excel", "parquet", "json", "arff", "libsvm"}, optional
         The kind of file.
     sheet : str or int, optional

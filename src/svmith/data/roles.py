@@ -26,6 +26,7 @@ _ID = re.compile(
     r"employee|subject)( code)? (number|no|nr|num)"
 )
 _COUNTER = re.compile(r"no|nr|number|num|index|idx|row|key|obs|record|sn|s no|sr no|sl no|column 1")
+_NAMELESS = re.compile(r"column \d+")
 _POSTAL = re.compile(r"(.* )?(zip|zip ?code|post ?code|postal code)")
 _REMARK = re.compile(r"(.* )?(comment|note|remark|description|review|text|message)s?")
 
@@ -90,10 +91,10 @@ def _number_role(name: str, words: str, column: NDArray[Any]) -> Role:
         if 0 < len(known) < len(column):
             return Role(name, "category", "has one value and gaps")
         return Role(name, "constant", "has only one value" if len(known) else "has no values")
-    named = [pattern.fullmatch(words) for pattern in (_INDEX, _COUNTER, _ID, _POSTAL)]
+    named = [pattern.fullmatch(words) for pattern in (_INDEX, _COUNTER, _ID, _POSTAL, _NAMELESS)]
     if not any(named) or not (np.isfinite(known) & (known == np.round(known))).all():
         return Role(name, "number")
-    is_index, is_counter, is_id, is_postal = named
+    is_index, is_counter, is_id, is_postal, is_nameless = named
     n_distinct = len(np.unique(known))
     unique = n_distinct == len(column)
     if is_index and unique:
@@ -105,6 +106,8 @@ def _number_role(name: str, words: str, column: NDArray[Any]) -> Role:
         return _named_id(name, n_distinct, len(known))
     if is_id or is_postal:
         return Role(name, "category", "is named as a code")
+    if is_nameless and known.min() >= 10_000 and n_distinct > _MOSTLY * len(known) > _FEW_VALUES:
+        return Role(name, "number", "may be an id: if so, leave it out with --ignore")
     return Role(name, "number")
 
 

@@ -1,23 +1,31 @@
-"""A user's file, pipe or gzip archive as a plain local file that can be read more than once."""
+"""A user's file, pipe or compressed file as a plain local file that can be read more than once."""
 
 from __future__ import annotations
 
+import bz2
 import codecs
 import gzip
+import lzma
 import os
+import re
 import shutil
 import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 MAX_LINE_CHARACTERS = 1 << 26
 MAX_UNPACKED_BYTES = 1 << 28  # an archive may pass this size or the ratio below, but not both
 MAX_UNPACKED_RATIO = 200
+_ARCHIVES: dict[bytes, Callable[[Path], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 _CHUNK = 1 << 18
 _SAMPLE = 1 << 16
 # Each encoding's handicap, added to the library's measure of garble, which often ties.
@@ -33,7 +41,7 @@ class Source:
         self._scratch: Path | None = None
         self.name = "standard input" if path == "-" else os.fspath(path)
         self.path = Path(path).expanduser().absolute()
-        self.suffix = Path(self.name.lower().removesuffix(".gz")).suffix
+        self.suffix = Path(re.sub(r"\.(gz|bz2|xz)$", "", self.name.lower())).suffix
         self.encoding: str | None = None
         if path == "-":
             self._spool(sys.stdin.buffer)
@@ -44,8 +52,9 @@ class Source:
         elif not self.path.is_file():
             with self.path.open("rb") as pipe:
                 self._spool(pipe)
-        if self.start(2) == b"\x1f\x8b":
-            self._unpack()
+        for signature, open_archive in _ARCHIVES.items():
+            if re.match(signature, self.start(10)):
+                self._unpack(open_archive)
         if not self.start(1):
             raise ValueError(f"'{self.name}' is empty. Give a file that holds a table.")
 
@@ -136,14 +145,14 @@ class Source:
         with self._new_file().open("wb") as copy:
             shutil.copyfileobj(stream, copy, _CHUNK)
 
-    def _unpack(self) -> None:
+    def _unpack(self, open_archive: Callable[[Path], Any]) -> None:
         packed_size = self.path.stat().st_size
-        with gzip.open(self.path) as archive, self._new_file().open("wb") as copy:
+        with open_archive(self.path) as archive, self._new_file().open("wb") as copy:
             try:
                 while chunk := archive.read(_CHUNK):
                     self.check_unpacked(copy.tell(), packed_size)
                     copy.write(chunk)
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
                 raise ValueError(
-                    f"'{self.name}' is a damaged gzip file ({error}). Copy or pack it again."
+                    f"'{self.name}' cannot be unpacked ({error}). Copy or pack it again."
                 ) from None

@@ -14,7 +14,7 @@ from scipy import sparse
 from svmith.data.cells import match_categories
 from svmith.data.columns import Columns, as_columns, as_text_column
 from svmith.data.measures import read_measures
-from svmith.data.names import listing, match_columns
+from svmith.data.names import listing, match_columns, numbered_names
 from svmith.data.roles import Role, column_roles
 from svmith.estimators.scaling import Scaling, Vector, column_ranges, fit_scaling, weighted_rows
 
@@ -139,7 +139,13 @@ class Plan:
             return columns
         _refuse_repeats(columns.names)
         found = match_columns(self.names, columns.names)
-        if absent := [self.names[j] for j in np.unique(self.sources) if found[j] is None]:
+        absent = [self.names[j] for j in np.unique(self.sources) if found[j] is None]
+        if absent and columns.names == numbered_names(columns.shape[1]):
+            raise ValueError(
+                f"The data has {columns.shape[1]} columns and no header, but the model expects "
+                f"{self.n_inputs}: {listing(self.names)}. Give those in order, or add a header."
+            )
+        if absent:
             raise ValueError(
                 f"The model needs the column{'s' * (len(absent) > 1)} {listing(absent)}, which the "
                 f"data lacks. It has {listing(columns.names)}. Add or rename the columns."

@@ -1,0 +1,262 @@
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+from svmith import read_table
+from svmith.data import bulk, grid, source
+from svmith.data.reading import load_table, read_blocks
+
+RANDOM = np.random.default_rng(0)
+CLEAN = pd.DataFrame(
+    {
+        "city": RANDOM.choice(["Orléans", "Genève", "Málaga"], 30),
+        "mass": RANDOM.normal(70, 9, 30).round(2),
+        "visits": RANDOM.integers(0, 9, 30),
+        "label": RANDOM.choice(["yes", "no"], 30),
+    }
+)
+TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
+HEADER, *ROWS = TEXT.splitlines(keepends=True)
+BODY = "".join(ROWS)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("delimited") / "table [1].csv"
+
+    def save(content):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture(params=["rows", "bulk"])
+def either_splitter(request, monkeypatch):
+    monkeypatch.setattr(bulk, "MIN_BYTES", 0 if request.param == "bulk" else 1 << 60)
+
+
+def cells(frame):
+    return frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+
+
+MESSY = {
+    "semicolons and decimal commas": TEXT.replace(",", ";").replace(".", ","),
+    "tabs": TEXT.replace(",", "\t"),
+    "bars": TEXT.replace(",", "|"),
+    "aligned": CLEAN.to_string(index=False),
+    "runs of tabs": TEXT.replace(",", "\t").replace("\tyes", "\t\tyes", 2),
+    "spaces": TEXT.replace(",", " , "),
+    "quoted": CLEAN.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "bom": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.encode("utf-16"),
+    "cp1252": TEXT.encode("cp1252"),
+    "gzip": gzip.compress(TEXT.encode()),
+    "bzip2": bz2.compress(TEXT.encode()),
+    "xz": lzma.compress(TEXT.encode()),
+    "old mac": TEXT.replace("\n", "\r"),
+    "mixed line ends": TEXT.replace("\n", "\r\n", 7),
+    "title": "Survey, 2024\n\n" + TEXT,
+    "padded title": "Survey,,,\nYear,2024,,\n,,,\n" + TEXT,
+    "comments": "# made by hand\n# a,b,c,d\n" + TEXT + "# end\n",
+    "separator hint": "sep=;\n" + TEXT.replace(",", ";"),
+    "groups": "Where,Measured,,\n" + TEXT,
+    "units": HEADER + ",kg,-,\n" + BODY,
+    "blank rows": HEADER + "\n  \n".join(ROWS) + ",,,\n,,,\n",
+    "empty edges": "".join(f",{line.strip()},\n" for line in TEXT.splitlines()),
+    "repeated header": HEADER + "".join(ROWS[:9]) + HEADER + "".join(ROWS[9:]),
+    "totals": TEXT + "Total,2100,120,\n",
+}
+
+
+@pytest.mark.usefixtures("either_splitter")
+@pytest.mark.parametrize("form", MESSY)
+def test_messy_forms_read_as_the_clean_file(saved, form):
+    assert_frame_equal(read_table(saved(MESSY[form])), CLEAN, check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "n_rows"),
+    [
+        (BODY, ["column 1", "column 2", "column 3", "column 4"], 30),
+        ("1,2\n", ["column 1", "column 2"], 1),
+        ("a,b\n1,2\n", ["a", "b"], 1),
+        ("Title\na,b\n1,2\n", ["a", "b"], 1),
+        ("x\n1\n2\n", ["x"], 2),
+        ("# a b\n1 2\n3 4\n", ["a", "b"], 2),
+        (",x\n0,1.5\n1,2.5\n", ["unnamed 1", "x"], 2),
+        ("x,y\nr1,1,2\nr2,3,4\n", ["unnamed 1", "x", "y"], 2),
+        ("#,x\n1,5\n2,6\n", ["#", "x"], 2),
+        ("x,x\n1,2\n", ["x", "x (2)"], 1),
+        ("0,1,y\n" + "4,5,1\n" * 3, ["0", "1", "y"], 3),
+        ("0,1,2\n" + "0.5,1.5,1\n0.1,2.5,0\n" * 4, ["0", "1", "2"], 8),
+        ("land,2019,2020\n" + "a,5,6\nb,7,1\n" * 4, ["land", "2019", "2020"], 8),
+        ("a,b\nx,u\ny,u\nx,v\n", ["a", "b"], 3),
+        ("x,u\ny,u\nx,v\n", ["column 1", "column 2"], 3),
+        ("?,?,x\n1,2,x\n3,4,y\n", ["column 1", "column 2", "column 3"], 3),
+        (",,,1\n1,2,3,0\n3,4,5,1\n", ["column 1", "column 2", "column 3", "column 4"], 3),
+        ("a,b,c\nNA,NA,x\n1,2,x\n3,4,y\n", ["a", "b", "c"], 3),
+        ("a,b,c\nNA,NA,NA\n1,2,3\n3,4,5\n", ["a", "b", "c"], 3),
+        ("a,b,c\n-,-,-\n1,2,3\n3,-,5\n", ["a", "b", "c"], 3),
+        ("#f00,1\n#0f0,2\n#00f,3\n", ["column 1", "column 2"], 3),
+        ("#f00,1\nred,2\nblue,3\n", ["column 1", "column 2"], 3),
+        ("% fat,y\n1,a\n2,b\n", ["% fat", "y"], 2),
+        ("% fat,y\nlow,a\nhigh,b\nlow,a\n", ["% fat", "y"], 3),
+        ("kind,n\ntotal,1\npart,2\ntotal,3\n", ["kind", "n"], 3),
+        ("# of rooms,y\n1,a\n2,b\n", ["# of rooms", "y"], 2),
+        ("# x,y\n1,a\n2,b\n", ["x", "y"], 2),
+        ("a b,c\nx y,1\nz w,2\n", ["a b", "c"], 2),
+        ("t v\n12:30 1\n12:45 2\n", ["t", "v"], 2),
+        ("1,12:30,a\n2,12:45,b\n", ["column 1", "column 2", "column 3"], 2),
+    ],
+)
+def test_the_header_is_found_and_no_row_is_lost(saved, text, names, n_rows):
+    frame = read_table(saved(text))
+    assert (list(frame), len(frame)) == (names, n_rows)
+
+
+@pytest.mark.usefixtures("either_splitter")
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT + "Bern,1\n" + BODY, "Line 32 .* 2 cells"),
+        (TEXT + "Bern,1,2,no,5\n", "Line 32 .* 5 cells"),
+        (HEADER + "Bern,1\n" + BODY, "Line 2 "),
+        (HEADER + "Bern,1,2,no,5\n" + BODY, "Line 2 "),
+        ("Bern,1\n" + BODY, "Line 1 "),
+        (TEXT + '"Bern,1,2,no\n' + BODY + '"Rome",1,2,no\n', "Line 32 .* quote"),
+        ("a;b\n1,234;x\n5,678;y\n", "'1,234' on line 2.*--decimal"),
+        ("a;b\n950;x\n5.678;y\n", "'5.678' on line 3.*--decimal"),
+        (HEADER, "no rows.*--no-header"),
+        ("\n \n", "empty"),
+        (gzip.compress(TEXT.encode())[:-20], "cannot be unpacked"),
+        (bytes(range(256)) * 9, "not a table|--encoding"),
+    ],
+    ids=range(12),
+)
+def test_faults_are_named(saved, text, message):
+    with pytest.raises(ValueError, match=message):
+        read_table(saved(text))
+
+
+def test_options_settle_doubt(saved):
+    assert read_table(saved("a;b\n1,234;x\n"), decimal=",")["a"][0] == 1.234
+    assert read_table(saved("a;b\n1,234;x\n"), decimal=".")["a"][0] == 1234
+    assert cells(read_table(saved("a,b\nc,d\n"), header=False)) == [["a", "b"], ["c", "d"]]
+    assert list(read_table(saved("1,2\n3,4\n"), header=True)) == ["1", "2"]
+    assert list(read_table(saved("a:b\n3:4\n"), delimiter=":")) == ["a", "b"]
+    assert list(read_table(saved("ř,b\n3,4\n".encode("cp1250")), encoding="cp1250")) == ["ř", "b"]
+    day = read_table(saved("d,b\n01/02/2024,4\n"), date_order="mdy")["d"][0]
+    assert day == pd.Timestamp("2024-01-02")
+    for option in ("format", "encoding", "delimiter", "decimal"):
+        with pytest.raises(ValueError, match=f"--{option}"):
+            read_table(saved(TEXT), **{option: "other"})
+
+
+def test_habits_settle_a_small_later_file(saved):
+    habits = load_table(saved("a;b\n1,5;x\n2,25;y\n")).habits
+    assert read_table(saved("A;B\n1,234;x\n"), like=habits)["A"][0] == 1.234
+    habits = load_table(saved("x,u\ny,u\nx,v\n")).habits
+    assert cells(read_table(saved("y,v\n"), like=habits)) == [["y", "v"]]
+
+
+@pytest.mark.parametrize("word", ["\u22125", "Baë Dïvö", "\u2705 \U0001f527", "да", "東京"])
+def test_utf8_is_never_taken_for_a_code_page(saved, word):
+    assert read_table(saved("a,b\n" + f"1.5,x{word}\n" * 60))["b"][0] == f"x{word}"
+
+
+def test_a_late_accent_decides_the_encoding(saved):
+    table = load_table(saved(("a,b\n" + "1,plain\n" * 40_000 + "2,crème\n").encode("cp1252")))
+    assert table.frame["b"].iloc[-1] == "crème"
+    assert "cp1252 (a guess)" in table.description
+
+
+@pytest.mark.usefixtures("either_splitter")
+def test_labels_stay_as_typed_and_rows_know_their_lines(saved):
+    path = saved('Title\n\ncode,note,y\n007,"two\nlines",+1\n\n010,true,-1\n011,NA,?\n')
+    table = load_table(path, text=["Y"])
+    expected = [["007", "two\nlines", "+1"], ["010", "true", "-1"], ["011", None, None]]
+    assert cells(table.frame) == expected
+    assert table.lines().tolist() == [4, 7, 8]
+    assert table.target().known.tolist() == [True, True, False]
+
+
+@pytest.mark.usefixtures("either_splitter")
+@pytest.mark.parametrize("late", ["-,x", '"1,200.5",x', "lots,x", ",", "a,b", "NA,NA", "1, y "])
+def test_late_surprises_give_the_same_rows_whole_and_in_blocks(saved, monkeypatch, late):
+    monkeypatch.setattr(grid, "BLOCK_CELLS", 2000)
+    path = saved("a,b\n" + "1.5,x\n" * 2500 + late + "\n2.5,z\n")
+    whole, blocks = load_table(path), list(read_blocks(path, 2048))
+    assert len(whole) == 2502 - (late in (",", "a,b"))
+    assert (whole.frame["a"].dtype == object) == (late == "lots,x")
+    assert [row[1] for x in blocks for row in cells(x.frame)] == [x[1] for x in cells(whole.frame)]
+    assert np.concatenate([x.lines() for x in blocks]).tolist() == whole.lines().tolist()
+    assert blocks[-1].first_row + len(blocks[-1]) == len(whole)
+
+
+def test_duckdb_reads_a_regular_file_to_its_end(saved, monkeypatch):
+    monkeypatch.setattr(bulk, "MIN_BYTES", 0)
+    monkeypatch.setattr(grid.Grid, "blocks", None)
+    frame = read_table(saved("Title\n\n" + HEADER + BODY * 40 + "Bern,-,,maybe\n"))
+    assert cells(frame)[-2:] == [cells(CLEAN)[-1], ["Bern", None, None, "maybe"]]
+
+
+WORDS = st.text('ab ,;"\n\t|é', max_size=6).map(lambda text: f"w{text}z")
+VALUES = st.none() | st.floats(-1e9, 1e9)
+
+
+@pytest.mark.usefixtures("either_splitter")
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    rows=st.lists(st.tuples(WORDS, VALUES, st.integers(-99, 99)), min_size=1, max_size=20),
+    delimiter=st.sampled_from(",;\t|"),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    title=st.booleans(),
+)
+def test_what_the_csv_module_writes_reads_back(saved, rows, delimiter, ending, title):
+    stream = io.StringIO(newline="")
+    writer = csv.writer(stream, delimiter=delimiter, lineterminator=ending)
+    writer.writerows([["Report"]] * title + [["word", "x", "n"], *rows])
+    assert cells(read_table(saved(stream.getvalue()))) == [list(row) for row in rows]
+
+
+@settings(max_examples=300)
+@given(st.text('a1.,;:" \t\n\r#?{}[@', max_size=40))
+def test_any_text_gives_a_table_or_a_message(saved, text):
+    try:
+        table = load_table(saved(text))
+    except ValueError as error:
+        message = str(error)
+    else:
+        message = "table [1].csv" * (
+            len(table) == len(table.lines() if table.find_lines else table)
+        )
+    assert "table [1].csv" in message
+
+
+def test_standard_input_may_be_gzipped(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(MESSY["gzip"])))
+    table = load_table("-")
+    assert cells(table.frame) == cells(CLEAN)
+    assert table.lines()[-1] == 31
+
+
+def test_limits_and_missing_files(saved, monkeypatch, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"nowhere\.csv"):
+        read_table(tmp_path / "nowhere.csv")
+    monkeypatch.setattr(source, "MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(ValueError, match="unpacks to over"):
+        read_table(saved(gzip.compress(b"0" * 10**6)))
+    monkeypatch.setattr(source, "MAX_LINE_CHARACTERS", 1000)
+    with pytest.raises(ValueError, match="line past the limit"):
+        read_table(saved("1," * 1000))
