@@ -119,3 +119,14 @@ def dense(X: Matrix) -> Array:
 def as_rows(X: Matrix) -> Matrix:
     """A sparse matrix as a CSR array, whose operators are those of a dense one."""
     return sparse.csr_array(X) if sparse.issparse(X) else X
+
+
+def class_sample(codes: Array, count: int) -> Array:
+    """A seeded sample of about `count` row numbers, which thins the largest classes first."""
+    if len(codes) <= count:
+        return np.arange(len(codes))
+    sizes = np.sort(np.bincount(codes))
+    caps = (count - np.cumsum(sizes) + sizes) // np.arange(len(sizes), 0, -1)
+    rng, cap = np.random.default_rng(0), max(2, caps.max())
+    members = class_members(codes, len(sizes))
+    return np.sort(np.concatenate([rng.choice(m, min(cap, len(m)), False) for m in members]))

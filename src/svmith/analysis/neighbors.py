@@ -1,6 +1,8 @@
 """Exact nearest neighbors in input or kernel space, in memory linear in the rows."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +13,11 @@ from svmith.kernels import Kernel, Matrix, kernel_matrix
 from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
 
 _TREE_COLUMNS = 10  # above this a k-d tree visits most rows anyway
-_BLOCK_VALUES = 2**21
+_BLOCK_VALUES = 2**20
 _GROUPS = 512
+
+# From a block of queries to pairs: the place in the block, the row, their squared distance.
+_Candidates = Callable[[Array], tuple[Array, Array, Array]]
 
 
 class Neighbors(NamedTuple):
@@ -73,51 +78,78 @@ def _search_tree(X: Array, size: int, queries: Array, count: int, n_jobs: int | 
 def _search_blocks(
     kernel: Kernel, X: Matrix, size: int, queries: Array, count: int, n_jobs: int | None
 ) -> Neighbors:
-    """Shortlist by dot products, with room for their rounding; then measure the list exactly."""
-    n_rows, euclidean = X.shape[0], kernel.name == "linear"
-    if euclidean and sparse.issparse(X) and 8 * X.nnz > n_rows * X.shape[1]:
-        X = X.toarray()
-    centered = X
-    if euclidean and not sparse.issparse(X):
-        centered = X - np.median(X[:: max(1, n_rows // 101)], axis=0)
-    norms = kernel_diagonal(kernel, centered)
-    slack = 1e-15 * (X.shape[1] + 8) * np.abs(norms) if euclidean else np.zeros(n_rows)
-    if euclidean:  # one product then gives |z|^2 - 2 x'z, less z's share of the rounding
-        stack = sparse.hstack if sparse.issparse(X) else np.hstack
-        left = stack([centered, np.ones((n_rows, 1))])
-        right = stack([-2 * centered[:size], (norms - slack)[:size, None]]).T
-        if sparse.issparse(X):
-            left, right = sparse.csr_array(left), sparse.csr_array(right)
-    groups = min(max(_GROUPS, 2 * count), size)
-    whole = size // groups * groups
+    candidates = (_euclidean if kernel.name == "linear" else _in_kernel)(kernel, X, size, count)
 
     def search(part: Array) -> Neighbors:
-        if euclidean:
-            rough = dense(left[part] @ right)
-        else:
-            gram = X[part] if kernel.name == "precomputed" else kernel_matrix(kernel, X[part], X)
-            rough = (norms - 2 * gram)[:, :size]
-        # The count-th smallest of the groups' minima bounds the count-th smallest of all.
-        folded = rough[:, :whole].reshape(len(part), -1, groups)
-        minima = folded.min(axis=1)
-        limit = np.partition(minima, count - 1, axis=1)[:, count - 1]
-        limit += 16 * slack[part] + 1e-14 * (X.shape[1] + 8) * np.abs(limit)
-        who, group = np.nonzero(minima <= limit[:, None])
-        at, layer = np.nonzero(folded[who, :, group] <= limit[who, None])
-        late_who, late = np.nonzero(rough[:, whole:] <= limit[:, None])
-        who, found = np.r_[who[at], late_who], np.r_[layer * groups + group[at], whole + late]
-        if euclidean:
-            squares = _squared_distances(X, part[who], found)
-        else:
-            squares = np.maximum(rough[who, found] + norms[part[who]], 0.0)
+        who, found, squares = candidates(part)
         order = np.lexsort((found, squares, who))
         best = order[np.searchsorted(who[order], np.arange(len(part)))[:, None] + np.arange(count)]
         return Neighbors(found[best], np.sqrt(squares[best]))
 
-    step = min(256, max(16, _BLOCK_VALUES // size))
+    step = min(256, max(32, _BLOCK_VALUES // size))
     with single_threaded_blas():
         parts = fan_out(search, np.split(queries, range(step, len(queries), step)), n_jobs)
     return Neighbors(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+
+
+def _in_kernel(kernel: Kernel, X: Matrix, size: int, count: int) -> _Candidates:
+    norms = kernel_diagonal(kernel, X)
+
+    def candidates(part: Array) -> tuple[Array, Array, Array]:
+        gram = X[part] if kernel.name == "precomputed" else kernel_matrix(kernel, X[part], X)
+        squares = np.maximum(norms[part, None] + norms[:size] - 2 * gram[:, :size], 0.0)
+        who, found = _shortlist(squares, count, 0.0, 0.0)
+        return who, found, squares[who, found]
+
+    return candidates
+
+
+def _euclidean(kernel: Kernel, X: Matrix, size: int, count: int) -> _Candidates:
+    """Shortlist by dot products, with room for their rounding; then measure the list exactly."""
+    n_rows, width = X.shape
+    if sparse.issparse(X) and 25 * X.nnz > n_rows * width:
+        X = X.toarray()
+    is_sparse = sparse.issparse(X)
+    centered = X if is_sparse else X - np.median(X[:: max(1, n_rows // 101)], axis=0)
+    norms = squared_norms(centered)
+
+    @cache
+    def factors(dtype: Any) -> tuple[Matrix, Matrix, float]:
+        """Their product is |z|^2 - 2 x'z, less z's share of the rounding."""
+        unit = float(np.finfo(dtype).eps) * (width + 8)
+        left = [centered, np.ones((n_rows, 1))]
+        right = [-2 * centered[:size], (1 - unit) * norms[:size, None]]
+        if is_sparse:
+            return sparse.hstack(left, "csr"), sparse.hstack(right, "csc").T, unit
+        return np.hstack(left, dtype=dtype), np.hstack(right, dtype=dtype).T, unit
+
+    narrow = not is_sparse and width < 10_000 and 1e-20 < np.median(norms) <= norms.max() < 1e30
+
+    def candidates(part: Array) -> tuple[Array, Array, Array]:
+        for dtype in (np.float32, np.float64) if narrow else (np.float64,):
+            left, right, unit = factors(dtype)
+            rough = dense(left[part] @ right)
+            who, found = _shortlist(rough, count, 16 * unit * norms[part], 8 * unit)
+            if len(who) < 10 * count * len(part):  # else the rounding let too many in
+                break
+        return who, found, _squared_distances(X, part[who], found)
+
+    return candidates
+
+
+def _shortlist(values: Array, count: int, room: Any, relative_room: float) -> tuple[Array, Array]:
+    """Places that include each row's `count` smallest values, and all within the room of those."""
+    groups = min(max(_GROUPS, 2 * count), values.shape[1])
+    whole = values.shape[1] // groups * groups
+    folded = values[:, :whole].reshape(len(values), -1, groups)
+    minima = folded.min(axis=1)
+    # The count-th smallest of the groups' minima bounds the count-th smallest of all.
+    limit = np.partition(minima, count - 1, axis=1)[:, count - 1, None]
+    limit = limit + np.reshape(room, (-1, 1)) + relative_room * np.abs(limit)
+    who, group = np.nonzero(minima <= limit)
+    at, layer = np.nonzero(folded[who, :, group] <= limit[who])
+    late_who, late = np.nonzero(values[:, whole:] <= limit)
+    return np.r_[who[at], late_who], np.r_[layer * groups + group[at], whole + late]
 
 
 def _squared_distances(X: Matrix, first: Array, second: Array) -> Array:

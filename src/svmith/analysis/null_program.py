@@ -119,7 +119,7 @@ class Program:
             if not next(self._steps, False):
                 self._finish()
             taken += 1
-        return self.upper >= level
+        return bool(self.upper >= level)
 
     def value(self) -> float:
         """T itself."""

@@ -49,7 +49,7 @@ class Problem(NamedTuple):
             names = labels[a], labels[b]
             split = NullSolution(X, members[a], members[b], self.penalties, self.kernel, names)
             if settled[a, b] or settled[b, a]:
-                split.is_null = False
+                split.known_verdict = False
             yield split
 
     def against_rest(self) -> Iterator[NullSolution]:
@@ -156,5 +156,9 @@ def null_solution(
     two_classes = len(problem.data.labels) == 2
     with single_threaded_blas():
         tests = problem.pairs() if two_classes or splits == "ovo" else problem.against_rest()
-        results = [split.settled() for split in tests]
+        results = []
+        for split in tests:
+            split.verdict()
+            split.release()
+            results.append(split)
     return results[0] if two_classes else results

@@ -11,7 +11,6 @@ from svmith.analysis.null_program import Offsets, Program, solve_by_simplex
 from svmith.kernels import Kernel, Matrix
 
 NULL_RATIO = 1 - 1e-7
-_WORKING = ("_features", "_rows", "_places")
 
 
 class Certificate(NamedTuple):
@@ -140,20 +139,22 @@ class NullSolution:
         self._all_penalties = penalties
         self.totals = float(penalties[negative].sum()), float(penalties[positive].sum())
         self._light = int(self.totals[1] <= self.totals[0])
+        self.n_rows = len(negative) + len(positive)
+        self.known_verdict: bool | None = False if self._hard_margin else None
         self._sides: dict[int, _Hull | _Points] = {}
 
     def __repr__(self) -> str:
         return f"NullSolution(classes={self.classes}, is_null={self.is_null})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _WORKING} | {
-            "_sides": {}
-        }
+        self.release()  # a running solver cannot be pickled
+        return vars(self)
 
-    def settled(self) -> "NullSolution":
-        """This result with its verdict known, and without the copies of rows that it took."""
-        self.__dict__ = {"is_null": self.is_null} | self.__getstate__()
-        return self
+    def release(self) -> None:
+        """Free the working copies of the rows. Results that are already known stay known."""
+        self._sides.clear()
+        for name in ("_features", "_rows", "_places"):
+            vars(self).pop(name, None)
 
     @property
     def light(self) -> Any:
@@ -167,9 +168,11 @@ class NullSolution:
 
     def verdict(self, max_steps: int | None = None) -> bool | None:
         """`is_null`, or None if `max_steps` steps of the solver leave it open."""
-        return not self._hard_margin and self._side(self._light).is_null(max_steps)
+        if self.known_verdict is None:
+            self.known_verdict = self._side(self._light).is_null(max_steps)
+        return self.known_verdict
 
-    @cached_property
+    @property
     def is_null(self) -> bool:
         return bool(self.verdict())
 
@@ -216,16 +219,15 @@ class NullSolution:
         # At equal totals, either every multiplier is at its bound, which gives these scores, or
         # both classes have a row on or beyond their margin. A span over 1 reaches across 0 from
         # either margin, so both classes are predicted whichever optimal intercept is chosen.
-        negative, positive = self._places
-        signed = penalties[self._rows]
-        signed[negative] *= -1
-        X = take(self._kernel, self._X, self._rows)
+        rows, count = np.concatenate(self._members), len(self._members[0])
+        X, signed = take(self._kernel, self._X, rows), penalties[rows]
+        signed[:count] *= -1
         if self._kernel.name == "linear":
             X = X - X[0] if isinstance(X, np.ndarray) else X
             scores = X @ (signed @ X)
         else:
             scores = kernel_sums(self._kernel, X, signed[:, None])[:, 0]
-        span = scores[positive].max() - scores[negative].min()
+        span = scores[count:].max() - scores[:count].min()
         if not span > 0:
             return None
         factors *= np.ceil(2 / span) if span < 1.5 else 1.0

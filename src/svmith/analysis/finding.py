@@ -1,0 +1,41 @@
+"""The record of one thing that a user should know about their data."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict
+
+from svmith.analysis.inputs import Array
+
+MAX_LISTED = 1000  # entries of one list in `details`
+_MAX_NAMED = 5  # in a message
+
+
+class Finding(TypedDict):
+    """A plain dict that JSON can hold. `docs/checks.md` lists the kinds and their details."""
+
+    kind: str
+    importance: Literal["warning", "note"]  # a warning can make the model or its score wrong
+    message: str  # what was found, and what it means
+    advice: str  # what to do
+    details: dict[str, Any]
+
+
+def finding(kind: str, serious: object, message: str, advice: str, **details: Any) -> Finding:
+    importance: Literal["warning", "note"] = "warning" if serious else "note"
+    return Finding(
+        kind=kind, importance=importance, message=message, advice=advice, details=details
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def first_few(items: Sequence[str], total: int | None = None) -> str:
+    """Items in a sentence, cut short if there are many."""
+    more = (total or len(items)) - _MAX_NAMED
+    return ", ".join(items[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def place(row: int, lines: Array | None) -> str:
+    """Where a user finds a row."""
+    return f"row {row + 1}" if lines is None else f"line {lines[row]}"
