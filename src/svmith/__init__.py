@@ -7,6 +7,12 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `svmith --help` imports no numerics.
 _HOMES: dict[str, str] = {
+    "SVC": "estimators.classifiers",
+    "NuSVC": "estimators.classifiers",
+    "SVR": "estimators.regressors",
+    "NuSVR": "estimators.regressors",
+    "OneClassSVM": "estimators.regressors",
+    "NullSolutionWarning": "estimators.base",
     "MeanAbsScaler": "estimators.meanabs",
     "read_table": "data.reading",
     "confusion_degree": "analysis.pruning",

@@ -46,14 +46,17 @@ class Layout(NamedTuple):
         return Formula(KERNEL_NAMES.index(name), int(degree), float(coef0), self.differences)
 
 
-def plan_rows(kernel: Kernel, X: Matrix) -> tuple[Layout, Rows, Vector]:
-    """A layout that suits X, X in it as float64, and the rows' squared norms."""
+def plan_rows(kernel: Kernel, X: Matrix, *, shift: bool = False) -> tuple[Layout, Rows, Vector]:
+    """A layout that suits X, X in it as float64, and the rows' squared norms.
+
+    Rows are centered for the RBF kernel, which cannot tell, and for any other with `shift`.
+    """
     if kernel.name == "precomputed":
         starts, numbers = np.zeros(len(X) + 1, np.intp), np.arange(len(X), dtype=float)
         X = np.require(X, requirements="CW")
         rows = Rows(X, 0, starts, np.empty(0, np.int32), np.empty(0), 0, numbers)
         return Layout(kernel, np.empty(0), starts[:0], 0), rows, np.abs(X.diagonal())
-    center, is_dense = _survey(X, centered=kernel.name == "rbf")
+    center, is_dense = _survey(X, centered=shift or kernel.name == "rbf")
     layout = _layout(kernel, center, is_dense)
     rows, norms = encode(layout, X, np.float64)
     if kernel.name == "rbf" and not norms.max(initial=0) < _FAR**2:
@@ -177,4 +180,4 @@ def narrowed(rows: Rows) -> Rows:
 def cost_per_value(rows: Rows) -> float:
     """The work of one kernel value, in dense columns."""
     stored = len(rows.values) / max(1, len(rows.offsets))
-    return 10 + rows.n_dense + (_SPARSE_OVERHEAD + _SPARSE_COST * stored if rows.n_sparse else 0)
+    return 10.0 + rows.n_dense + (_SPARSE_OVERHEAD + _SPARSE_COST * stored if rows.n_sparse else 0)

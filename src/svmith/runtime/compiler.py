@@ -6,10 +6,16 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
-from numba import njit
-from numba.core import caching, event
+from numba import extending, njit, types
+from numba.core import caching, codegen, compiler, event
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+intrinsic: Any = extending.intrinsic  # its stubs describe the definition, not the call
 
 NOTICE = "Compiling the solver for this processor. This happens once, and takes under a minute."
 
@@ -96,7 +102,43 @@ def jit(function: Callable[..., Any] | None = None, *, allocates: bool = True) -
     return dispatcher
 
 
-def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only compiled code calls, and that makes no array."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return njit(error_model="numpy", **options)(function)  # type: ignore[call-overload]
+class _LinkOnly(codegen.JITCodeLibrary):
+    """Code that is optimized and assembled once, inside its caller.
+
+    numba would do both anew at each level of calls, which triples the time to compile.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def inner(function: Function, fastmath: set[str] | None = None) -> Function:
+    """Let compiled code call a function that makes no array. Python cannot call it."""
+
+    @cache
+    def specialize(*kinds: Any) -> Any:
+        flags: Any = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.nrt, flags.error_model, flags.fastmath = False, "numpy", fastmath or False
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _LinkOnly(target.codegen(), function.__name__)
+        return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
+
+    class Template(AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, kinds: Any, _: Any) -> Any:
+            return specialize(*map(types.unliteral, kinds)).signature
+
+    infer_global(function, types.Function(Template))
+
+    @extending.lower_builtin(function, types.VarArg(types.Any))
+    def _call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        compiled = specialize(*signature.args)
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, signature, args)
+
+    return function

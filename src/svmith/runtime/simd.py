@@ -13,8 +13,10 @@ import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
+
+from svmith.runtime.compiler import inner, intrinsic
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
@@ -251,3 +253,13 @@ def total(_: Any, x: Any) -> Any:
         return _call(builder, "vector.reduce.fadd", element, [element(-0.0), *args], "reassoc")
 
     return x.dtype(x), emit
+
+
+def _dot(a: NDArray[Any], b: NDArray[Any]) -> float:
+    product = 0.0
+    for at in range(len(a)):
+        product += a[at] * b[at]
+    return product
+
+
+dot = inner(_dot, fastmath={"reassoc", "contract"})  # free to vectorize, at any length

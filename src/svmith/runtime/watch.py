@@ -6,9 +6,8 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from svmith.runtime.compiler import clock
+from svmith.runtime.compiler import clock, intrinsic
 from svmith.runtime.threads import raise_if_abandoned
 
 

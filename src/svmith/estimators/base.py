@@ -1,0 +1,211 @@
+"""What the five kernel estimators share."""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import Tags, _safe_indexing
+
+from svmith.estimators.inputs import check_rows
+from svmith.estimators.parameters import check_parameters, resolve_kernel
+from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
+from svmith.kernels.source import KernelSource
+from svmith.runtime.watch import Watch
+from svmith.solvers.dual import DualSolver
+from svmith.solvers.problems import DualSolution
+
+
+class NullSolutionWarning(UserWarning):
+    """The fitted model gives every training row the same answer."""
+
+
+def sparse_like(X: Matrix, matrix: Any) -> Matrix:
+    """`matrix` as CSR, in X's family: SciPy's sparse arrays or its sparse matrices."""
+    return (sparse.csr_array if isinstance(X, sparse.sparray) else sparse.csr_matrix)(matrix)
+
+
+class BaseSVM(BaseEstimator):
+    """Turns parameters and input into a solver, and its solutions into fitted attributes."""
+
+    kernel: Any
+    tol: float
+    shrinking: bool
+    cache_size: float
+    verbose: bool | int
+    max_iter: int
+    n_jobs: int | None
+    max_time: float | None
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store the arguments of `__init__`, given its `locals()`."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_expansion" in vars(self)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _begin_fit(self, X: Any) -> tuple[Matrix, Watch]:
+        """Check the parameters and X, and start the clock. A kernel function is applied here."""
+        check_parameters(self)
+        self.__dict__.pop("_expansion", None)
+        watch = Watch(self.max_time, _progress_printer(self) if self.verbose else None)
+        if callable(self.kernel):
+            self._support_objects = X
+            self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
+            return self._call_kernel(X, X), watch
+        if self.kernel == "precomputed" and sparse.issparse(X):
+            raise TypeError("A precomputed kernel cannot be sparse. Pass X.toarray().")
+        X = check_rows(self, X, reset=True)
+        if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(
+                f"A precomputed kernel must be a square matrix; X is {X.shape[0]}x{X.shape[1]}. "
+                "Pass the kernel between all training rows."
+            )
+        self.shape_fit_ = X.shape
+        return X, watch
+
+    def _call_kernel(self, A: Any, B: Any) -> Vector:
+        matrix = self.kernel(A, B)
+        matrix = np.ascontiguousarray(
+            matrix.toarray() if sparse.issparse(matrix) else matrix, float
+        )
+        shape = tuple(part.shape[0] if hasattr(part, "shape") else len(part) for part in (A, B))
+        if matrix.shape != shape:
+            raise ValueError(
+                f"The kernel function returned shape {matrix.shape} for {shape[0]} and {shape[1]} "
+                f"rows. It must return a matrix of shape {shape}."
+            )
+        if not np.isfinite(matrix).all():
+            raise ValueError(
+                "The kernel function returned NaN or infinity. If it overflows, scale the columns."
+            )
+        return matrix
+
+    def _make_solver(
+        self, X: Matrix, weights: Vector, kept: Indices, watch: Watch, *, shift: bool = True
+    ) -> tuple[DualSolver, Indices]:
+        """A solver on the rows `kept`, and the numbers by which it knows them."""
+        kernel, rows = resolve_kernel(self, X, weights), np.arange(len(kept))
+        if kernel.name == "precomputed":
+            rows = kept
+        elif len(kept) < X.shape[0] or (kept != rows).any():
+            X = X[kept]
+        source = KernelSource(kernel, X, self.cache_size, shift=shift)
+        options = {name: getattr(self, name) for name in ("tol", "max_iter", "shrinking", "n_jobs")}
+        self._gamma = kernel.gamma
+        return DualSolver(source, watch=watch, **options), rows
+
+    def _finish_fit(
+        self,
+        X: Matrix,
+        solver: DualSolver,
+        solutions: Sequence[DualSolution],
+        support: Indices,
+        weights: Matrix,
+        dual_coef: Vector,
+    ) -> None:
+        """Store the functions that `weights` and the solutions' first levels give."""
+        kernel = solver.source.kernel
+        solver.release()
+        intercept = np.array([solution.levels[0] for solution in solutions])
+        self.support_ = support.astype(np.int32)
+        self.support_vectors_ = np.empty((0, 0)) if kernel.name == "precomputed" else X[support]
+        self.dual_coef_ = sparse_like(X, dual_coef) if sparse.issparse(X) else dual_coef
+        self.intercept_ = intercept
+        centers, coef = self.support_vectors_, None
+        if callable(self.kernel):
+            objects = self._support_objects
+            objects = objects.tocsr() if sparse.issparse(objects) else objects
+            self._support_objects, centers = (
+                _safe_indexing(objects, support),
+                np.arange(len(support)),
+            )
+        elif kernel.name == "precomputed":
+            centers = support
+        elif kernel.name == "linear":
+            coef = _linear_coef(weights, centers, solutions)
+        self._expansion = KernelExpansion(kernel, centers, weights, intercept, coef)
+        self.fit_status_ = int(any(solution.stop != "tol" for solution in solutions))
+        violation = max(solution.violation for solution in solutions)
+        if self.verbose:
+            steps = sum(solution.n_iter for solution in solutions)
+            print(
+                f"[svmith] {steps} iterations, violation {violation:.2g} (tol {self.tol:g}), "
+                f"{len(support)} support vectors"
+            )
+        for stop in sorted({solution.stop for solution in solutions} - {"tol"}):
+            warnings.warn(self._shortfall(stop, violation), ConvergenceWarning, stacklevel=4)
+
+    def _shortfall(self, stop: str, violation: float) -> str:
+        scale = "scale the columns (for example with StandardScaler)"
+        if stop == "conditioning":
+            return (
+                f"The problem is too ill-conditioned to solve to tol={self.tol:g}: C or the "
+                "kernel's values are too large for float64. The model is the best that was found. "
+                f"To reach the optimum, {scale}, or lower C."
+            )
+        return (
+            f"The solver stopped early at {stop}={getattr(self, stop)}, with a KKT violation of "
+            f"{violation:.2g} against tol={self.tol:g}. The model is the best so far. "
+            f"Raise {stop}, or {scale}."
+        )
+
+    def _values(
+        self, X: Any, then: Callable[[Vector], NDArray[Any]], *, signs_only: bool = False
+    ) -> NDArray[Any]:
+        """The fitted functions at X, passed through `then`."""
+        self._check_fitted()
+        if callable(self.kernel):
+            X = self._call_kernel(X, self._support_objects)
+        else:
+            X = check_rows(self, X, reset=False)
+        accuracy = np.inf if signs_only else self.tol
+        return self._expansion.values(X, accuracy=accuracy, n_jobs=self.n_jobs, then=then)
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weight of each feature in each function, for the linear kernel. Read-only."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ exists only for kernel='linear'.")
+        self._check_fitted()
+        coef: Any = self._expansion.coef
+        if sparse.issparse(self.support_vectors_):
+            coef = sparse_like(self.support_vectors_, coef).copy()
+            coef.data.flags.writeable = False
+        else:
+            coef = coef.view()
+            coef.flags.writeable = False
+        return coef
+
+
+def _linear_coef(weights: Matrix, centers: Matrix, solutions: Sequence[DualSolution]) -> Matrix:
+    if all(solution.direction is not None for solution in solutions):
+        return np.array([solution.direction for solution in solutions])
+    return sparse.csr_array(weights.T) @ centers
+
+
+def _progress_printer(estimator: BaseSVM) -> Callable[[float], None]:
+    last = -np.inf
+
+    def report(violation: float) -> None:
+        nonlocal last
+        if time.monotonic() > last + 1:
+            last = time.monotonic()
+            print(f"[svmith] violation {violation:.3g}, toward tol {estimator.tol:g}", flush=True)
+
+    return report

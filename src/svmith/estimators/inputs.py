@@ -1,0 +1,118 @@
+"""Checks on what users pass to `fit` and `predict`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from svmith.kernels import Indices, Matrix, Vector
+
+MOST_CLASSES = 2000
+
+
+def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
+    """X as finite float64, C-ordered or canonical CSR. The caller's data is never changed."""
+    # validate_data costs more than a small prediction, so a plain array passes without it.
+    if (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size
+        and X.dtype.kind in "fiub"
+        and not hasattr(estimator, "feature_names_in_")
+        and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
+    ):
+        rows = np.ascontiguousarray(X, np.float64)
+        if np.isfinite(rows).all():
+            if reset:
+                estimator.n_features_in_ = X.shape[1]
+            return rows
+    X = validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset)
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _check_column(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> NDArray[Any]:
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+    column = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+    if len(column) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(column)} "
+            "targets. Pass one target for each row."
+        )
+    return column
+
+
+def check_values(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> Vector:
+    """A regression target as finite float64."""
+    column = _check_column(estimator, y, n_rows)
+    if column.dtype.kind in "fiub" and np.isfinite(column).all():
+        return column.astype(np.float64)
+    return check_array(column, ensure_2d=False, dtype=np.float64, input_name="y")
+
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Vector:
+    """One weight for each row. A weight of 0 or less becomes 0, which leaves the row out."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.asarray(sample_weight, np.float64)
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. "
+            "Pass one weight for each row."
+        )
+    if not np.isfinite(weights).all():
+        raise ValueError("sample_weight holds NaN or infinity. Give every row a finite weight.")
+    if not (weights > 0).any():
+        raise ValueError("Every sample weight is zero or negative. Give some rows a positive one.")
+    return np.maximum(weights, np.zeros(n_rows))
+
+
+def check_labels(
+    estimator: BaseEstimator, y: ArrayLike | None, weights: Vector, class_weight: Any = None
+) -> tuple[NDArray[Any], Indices, Vector]:
+    """The classes that have weight, each row's class (-1 if left out), and the class weights."""
+    labels = _check_column(estimator, y, len(weights))
+    if labels.dtype.kind not in "iubU" and not _whole_numbers(labels):
+        check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(labels)
+    classes = np.unique(labels)
+    codes = np.searchsorted(classes, labels)
+    totals = np.bincount(codes, weights)
+    if isinstance(class_weight, str):
+        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+    elif class_weight:
+        factors = compute_class_weight(class_weight, classes=classes, y=classes)
+    else:
+        factors = np.ones(len(classes))
+    if not np.isfinite(factors).all():
+        raise ValueError(f"class_weight={class_weight} is not finite. Give each class a number.")
+    present = (totals > 0) & (factors > 0)
+    if present.sum() < 2:
+        among = "" if present.all() else " among the rows with a positive weight"
+        raise ValueError(
+            f"y has only {present.sum()} class{among}: {classes[present].tolist()}. "
+            "A classifier needs rows of at least two classes."
+        )
+    if present.sum() > MOST_CLASSES:
+        raise ValueError(
+            f"y has {present.sum():,} classes, and the limit is {MOST_CLASSES:,}. "
+            "If y is a quantity, use regression; otherwise merge the rare classes."
+        )
+    codes = np.where(present[codes] & (weights > 0), present.cumsum()[codes] - 1, -1)
+    return classes[present], codes, factors[present]
+
+
+def _whole_numbers(labels: NDArray[Any]) -> bool:
+    return labels.dtype.kind == "f" and bool(
+        (np.isfinite(labels) & (labels == labels.round())).all()
+    )

@@ -1,0 +1,95 @@
+"""Probabilities: a sigmoid for each pair of classes, and their coupling into one distribution."""
+
+import numpy as np
+from scipy.special import expit
+
+from svmith.kernels import Vector
+from svmith.runtime import jit
+
+_PRIOR_SLOPE = 1.5  # in log odds for each standard deviation of the decision values
+_LEAST_SLOPE = 0.05
+
+
+@jit(allocates=False)
+def fit_sigmoid(values: Vector, signs: Vector, weights: Vector) -> tuple[float, float]:
+    """Platt's A and B, with P(positive) = 1 / (1 + exp(A * value + B)), from held-out values.
+
+    A weak prior and a floor keep A negative, so that a few unlucky rows cannot invert a model.
+    """
+    total = mean = variance = n_positive = 0.0
+    for i in range(len(values)):
+        total, mean = total + weights[i], mean + weights[i] * values[i]
+        n_positive += signs[i] > 0
+    mean /= total
+    for i in range(len(values)):
+        variance += weights[i] * (values[i] - mean) ** 2 / total
+    spread = np.sqrt(variance) if variance > 1e-18 else np.inf
+    high, low = (n_positive + 1) / (n_positive + 2), 1 / (len(values) - n_positive + 2)
+    slope, offset, d_slope, d_offset, best = _PRIOR_SLOPE, 0.0, 0.0, 0.0, np.inf
+    for _ in range(100):  # Newton's method, halving any step that does not descend
+        # The prior acts on log(slope), so it yields to data that call for a steep sigmoid.
+        loss = np.log(slope / _PRIOR_SLOPE) ** 2 / 2
+        g_slope, g_offset = np.log(slope / _PRIOR_SLOPE) / slope, 0.0
+        h_slope, h_both, h_offset = 1 / slope**2, 0.0, 1e-9
+        for i in range(len(values)):
+            z, target = (values[i] - mean) / spread, high if signs[i] > 0 else low
+            logit, weight = slope * z + offset, weights[i] * len(values) / total
+            small = np.exp(-abs(logit))
+            p = (1 if logit > 0 else small) / (1 + small)
+            loss += weight * (max(logit, 0.0) + np.log(1 + small) - target * logit)
+            error, curvature = weight * (p - target), weight * p * (1 - p)
+            g_slope, g_offset = g_slope + error * z, g_offset + error
+            h_slope, h_both = h_slope + curvature * z * z, h_both + curvature * z
+            h_offset += curvature
+        if loss > best + 1e-9:
+            d_slope, d_offset = d_slope / 2, d_offset / 2
+            slope, offset = slope - d_slope, offset - d_offset
+            continue
+        d_slope = (h_both * g_offset - h_offset * g_slope) / (h_slope * h_offset - h_both**2)
+        d_slope = max(d_slope, max(_LEAST_SLOPE, slope / 4) - slope)
+        d_offset = -(g_offset + h_both * d_slope) / h_offset
+        slope, offset, best = slope + d_slope, offset + d_offset, loss
+        if -(g_slope * d_slope + g_offset * d_offset) < 1e-3:
+            break
+    return -slope / spread, slope * mean / spread - offset
+
+
+def probabilities(values: Vector, A: Vector, B: Vector, n_classes: int) -> Vector:
+    """Rows x classes, from the pairs' decision values and sigmoids."""
+    positive = np.clip(expit(-(values * A + B)), 1e-7, 1 - 1e-7)
+    if n_classes == 2:
+        return np.column_stack([1 - positive, positive])
+    coupled = np.empty((len(values), n_classes))
+    _couple(np.ascontiguousarray(positive), np.empty((n_classes, n_classes + 1)), coupled)
+    return coupled
+
+
+@jit(allocates=False)
+def _couple(duels: Vector, Q: Vector, out: Vector) -> None:
+    """Minimize the sum of (r_ji p_i - r_ij p_j)^2 over distributions p (Wu, Lin and Weng, 2004).
+
+    With that sum as p'Qp, p is proportional to the solution of (Q + 11')p = 1.
+    """
+    k = len(Q)
+    for row in range(len(duels)):
+        pair, p, total = 0, out[row], 0.0
+        for i in range(k):
+            Q[i, i] = Q[i, k] = 1.0
+        for i in range(k):
+            for j in range(i + 1, k):
+                r = duels[row, pair]
+                Q[i, i], Q[j, j], Q[i, j] = Q[i, i] + (1 - r) ** 2, Q[j, j] + r * r, 1 - r * (1 - r)
+                pair += 1
+        for i in range(k):  # symmetric elimination, in the upper triangle
+            for j in range(i + 1, k):
+                factor, source, target = Q[i, j] / Q[i, i], Q[i][j:], Q[j][j:]
+                for c in range(len(source)):
+                    target[c] -= factor * source[c]
+        for i in range(k - 1, -1, -1):
+            rest = Q[i, k]
+            for j in range(i + 1, k):
+                rest -= Q[i, j] * p[j]
+            p[i] = max(rest / Q[i, i], 1e-15)
+            total += p[i]
+        for i in range(k):
+            p[i] /= total
