@@ -137,6 +137,14 @@ def test_a_workbook_with_a_cover_sheet(path):
         read_table(path)
 
 
+def test_a_stray_cell_in_the_far_corner_is_refused(path):
+    workbook = openpyxl.Workbook()
+    workbook.active["A1"] = workbook.active["XFD1048576"] = 1
+    workbook.save(path)
+    with pytest.raises(ValueError, match="limit"):
+        read_table(path)
+
+
 def test_parquet_types(path):
     columns = {
         "n": pd.array([1, None], "Int64"),

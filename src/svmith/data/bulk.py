@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,11 @@ def read_columns(source: Source, grid: Grid, block_rows: int | None) -> Iterator
 
     head = grid.columns(grid.head)
     spelled = {j for j, column in enumerate(head) if column.dtype == object}
+    path = source.with_tabs() if grid.delimiter == " " else source.path
     done = 0
     for _ in range(1 + _MAX_RETRIES):
         try:
-            for block in _query(source, grid, head, spelled, block_rows, done):
+            for block in _query(path, grid, head, spelled, block_rows, done):
                 if _has_odd_row(block, grid) or not (done or all(map(_starts_alike, block, head))):
                     raise IrregularError
                 done += len(block[0])
@@ -60,22 +62,24 @@ def read_columns(source: Source, grid: Grid, block_rows: int | None) -> Iterator
 
 def _is_suitable(source: Source, grid: Grid) -> bool:
     size = source.path.stat().st_size
-    if size < MIN_BYTES or grid.delimiter == " " or grid.layout.left:
+    if size < MIN_BYTES or grid.layout.left:
+        return False
+    if grid.delimiter == " " and any(" " in cell for _, cells in grid.head for cell in cells):
         return False
     with source.path.open("rb") as stream:
         stream.seek(max(0, size - (1 << 16)))
         last = stream.read().decode(errors="replace").rstrip().rpartition("\n")[2]
-    is_total = TOTAL.fullmatch(last.partition(grid.delimiter or ",")[0])
+    is_total = TOTAL.fullmatch(last.lstrip(" ").partition(grid.delimiter or ",")[0])
     return 1 < len(grid.names) <= _MAX_COLUMNS and not is_total
 
 
 def _query(
-    source: Source, grid: Grid, head: Block, spelled: set[int], block_rows: int | None, skip: int
+    path: Path, grid: Grid, head: Block, spelled: set[int], block_rows: int | None, skip: int
 ) -> Iterator[Block]:
     arguments = {
-        "path": duck.literal(source.path),
+        "path": duck.literal(path),
         "columns": {f"c{j}": "VARCHAR" if j in spelled else "DOUBLE" for j in range(len(head))},
-        "delimiter": grid.delimiter,
+        "delimiter": "\t" if grid.delimiter == " " else grid.delimiter,
         "skip": grid.head[0][0] - 1,
         "decimal": max((x for j, x in enumerate(grid.marks) if j not in spelled), default="."),
         "gaps": sorted(GAPS),

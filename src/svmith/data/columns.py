@@ -145,14 +145,10 @@ def sparse_columns(columns: Sequence[Any], n_rows: int) -> sparse.csr_matrix:
 
 def sparse_frame(matrix: Any, names: Sequence[str]) -> pd.DataFrame:
     """Return a sparse matrix as a frame of sparse columns whose absent entries are zeros."""
-    frame = pd.DataFrame.sparse.from_spmatrix(matrix)
-    zeros = pd.SparseDtype(np.float64, 0.0)  # pandas itself would take them for NaN
-    columns = (column.array for _, column in frame.items())
-    arrays = (
-        pd.arrays.SparseArray(column.sp_values, sparse_index=column.sp_index, dtype=zeros)
-        for column in columns
-    )
-    return pd.DataFrame(dict(zip(names, arrays, strict=True)), index=frame.index, copy=False)
+    # DataFrame.sparse.from_spmatrix would make them NaN in pandas 3.0.
+    matrix = matrix.tocsc()
+    columns = (pd.arrays.SparseArray.from_spmatrix(matrix[:, j : j + 1]) for j in range(len(names)))
+    return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
 
 
 def _from_narwhals(series: Any) -> Column:

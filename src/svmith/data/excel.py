@@ -13,8 +13,6 @@ from svmith.data.names import listing, locate_column
 from svmith.data.source import Source
 from svmith.data.table import ReadOptions, Table
 
-MAX_SHEET_CELLS = 100_000_000
-
 
 def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterator[Table]:
     """Yield the table on the chosen sheet, or on the first that holds one."""
@@ -28,11 +26,6 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
         with source.path.open("rb") as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
         sheet = _choose_sheet(workbook, options.sheet, source.name)
-        if sheet.height * sheet.width > MAX_SHEET_CELLS:
-            raise ValueError(
-                f"Sheet '{sheet.name}' of '{source.name}' spans {sheet.height:,} x {sheet.width:,} "
-                f"cells, past the limit of {MAX_SHEET_CELLS:,}. Save the table as CSV."
-            )
         rows = sheet.to_python()
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(
@@ -61,9 +54,11 @@ def _choose_sheet(workbook: Any, wanted: str | int | None, name: str) -> Any:
                 f"'{name}' has no sheet '{wanted}'. Give --sheet a number from 1 to "
                 f"{len(names)}, or one of {listing(names)}."
             )
-        return workbook.get_sheet_by_index(position)
+        return workbook.get_sheet_by_name(names[position], load_merged_cells=False)
     shown = [x.name for x in workbook.sheets_metadata if x.visible == SheetVisibleEnum.Visible]
-    sheets = [workbook.get_sheet_by_name(sheet) for sheet in shown or names]
+    sheets = [
+        workbook.get_sheet_by_name(sheet, load_merged_cells=False) for sheet in shown or names
+    ]
     # A cover or a page of notes is one column wide, or tiny beside the data.
     sizes = [sheet.height * max(sheet.width - 1, 0.01) for sheet in sheets]
     return next(x for x, size in zip(sheets, sizes, strict=True) if size >= max(sizes) / 10)

@@ -76,7 +76,7 @@ class Source:
             return
         with (
             self.path.open(encoding=self.encoding, newline="") as original,
-            self._new_file().open("w", encoding="utf-8", newline="") as copy,
+            self._replacement().open("w", encoding="utf-8", newline="") as copy,
         ):
             try:
                 shutil.copyfileobj(original, copy, _CHUNK)
@@ -96,6 +96,13 @@ class Source:
                     yield line
             except UnicodeError:
                 raise self._undecodable() from None
+
+    def with_tabs(self) -> Path:
+        """Return a copy in which one tab stands for each run of white space."""
+        path = self._new_file()
+        with path.open("w", encoding="utf-8", newline="") as copy:
+            copy.writelines("\t".join(line.split()) + "\n" for line in self.lines())
+        return path
 
     def check_unpacked(self, size: int, packed_size: int) -> None:
         """Refuse an archive that holds far more than any table packs into its size."""
@@ -138,16 +145,19 @@ class Source:
         if self._scratch is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="svmith-"))
             weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
-        self.path = self._scratch / str(len(os.listdir(self._scratch)))
+        return self._scratch / str(len(os.listdir(self._scratch)))
+
+    def _replacement(self) -> Path:
+        self.path = self._new_file()
         return self.path
 
     def _spool(self, stream: IO[bytes]) -> None:
-        with self._new_file().open("wb") as copy:
+        with self._replacement().open("wb") as copy:
             shutil.copyfileobj(stream, copy, _CHUNK)
 
     def _unpack(self, open_archive: Callable[[Path], Any]) -> None:
         packed_size = self.path.stat().st_size
-        with open_archive(self.path) as archive, self._new_file().open("wb") as copy:
+        with open_archive(self.path) as archive, self._replacement().open("wb") as copy:
             try:
                 while chunk := archive.read(_CHUNK):
                     self.check_unpacked(copy.tell(), packed_size)
