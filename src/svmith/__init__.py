@@ -18,6 +18,8 @@ _HOMES: dict[str, str] = {
     "confusion_degree": "analysis.pruning",
     "null_solution": "analysis.null_solution",
     "prune": "analysis.pruning",
+    "repair_null_solution": "analysis.null_repair",
+    "PrunedSVC": "estimators.pruned",
 }
 
 __all__ = sorted(_HOMES)
