@@ -1,0 +1,90 @@
+"""The svmith command: its list of subcommands, and what happens when one ends badly."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from svmith import __version__
+from svmith.cli.messages import say
+
+# Each is the function of that name in the module `svmith.cli.NAME`, which must import numerics
+# only inside its functions.
+COMMANDS: tuple[str, ...] = (
+)
+# These take their arguments as one unparsed list, because LIBSVM's flags break the usual rules.
+_RAW_COMMANDS = ("libsvm",)
+_BAD_INPUT = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        with _plain_surroundings():
+            status = _dispatch(arguments)
+            sys.stdout.flush()
+            return status if isinstance(status, int) else 0
+    except BrokenPipeError:  # the reader, such as `head`, has what it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        say("svmith: interrupted.")
+        return 130
+    except MemoryError as error:
+        say(f"svmith: error: {str(error) or 'Out of memory. Use fewer rows or columns.'}")
+    except (ValueError, OSError) as error:
+        say(f"svmith: error: {error}")
+    return _BAD_INPUT
+
+
+def _command(name: str) -> Any:
+    return getattr(import_module(f"svmith.cli.{name}"), name)
+
+
+def _dispatch(arguments: list[str]) -> object:
+    first = arguments[0] if arguments else ""
+    if first in _RAW_COMMANDS:
+        return _command(first)(arguments[1:])
+
+    from cyclopts import App, CycloptsError, Parameter
+
+    app = App(
+        name="svmith",
+        help="From a raw table to a tuned, checked, small support vector machine.",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=(), show_default=False),
+    )
+    for order, name in enumerate([first] if first in COMMANDS else COMMANDS):
+        app.command(_command(name), name=name, sort_key=order)
+    try:
+        run, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        topic = f"svmith {first}" if first in COMMANDS else "svmith"
+        raise ValueError(f"{str(error).strip()} See '{topic} --help'.") from None
+    return run(*bound.args, **bound.kwargs)
+
+
+@contextmanager
+def _plain_surroundings() -> Iterator[None]:
+    """Warnings as lines, UTF-8 output, and a kill that still removes unfinished files."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    is_main = threading.current_thread() is threading.main_thread()
+    previous = is_main and signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"svmith: warning: {message}")
+            yield
+    finally:
+        if is_main:
+            signal.signal(signal.SIGTERM, previous)

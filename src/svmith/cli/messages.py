@@ -1,0 +1,65 @@
+"""What a command tells the person at the terminal, on standard error."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from svmith.report.words import printable
+
+_PATIENCE = 1.0  # seconds of work before a bar appears
+
+
+def say(message: str) -> None:
+    """Print one message."""
+    with suppress(OSError):
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def announce_compiling() -> None:
+    """Make a first run say why it waits. This imports numba."""
+    from svmith.runtime.compiler import announce_compilation
+
+    announce_compilation(lambda notice: say(f"svmith: {notice}"))
+
+
+@contextmanager
+def progress(stage: str, show: bool = True) -> Iterator[Callable[..., None]]:
+    """Show a bar on a terminal while long work runs.
+
+    Yields `update(share=None, stage=None)`, where `share` goes from 0 to 1.
+    """
+    if not (show and sys.stderr.isatty()):
+        yield lambda share=None, stage=None: None
+        return
+
+    from threading import Timer
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    bar = Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+    )
+    task = bar.add_task(stage, total=None)
+
+    def update(share: float | None = None, stage: str | None = None) -> None:
+        total = None if share is None else 1.0
+        bar.update(task, completed=share, total=total, description=stage and printable(stage))
+
+    timer = Timer(_PATIENCE, bar.start)
+    timer.start()
+    try:
+        yield update
+    finally:
+        timer.cancel()
+        timer.join()
+        if bar.live.is_started:
+            bar.stop()

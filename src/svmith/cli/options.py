@@ -1,0 +1,82 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+# "-" is standard input or output, so such a value may start with a hyphen.
+File = Annotated[str, Parameter(allow_leading_hyphen=True)]
+
+
+@Parameter(name="*", group=Group("Reading the file (found from its content unless given)"))
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table.
+
+    Parameters
+    ----------
+    format
+        csv, tsv, excel, parquet, json, arff or libsvm.
+    sheet
+        A workbook's sheet, by name or by number from 1.
+    encoding
+        The text encoding, such as cp1252 or utf-16.
+    delimiter
+        One character, "tab", or "space" for any run of white space.
+    decimal
+        The decimal mark: "." or ",".
+    header
+        Whether the first row names the columns.
+    date_order
+        How to read 01/02/2024: dmy or mdy.
+    """
+
+    format: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    date_order: str | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The options as `read_table` takes them."""
+        return asdict(self)
+
+
+FROM_CONTENT = Reading()
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
+    """Before any work, refuse outputs that would replace an input or each other, or must fail."""
+    taken = dict.fromkeys(inputs, "an input of this command")
+    for output in outputs:
+        if output is None or output == "-":
+            continue
+        for other, role in taken.items():
+            if _same_file(output, other):
+                raise ValueError(f"Cannot write '{output}': it is {role}. Choose another name.")
+        if os.path.isdir(output) or not output:
+            raise IsADirectoryError(f"Cannot write '{output}': it is a folder. Give a file name.")
+        if not os.path.isdir(os.path.dirname(output) or "."):
+            raise FileNotFoundError(
+                f"Cannot write '{output}': its folder does not exist. Choose another place."
+            )
+        taken[output] = "another output of this command"
+
+
+def _same_file(output: str, other: str) -> bool:
+    if not os.path.exists(output):
+        return os.path.realpath(output) == os.path.realpath(other)
+    if not os.path.isfile(output):
+        return False
+    try:
+        source = os.fstat(0) if other == "-" else os.stat(os.path.expanduser(other))
+    except OSError:
+        return False
+    return os.path.samestat(os.stat(output), source)
