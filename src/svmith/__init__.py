@@ -15,6 +15,8 @@ _HOMES: dict[str, str] = {
     "NullSolutionWarning": "estimators.base",
     "MeanAbsScaler": "estimators.meanabs",
     "read_table": "data.reading",
+    "load": "formats.model_file",
+    "save": "formats.model_file",
     "confusion_degree": "analysis.pruning",
     "null_solution": "analysis.null_solution",
     "prune": "analysis.pruning",

@@ -99,14 +99,14 @@ def _check_plan(plan: Plan) -> None:
 def check_estimator(model: Any) -> None:
     """Require that an estimator's parts, each sound alone, agree on columns and classes."""
     parts = list(vars(model).values())
-    width = getattr(model, "n_features_in_", None)
+    width: Any = getattr(model, "n_features_in_", None)
     require(isinstance(width, int) and width > 0, "the number of columns is missing")
     for plan in (part for part in parts if isinstance(part, Plan)):
         require(plan.n_inputs == model.n_features_in_, "its columns are miscounted")
         width = len(plan.sources)
     for part in parts:
         if isinstance(part, KernelExpansion):
-            _check_width(part, model.n_features_in_ if width is None else width)
+            _check_width(part, width)
         elif hasattr(part, "n_features_in_"):
             require(part.n_features_in_ == width, "its parts disagree on the number of columns")
     if isinstance(model, BaseSVM):
