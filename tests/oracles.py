@@ -170,4 +170,7 @@ def assert_optimal(model, X, y, weight=None):
     """The multipliers meet every constraint, and the KKT conditions within the model's tol."""
     for dual in duals(model, X, y, weight):
         assert_feasible(dual)
-        assert kkt_violation(dual) <= 1.001 * model.tol
+        # Without a tube, NuSVR's two groups of multipliers, each within tol, are judged as one.
+        groups = 2 if type(model).__name__ == "NuSVR" and dual.total is None else 1
+        violation = kkt_violation(dual)
+        assert violation <= 1.001 * groups * model.tol
