@@ -1,0 +1,292 @@
+"""SparseSVC and SparseSVR."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from svmith.estimators.base import NullSolutionWarning
+from svmith.estimators.inputs import check_values, check_weights
+from svmith.estimators.parameters import resolve_kernel
+from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
+from svmith.kernels import Kernel, Vector
+from svmith.runtime.threads import single_threaded_blas
+from svmith.runtime.watch import Watch
+from svmith.solvers.sparse.blocks import RowBlocks
+from svmith.solvers.sparse.centers import Centers
+from svmith.solvers.sparse.published import VotePath, solve_published
+from svmith.solvers.sparse.search import fit_small_model
+from svmith.solvers.sparse.temperature import fit_sharpness
+
+_CALIBRATION_ROWS = 8192
+
+
+class SparseSVC(BaseSparseSVC):
+    """A kernel classifier with few centers.
+
+    Without `D`, it is the most accurate model found with at most `max_centers` centers. They are
+    selected greedily and, for the RBF kernel, moved; the loss is the squared hinge. With `D`, it
+    is the sparse SVM of Guo (2012), in which each center votes for its own class.
+
+    Parameters
+    ----------
+    max_centers : int, default=None
+        The most centers to use. Without `D`, None takes about 4 sqrt(n_samples), up to 750, and
+        no model gets more than 6,000. With `D`, the path ends before it needs more.
+    D : float, default=None
+        The published problem's budget for the sum of `alpha_`.
+    multi_class : {'one', 'rest'}, default='one'
+        With `D`: a row's own class must beat each other class, or the sum of the others.
+    refit : bool, default=False
+        With `D`: keep the centers, and fit signed weights and intercepts with the squared hinge.
+    n_candidates : int, default=2000
+        With `D`: if there are more distinct rows, centers come from a sample of about this size.
+    C : float, default=None
+        The cost of the squared hinge. None chooses it on held-out rows.
+    kernel : {'rbf', 'linear', 'poly', 'sigmoid', 'precomputed'} or callable, default='rbf'
+        As in `SVC`. A callable is evaluated on all pairs of training rows.
+    degree, gamma, coef0
+        The kernel's parameters, as in `SVC`.
+    class_weight : dict or 'balanced', default=None
+        A factor on the weight of each class's rows.
+    random_state : int or RandomState, default=None
+        Seeds the samples of rows. None is a fixed seed.
+    n_jobs : int, default=None
+        Threads; None uses all usable cores. It never changes the model.
+    max_time : float, default=None
+        Seconds within which `fit` ends with the best model so far. It then warns.
+
+    Attributes
+    ----------
+    centers_ : {ndarray, sparse matrix} of shape (n_centers, n_features)
+        Empty for a precomputed or callable kernel.
+    support_ : ndarray of shape (n_centers,)
+        The rows of X that the centers are or, if they have moved, started from.
+    alpha_ : ndarray of shape (n_centers,) or (n_centers, n_classes)
+        The centers' weights. In the published model each is one positive vote; otherwise they are
+        signed, with one column for each class if there are more than two.
+    intercept_ : ndarray
+        The constant of each score. Zeros in the published model.
+    objective_ : float
+        The value of the problem that gave `alpha_`.
+    C_ : float or None
+        The C that was used. None in the published model.
+    n_centers_ : int
+        The number of centers.
+    fit_status_ : int
+        1 if the fit was cut short, else 0.
+    classes_, class_weight_, shape_fit_, n_features_in_, feature_names_in_
+        As in `SVC`.
+    """
+
+    D: float | None
+    multi_class: str
+    refit: bool
+    n_candidates: int
+    C: float | None
+
+    def __init__(
+        self,
+        *,
+        max_centers: int | None = None,
+        D: float | None = None,
+        multi_class: str = "one",
+        refit: bool = False,
+        n_candidates: int = 2000,
+        C: float | None = None,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the classifier.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, or the kernel between them for `kernel="precomputed"`.
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row. One of 0 or less leaves it out.
+
+        Returns
+        -------
+        self
+        """
+        rows, weights, watch = self._begin_rows(X, y, sample_weight)
+        kernel, seed = resolve_kernel(self, rows.X, weights), self._seed()
+        with single_threaded_blas():
+            if self.D is None:
+                finished = self._fit_small(rows, kernel, self.max_centers, seed, watch)
+            else:
+                finished = self._fit_published(rows, kernel, seed, watch)
+        self._report(finished=finished)
+        if not self.n_centers_ and self.D is not None:
+            warnings.warn(self._null_message(kernel), NullSolutionWarning, stacklevel=2)
+        return self
+
+    def _fit_small(
+        self,
+        rows: RowBlocks,
+        kernel: Kernel,
+        centers: int | Centers | None,
+        seed: int,
+        watch: Watch,
+    ) -> bool:
+        fit = fit_small_model(rows, kernel, centers, C=self.C, seed=seed, watch=watch)
+        self._store(rows.X, fit.model.centers, fit.model.coef[1:], fit.model.coef[0])
+        self.objective_, self._sharpness, self._votes = fit.objective, fit.sharpness, False
+        self.C_: float | None = fit.model.C
+        return fit.finished
+
+    def _fit_published(self, rows: RowBlocks, kernel: Kernel, seed: int, watch: Watch) -> bool:
+        part = Watch((0.5 if self.refit else 0.9) * watch.remaining)
+        path = self._solve_path(rows, kernel, np.array([self.D], float), seed, part)
+        if self.refit and path.alphas.any():
+            centers = path.candidates.take(np.flatnonzero(path.alphas[0]))
+            return self._fit_small(rows, kernel, centers, seed, watch) and path.finished
+        self._keep_votes(rows, path, 0, self._calibration_rows(rows, seed))
+        return path.finished
+
+    def _calibration_rows(self, rows: RowBlocks, seed: int) -> RowBlocks:
+        return rows.sample(_CALIBRATION_ROWS, seed)[0]
+
+    def _solve_path(
+        self, rows: RowBlocks, kernel: Kernel, budgets: Vector, seed: int, watch: Watch
+    ) -> VotePath:
+        return solve_published(
+            rows,
+            kernel,
+            budgets,
+            against_rest=self.multi_class == "rest",
+            n_candidates=self.n_candidates,
+            max_centers=self.max_centers,
+            seed=seed,
+            watch=watch,
+        )
+
+    def _keep_votes(
+        self, rows: RowBlocks, path: VotePath, at: int, sample: RowBlocks | None
+    ) -> None:
+        """Become the solution at one budget of a path. Probabilities are fitted to `sample`."""
+        used = np.flatnonzero(path.alphas[at])
+        centers, votes = path.candidates.take(used), path.votes(at, rows.n_classes)[used]
+        self._sharpness = 1.0
+        if sample is not None and len(used):
+            spans = sample.spans(len(used), 2**21)
+            scores = np.concatenate([centers.features(sample.X[span]) @ votes for span in spans])
+            self._sharpness = fit_sharpness(scores, sample.targets, sample.weights)
+        self._store(rows.X, centers, votes, np.zeros(rows.n_classes))
+        self.alpha_ = self.alpha_.sum(axis=1)
+        self.objective_, self.C_, self._votes = float(path.objectives[at]), None, True
+
+    def _null_message(self, kernel: Kernel) -> str:
+        against_rest = self.multi_class == "rest" and len(self.classes_) > 2
+        cause = (
+            "near every row, the other classes together outweigh its own"
+            if against_rest
+            else "the kernel sees no difference between the classes"
+        )
+        remedies = ["use multi_class='one'"] * against_rest
+        remedies += [f"raise gamma above {kernel.gamma:g}"] * (kernel.name == "rbf")
+        remedies += ["add columns that tell the classes apart"]
+        return (
+            f"The optimum is alpha = 0, so the model has no centers and always predicts "
+            f"{self.classes_.tolist()[0]!r}: {cause}. No D changes that; {', or '.join(remedies)}."
+        )
+
+
+class SparseSVR(RegressorMixin, BaseSparseSVM):
+    """The most accurate kernel regressor found with at most `max_centers` centers.
+
+    Centers are selected and moved as in `SparseSVC`. The loss is the square of the error beyond
+    `epsilon`.
+
+    Parameters
+    ----------
+    max_centers : int, default=None
+        The most centers to use. None takes about 4 sqrt(n_samples), up to 750.
+    C : float, default=None
+        The cost of the loss. None chooses it on held-out rows.
+    epsilon : float, default=0.0
+        Errors up to this size cost nothing.
+    kernel, degree, gamma, coef0, random_state, n_jobs, max_time
+        As in `SparseSVC`.
+
+    Attributes
+    ----------
+    centers_, support_, alpha_, intercept_, objective_, C_, n_centers_, fit_status_
+        As in `SparseSVC`.
+    """
+
+    C: float | None
+    epsilon: float
+
+    def __init__(
+        self,
+        *,
+        max_centers: int | None = None,
+        C: float | None = None,
+        epsilon: float = 0.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the regressor.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, or the kernel between them for `kernel="precomputed"`.
+        y : array-like of shape (n_samples,)
+            Target values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row. One of 0 or less leaves it out.
+
+        Returns
+        -------
+        self
+        """
+        table, watch = self._begin_fit(X)
+        target = check_values(self, y, table.shape[0])
+        weights = check_weights(sample_weight, table.shape[0])
+        # Both terms of the objective scale alike, so this changes only the size of the numbers.
+        low, high = target[weights > 0].min(), target[weights > 0].max()
+        middle, scale = low / 2 + high / 2, (high / 2 - low / 2) or 1.0
+        rows = RowBlocks(table, (target.clip(low, high) - middle) / scale, weights, 0, self.n_jobs)
+        kernel, seed, epsilon = resolve_kernel(self, table, weights), self._seed(), self.epsilon
+        with single_threaded_blas():
+            model, objective, _, finished = fit_small_model(
+                rows,
+                kernel,
+                self.max_centers,
+                C=self.C,
+                epsilon=epsilon / scale,
+                seed=seed,
+                watch=watch,
+            )
+        self._store(table, model.centers, model.coef[1:] * scale, model.coef[0] * scale + middle)
+        self.objective_, self.C_ = float(objective) * float(scale) * float(scale), model.C
+        self._report(finished=finished)
+        return self
+
+    def predict(self, X: ArrayLike) -> Vector:
+        """The fitted function at each row."""
+        return self._values(X, lambda values: values[:, 0])

@@ -1,0 +1,160 @@
+"""What the estimators with few centers share: fitted attributes and prediction."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse, special
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import pairwise_distances_chunked
+from sklearn.utils import _safe_indexing, check_random_state
+
+from svmith.estimators.base import BaseSVM, sparse_like
+from svmith.estimators.inputs import check_labels, check_rows, check_weights
+from svmith.estimators.parameters import RULES, Rule, check_parameters
+from svmith.kernels import KernelExpansion, Matrix, Vector
+from svmith.runtime.watch import Watch
+from svmith.solvers.sparse.blocks import RowBlocks
+from svmith.solvers.sparse.centers import Centers
+from svmith.solvers.sparse.temperature import class_scores, probabilities
+
+_FAINT = 1e-25  # RBF votes below this are recomputed from logarithms
+_LEAST_LOG = math.log(1e-250)
+
+
+def _optional(rule: Rule) -> Rule:
+    return (lambda value: value is None or rule[0](value)), f"None or {rule[1]}"
+
+
+_COUNT: Rule = (lambda v: RULES["degree"][0](v) and v > 0, "a whole number above 0")
+_OWN_RULES: dict[str, Rule] = {
+    "C": _optional(RULES["C"]),
+    "D": _optional(RULES["C"]),
+    "max_centers": _optional(_COUNT),
+    "n_candidates": _COUNT,
+    "multi_class": (lambda v: isinstance(v, str) and v in ("one", "rest"), "'one' or 'rest'"),
+    "refit": RULES["shrinking"],
+}
+
+
+class BaseSparseSVM(BaseSVM):
+    """A kernel expansion on few centers."""
+
+    max_centers: int | None
+    random_state: Any
+    verbose = False
+    tol = 1e-6  # of predicted values
+
+    def _begin_fit(self, X: Any) -> tuple[Matrix, Watch]:
+        check_parameters(self, _OWN_RULES)
+        own = {name: self.__dict__.pop(name) for name in _OWN_RULES.keys() & vars(self).keys()}
+        try:  # the exact estimators' rules would refuse C=None
+            return super()._begin_fit(X)
+        finally:
+            self.__dict__.update(own)
+
+    def _seed(self) -> int:
+        state = self.random_state
+        return 0 if state is None else int(check_random_state(state).randint(2**31 - 1))
+
+    def _store(self, X: Matrix, centers: Centers, weights: Vector, intercept: Vector) -> None:
+        """Keep the functions with these centers x outputs weights, in the order of X's rows."""
+        order = np.argsort(centers.numbers)
+        kernel, points, numbers = centers.take(order)
+        self.support_, weights = numbers.astype(np.int32), weights[order]
+        if sparse.issparse(X):
+            points = sparse_like(X, points)
+        elif sparse.issparse(points):
+            points = points.toarray()
+        self.centers_, self.n_centers_, coef = points, len(order), None
+        self.alpha_ = weights[:, 0] if weights.shape[1] == 1 else weights
+        self.intercept_ = intercept
+        if kernel.name == "precomputed":
+            self.centers_, points = np.empty((0, 0)), numbers
+        elif kernel.name == "linear":
+            coef = np.ascontiguousarray((points.T @ weights).T)
+        if callable(self.kernel):
+            objects = self._support_objects
+            objects = objects.tocsr() if sparse.issparse(objects) else objects
+            self._support_objects, points = _safe_indexing(objects, points), np.arange(len(order))
+        self._expansion = KernelExpansion(kernel, points, weights, intercept, coef)
+
+    def _report(self, *, finished: bool) -> None:
+        self.fit_status_ = int(not finished)
+        if not finished:
+            cause = (
+                "The path ran out of steps. Lower D, or raise gamma."
+                if self.max_time is None
+                else f"The fit was cut short to keep max_time={self.max_time}. Raise max_time."
+            )
+            message = f"{cause} The model is the best so far, with {self.n_centers_} centers."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    @property
+    def support_vectors_(self) -> Matrix:  # type: ignore[override]
+        """`centers_`, under the name that the exact estimators use."""
+        return self.centers_
+
+
+class BaseSparseSVC(ClassifierMixin, BaseSparseSVM):
+    """One score for each class, of which the highest wins."""
+
+    class_weight: Any
+    _votes: bool  # the published model, whose scores are sums of non-negative votes
+    _sharpness: float
+
+    def _begin_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[RowBlocks, Vector, Watch]:
+        """The checked rows, their weights without the classes' factors, and the clock."""
+        X, watch = self._begin_fit(X)
+        weights = check_weights(sample_weight, X.shape[0])
+        self.classes_, codes, self.class_weight_ = check_labels(self, y, weights, self.class_weight)
+        weights[codes < 0], codes = 0, codes.clip(0)
+        costs = weights * self.class_weight_[codes]
+        return RowBlocks(X, codes, costs, len(self.classes_), self.n_jobs), weights, watch
+
+    def _scores(self, X: Any, *, signs_only: bool = False) -> Vector:
+        """One column for two classes, else one for each class."""
+        self._check_fitted()
+        signs_only = signs_only and len(self.intercept_) == 1
+        scores = self._values(X, lambda values: values, signs_only=signs_only)
+        if not self._votes:
+            return scores
+        if self.kernel == "rbf" and self.n_centers_:
+            far = np.flatnonzero(scores.max(axis=1) < _FAINT)
+            if len(far):
+                scores[far] = self._faint_votes(check_rows(self, X, reset=False)[far])
+        return scores[:, 1:] - scores[:, :1] if scores.shape[1] == 2 else scores
+
+    def _faint_votes(self, X: Matrix) -> Vector:
+        """The classes' scores from logarithms, scaled up together where they would underflow."""
+        gamma, weights = self._expansion.kernel.gamma, self._expansion.weights
+
+        def votes(squares: Vector, _: int) -> Vector:
+            logs = -gamma * squares
+            top = logs.max(axis=1, keepdims=True)
+            return np.exp(logs - top) @ weights * np.exp(np.maximum(top, _LEAST_LOG))
+
+        options = {"reduce_func": votes, "working_memory": 16, "squared": True}
+        return np.concatenate(list(pairwise_distances_chunked(X, self.centers_, **options)))
+
+    def decision_function(self, X: ArrayLike) -> Vector:
+        """Each class's score. With two classes, one value that is positive for `classes_[1]`."""
+        scores = self._scores(X)
+        return np.ascontiguousarray(scores[:, 0] if scores.shape[1] == 1 else scores)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Each row's class with the highest score, which is also the most probable one."""
+        winners = class_scores(self._scores(X, signs_only=True)).argmax(axis=1)
+        return self.classes_[winners]
+
+    def predict_proba(self, X: ArrayLike) -> Vector:
+        """The probability of each class, in the order of `classes_`."""
+        return probabilities(self._scores(X), self._sharpness)
+
+    def predict_log_proba(self, X: ArrayLike) -> Vector:
+        """The logarithm of `predict_proba`."""
+        scores = class_scores(self._scores(X))
+        return special.log_softmax(self._sharpness * scores, axis=1)

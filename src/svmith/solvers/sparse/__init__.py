@@ -1,0 +1,1 @@
+"""Models with few centers: the published sparse SVM, and the search for the best N centers."""

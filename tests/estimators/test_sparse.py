@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import dense, gram
+from samples import KERNELS, outputs, sample
+from scipy import optimize, sparse
+from sklearn import svm
+from sklearn.datasets import load_digits, make_friedman1, make_moons
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from svmith import SparseSVC, SparseSVR
+
+MODELS = {
+    "small": lambda **options: SparseSVC(max_centers=10, **options),
+    "published": lambda **options: SparseSVC(D=8, **options),
+    "refit": lambda **options: SparseSVC(D=8, refit=True, **options),
+    "regression": lambda **options: SparseSVR(max_centers=10, **options),
+}
+
+
+def rows_for(kind, *args, **options):
+    return sample("SVR" if kind == "regression" else "SVC", *args, classes=3, **options)
+
+
+@pytest.mark.parametrize("model", [SparseSVC(), SparseSVC(D=8), SparseSVR()], ids=repr)
+@pytest.mark.filterwarnings("ignore")
+def test_check_estimator(model):
+    check_estimator(model)
+
+
+@pytest.mark.parametrize("kind", ["small", "regression"])
+def test_weights_minimize_the_stated_objective(kind):
+    X, y = rows_for(kind, 200)
+    weights = np.random.default_rng(0).uniform(0.5, 2, 200)
+    options = {"epsilon": 0.2} if kind == "regression" else {}
+    model = MODELS[kind](C=2, gamma=0.2, **options).fit(X, y, weights)
+    K, penalty = gram(X, model.centers_, gamma=0.2), gram(model.centers_, model.centers_, gamma=0.2)
+
+    def objective(flat):
+        coef = flat.reshape(len(penalty) + 1, -1)
+        scores = K @ coef[1:] + coef[0]
+        excess = abs(scores - y[:, None]) - 0.2 if options else 1 - (2 * np.eye(3)[y] - 1) * scores
+        return np.vdot(coef[1:], penalty @ coef[1:]) / 2 + 2 * (weights @ excess.clip(0) ** 2).sum()
+
+    fitted = np.append(model.intercept_, model.alpha_)
+    assert model.objective_ == pytest.approx(objective(fitted), rel=1e-4)
+    assert objective(fitted) < optimize.minimize(objective, fitted).fun * 1.001
+    expected = K @ model.alpha_ + model.intercept_
+    assert_allclose(outputs(model, X), expected, atol=1e-8)
+
+
+def test_a_tenth_of_the_support_vectors_is_nearly_as_accurate():
+    X, y = load_digits(return_X_y=True)
+    exact = svm.SVC(C=10).fit(X[::2], y[::2])
+    small = SparseSVC(max_centers=len(exact.support_) // 10).fit(X[::2], y[::2])
+    assert len(small.centers_) == len(exact.support_) // 10
+    assert small.score(X[1::2], y[1::2]) > exact.score(X[1::2], y[1::2]) - 0.015
+
+
+def test_regression_beats_random_centers():
+    X, y = make_friedman1(2000, 6, noise=0.5, random_state=0)
+    rival = make_pipeline(Nystroem(gamma=1, n_components=20, random_state=0), Ridge(1e-3))
+    ours = SparseSVR(max_centers=20, gamma=1).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:])
+    assert 1 - ours < (1 - rival.fit(X[:1500], y[:1500]).score(X[1500:], y[1500:])) / 3
+
+
+@pytest.mark.parametrize("kind", ["small", "published", "refit"])
+def test_probabilities_are_calibrated_and_agree_with_predict(kind):
+    X, y = make_moons(3000, noise=0.35, random_state=0)
+    model = MODELS[kind](gamma=1).fit(X[:1500], y[:1500])
+    shares, labels = model.predict_proba(X[1500:]), model.predict(X[1500:])
+    assert_array_equal(shares.argmax(axis=1), labels)
+    assert shares.max(axis=1).mean() == pytest.approx((labels == y[1500:]).mean(), abs=0.03)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize(("columns", "zeros"), [(4, 0.3), (200, 0.95)])
+def test_order_container_copies_and_threads_do_not_matter(kind, columns, zeros):
+    X, y = rows_for(kind, 150, columns, zeros=zeros)
+    rng = np.random.default_rng(0)
+    counts = rng.integers(3, size=150)
+    copies = rng.permutation(np.repeat(np.arange(150), counts))
+    weighted = MODELS[kind](n_jobs=1).fit(X, y, counts)
+    copied = MODELS[kind]().fit(sparse.csr_matrix(X[copies]), y[copies])
+    assert sparse.isspmatrix_csr(copied.centers_)
+    assert_allclose(outputs(weighted, X), outputs(copied, sparse.csr_array(X)), atol=1e-9)
+
+
+def test_rows_beyond_the_sample_count_and_threads_do_not_matter():
+    X, y = make_moons(40_000, noise=0.3, random_state=0)
+    one, two = (SparseSVC(max_centers=6, C=1, gamma=1, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert_array_equal(one.alpha_, two.alpha_)
+    hinge = (1 - (2 * y - 1) * one.decision_function(X)).clip(0)
+    norm = one.alpha_ @ gram(one.centers_, one.centers_) @ one.alpha_
+    assert one.objective_ == pytest.approx(norm / 2 + hinge @ hinge, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_every_kernel_learns(kind, kernel):
+    X, y = rows_for(kind, 200)
+    X -= X.mean(axis=0)
+    model = MODELS[kind](kernel=kernel, gamma=0.1, coef0=0.5).fit(X, y)
+    assert model.score(X, y) > (0.2 if kind == "regression" else 0.8)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_precomputed_and_callable_kernels(kind):
+    X, y = rows_for(kind, 120)
+    given = MODELS[kind](kernel="precomputed").fit(gram(X, X, gamma=0.2), y)
+    called = MODELS[kind](kernel=lambda A, B: gram(A, B, gamma=0.2)).fit(X, y)
+    assert_allclose(outputs(called, X[:9]), outputs(given, gram(X[:9], X, gamma=0.2)), atol=1e-9)
+    assert called.score(X, y) > 0.7
+
+
+def test_unmoved_centers_are_the_rows_of_support():
+    X, y = sample("SVC", 200)
+    model = SparseSVC(max_centers=7, kernel="poly").fit(X, y)
+    assert_array_equal(dense(model.centers_), X[model.support_])
+
+
+def test_class_weights_shift_predictions_and_probabilities():
+    X, y = make_moons(600, noise=0.5, random_state=0)
+    plain, tilted = (MODELS["small"](class_weight=w).fit(X, y) for w in (None, {1: 10}))
+    assert tilted.predict(X).mean() > plain.predict(X).mean() + 0.1
+    assert tilted.predict_proba(X)[:, 1].mean() > plain.predict_proba(X)[:, 1].mean() + 0.1
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(1e7, 1.0), (0.0, 1e-40), (0.0, 1e40)])
+def test_units_do_not_matter(shift, scale):
+    X, y = sample("SVR", 300)
+    X, y = X * scale + shift, y * scale + shift
+    assert SparseSVR(max_centers=10).fit(X, y, np.full(300, scale)).score(X, y) > 0.9
+
+
+def test_constant_rows_or_targets():
+    assert_allclose(SparseSVR().fit(sample("SVR")[0], np.full(80, 3.0)).predict([[0] * 4]), 3)
+    assert SparseSVC().fit(np.ones((9, 2)), [0, 1, 1] * 3).predict([[1, 1]]) == 1
+
+
+@pytest.mark.parametrize("kind", ["small", "regression"])
+def test_out_of_time_gives_a_model_and_says_so(kind):
+    X, y = rows_for(kind, 300)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = MODELS[kind](max_time=1e-9).fit(X, y)
+    assert model.fit_status_ == 1
+    assert np.ptp(outputs(model, X), axis=0).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"max_centers": 0}, {"max_centers": 2.5}, {"D": 0}, {"multi_class": "ovr"}, {"C": -1}],
+)
+def test_bad_parameters_are_named(options):
+    with pytest.raises(ValueError, match=f"'{next(iter(options))}' parameter of SparseSVC"):
+        SparseSVC(**options).fit(*sample("SVC"))
