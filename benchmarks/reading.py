@@ -38,7 +38,7 @@ def measure(reader: str, path: str) -> tuple[float, int, float]:
     """Return the seconds, the rows read and the process's peak megabytes."""
     duckdb.execute("SET enable_progress_bar = false")
     with time_limit(300):
-        seconds, n_rows = best_time(lambda: READERS[reader](path), repeats=2, budget=20)
+        seconds, n_rows = best_time(lambda: READERS[reader](path), repeats=3, budget=3)
     return seconds, n_rows, peak_megabytes()
 
 

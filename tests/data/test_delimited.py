@@ -115,6 +115,7 @@ def test_messy_forms_read_as_the_clean_file(saved, form):
         ("kind,n\ntotal,1\npart,2\ntotal,3\n", ["kind", "n"], 3),
         ("# of rooms,y\n1,a\n2,b\n", ["# of rooms", "y"], 2),
         ("# x,y\n1,a\n2,b\n", ["x", "y"], 2),
+        ("a,more\n" + "a,2\nb,4\nb,more\n" * 3, ["column 1", "column 2"], 10),
         ("a b,c\nx y,1\nz w,2\n", ["a b", "c"], 2),
         ("t v\n12:30 1\n12:45 2\n", ["t", "v"], 2),
         ("1,12:30,a\n2,12:45,b\n", ["column 1", "column 2", "column 3"], 2),

@@ -18,6 +18,7 @@ def written(blocks, path):
 def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
     def blocks():
         yield {"x": [1]}
+        assert os.name == "nt" or list(tmp_path.iterdir()) == [path]  # what a kill would leave
         raise KeyboardInterrupt
 
     path = tmp_path / "out.csv"

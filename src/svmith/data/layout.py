@@ -106,10 +106,14 @@ class _Body:
         return not fits or bool(_HASH.match(cells[0]))
 
     def words(self, cells: list[str]) -> list[str]:
-        """Return the row's text in columns that hold numbers or dates."""
-        shift = max(0, self.width - len(cells)) if len(cells) == self.width - 1 else 0
-        over = (cells[j - shift] for j in self.measures if 0 <= j - shift < len(cells))
-        return [cell for cell in over if not is_gap(cell) and not _is_measure(cell)]
+        """Return the row's text in columns of numbers or dates that have no such text below."""
+        shift = len(cells) == self.width - 1
+        over = ((j, cells[j - shift]) for j in self.measures if 0 <= j - shift < len(cells))
+        return [
+            cell
+            for j, cell in over
+            if not (is_gap(cell) or _is_measure(cell) or cell in self.below(cells, j))
+        ]
 
     def n_recurring(self, cells: list[str]) -> int:
         """Count the row's cells that other rows have too, in columns of text."""

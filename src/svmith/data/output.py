@@ -7,12 +7,14 @@ import re
 import secrets
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![+-]*$|(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?$)")
+_STREAM = re.compile(r"/dev/(stdout|stderr|fd/\d+)")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
@@ -30,22 +32,30 @@ def whole_file(path: str | os.PathLike[str], mode: str = "w") -> Iterator[IO[Any
     text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     if os.path.isdir(path):
         raise IsADirectoryError(f"Cannot write '{path}': it is a folder. Give a file name.")
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, mode, **text) as stream:
+    if _STREAM.fullmatch(os.fspath(path)) or (os.path.exists(path) and not os.path.isfile(path)):
+        with open(path, mode.replace("w", "a"), **text) as stream:
             yield stream
         return
     target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write '{path}': its folder does not exist. Create it.")
+    if not all(os.access(place, os.W_OK) for place in (target, target.parent) if place.exists()):
+        raise PermissionError(f"Cannot write '{path}': permission denied. Choose another place.")
+    # The work goes into a file without a name, so that even a killed run leaves nothing behind.
+    with tempfile.TemporaryFile(dir=target.parent) as content:
+        with open(content.fileno(), mode, closefd=False, **text) as stream:
+            yield stream
+        content.seek(0)
+        _replace(target, content)
+
+
+def _replace(target: Path, content: IO[bytes]) -> None:
     draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     try:
-        draft.touch(exist_ok=False)
-    except OSError as error:
-        cause = error.strerror if target.parent.is_dir() else "its folder does not exist"
-        raise type(error)(f"Cannot write '{path}': {cause}. Choose another place.") from None
-    try:
-        with open(draft, mode, **text) as stream:
+        with draft.open("xb") as stream:
             if target.exists():
                 shutil.copymode(target, draft)
-            yield stream
+            shutil.copyfileobj(content, stream)
             stream.flush()
             os.fsync(stream.fileno())
         os.replace(draft, target)
@@ -68,7 +78,7 @@ def write_csv(
     path : path-like, optional
         Written whole or not at all. None or ``"-"`` is standard output.
     """
-    if path is None or path == "-":
+    if path is None or os.fspath(path) == "-":
         return _write_blocks(blocks, sys.stdout)
     with whole_file(path) as stream:
         return _write_blocks(blocks, stream)

@@ -39,7 +39,8 @@ class Source:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._scratch: Path | None = None
-        self.name = "standard input" if path == "-" else os.fspath(path)
+        path = os.fspath(path)
+        self.name = "standard input" if path == "-" else path
         self.path = Path(path).expanduser().absolute()
         self.suffix = Path(re.sub(r"\.(gz|bz2|xz)$", "", self.name.lower())).suffix
         self.encoding: str | None = None
