@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import Tags
 
 from svmith.estimators.inputs import check_rows
 from svmith.estimators.parameters import check_parameters, resolve_kernel
@@ -65,7 +65,7 @@ class BaseSVM(BaseEstimator):
         self.__dict__.pop("_expansion", None)
         watch = Watch(self.max_time, _progress_printer(self) if self.verbose else None)
         if callable(self.kernel):
-            self._support_objects = X
+            self._training_rows = X
             self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
             return self._call_kernel(X, X), watch
         if self.kernel == "precomputed" and sparse.issparse(X):
@@ -128,14 +128,7 @@ class BaseSVM(BaseEstimator):
         self.dual_coef_ = sparse_like(X, dual_coef) if sparse.issparse(X) else dual_coef
         self.intercept_ = intercept
         centers, coef = self.support_vectors_, None
-        if callable(self.kernel):
-            objects = self._support_objects
-            objects = objects.tocsr() if sparse.issparse(objects) else objects
-            self._support_objects, centers = (
-                _safe_indexing(objects, support),
-                np.arange(len(support)),
-            )
-        elif kernel.name == "precomputed":
+        if kernel.name == "precomputed":
             centers = support
         elif kernel.name == "linear":
             coef = _linear_coef(weights, centers, solutions)
@@ -171,7 +164,7 @@ class BaseSVM(BaseEstimator):
         """The fitted functions at X, passed through `then`."""
         self._check_fitted()
         if callable(self.kernel):
-            X = self._call_kernel(X, self._support_objects)
+            X = self._call_kernel(X, self._training_rows)
         else:
             X = check_rows(self, X, reset=False)
         accuracy = np.inf if signs_only else self.tol

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from svmith.estimators.base import BaseSVM, NullSolutionWarning
 from svmith.estimators.inputs import check_labels, check_weights
 from svmith.estimators.pairs import ClassPairs, dual_coef_layout, gather_support, tally, vote
+from svmith.estimators.parameters import keep_arguments
 from svmith.estimators.probability import fit_sigmoid, probabilities
 from svmith.estimators.reference import documented
 from svmith.kernels import Indices, Vector
@@ -254,7 +255,7 @@ class SVC(BaseSVC):
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())
 
     def _solve_pair(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector
@@ -289,7 +290,7 @@ class NuSVC(BaseSVC):
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())
 
     def _check_feasible(self, totals: NDArray[Any]) -> None:
         light, heavy = totals.argmin(), totals.argmax()

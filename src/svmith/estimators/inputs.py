@@ -88,12 +88,7 @@ def check_labels(
     classes = np.unique(labels)
     codes = np.searchsorted(classes, labels)
     totals = np.bincount(codes, weights)
-    if isinstance(class_weight, str):
-        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
-    elif class_weight:
-        factors = compute_class_weight(class_weight, classes=classes, y=classes)
-    else:
-        factors = np.ones(len(classes))
+    factors = class_factors(class_weight, classes, totals)
     if not np.isfinite(factors).all():
         raise ValueError(f"class_weight={class_weight} is not finite. Give each class a number.")
     present = (totals > 0) & (factors > 0)
@@ -110,6 +105,15 @@ def check_labels(
         )
     codes = np.where(present[codes] & (weights > 0), present.cumsum()[codes] - 1, -1)
     return classes[present], codes, factors[present]
+
+
+def class_factors(class_weight: Any, classes: NDArray[Any], totals: NDArray[Any]) -> Vector:
+    """What `class_weight` comes to, for classes with these total row weights."""
+    if isinstance(class_weight, str):
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+    if class_weight:
+        return compute_class_weight(class_weight, classes=classes, y=classes)
+    return np.ones(len(classes))
 
 
 def _whole_numbers(labels: NDArray[Any]) -> bool:

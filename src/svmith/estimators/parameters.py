@@ -69,6 +69,11 @@ RULES: dict[str, Rule] = {
 }
 
 
+def keep_arguments(estimator: Any, arguments: dict[str, Any]) -> None:
+    """Store the arguments of `__init__`, given its `locals()`."""
+    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
+
+
 def check_parameters(estimator: Any, rules: dict[str, Rule] = RULES) -> None:
     """Check each of the estimator's parameters that has a rule."""
     for name, value in vars(estimator).items():

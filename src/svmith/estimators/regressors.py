@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin, RegressorMixin
 
 from svmith.estimators.base import BaseSVM, NullSolutionWarning
 from svmith.estimators.inputs import check_values, check_weights
+from svmith.estimators.parameters import keep_arguments
 from svmith.estimators.reference import documented
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.solvers.dual import DualSolver
@@ -107,7 +108,7 @@ class SVR(BaseSVR):
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())
 
     def _problem(self, rows: Indices, y: Vector, costs: Vector) -> DualProblem:
         return svr_problem(rows, y, costs, self.epsilon)
@@ -136,7 +137,7 @@ class NuSVR(BaseSVR):
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())
 
     def _problem(self, rows: Indices, y: Vector, costs: Vector) -> DualProblem:
         if costs.max() > 1e15:
@@ -169,7 +170,7 @@ class OneClassSVM(OutlierMixin, _OneFunction):
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find a region that holds all but a share `nu` of the rows.

@@ -53,7 +53,7 @@ def plan_rows(kernel: Kernel, X: Matrix, *, shift: bool = False) -> tuple[Layout
     """
     if kernel.name == "precomputed":
         starts, numbers = np.zeros(len(X) + 1, np.intp), np.arange(len(X), dtype=float)
-        X = np.require(X, requirements="CW")
+        X = np.require(X, requirements=["C", "W"])
         rows = Rows(X, 0, starts, np.empty(0, np.int32), np.empty(0), 0, numbers)
         return Layout(kernel, np.empty(0), starts[:0], 0), rows, np.abs(X.diagonal())
     center, is_dense = _survey(X, centered=shift or kernel.name == "rbf")

@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from svmith.runtime.compiler import inner, intrinsic
 
-_FEATURES = config.CPU_FEATURES
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 if _FEATURES is None:
     _FEATURES = llvm.get_host_cpu_features().flatten()
 # Four vectors must fit in half of the register file: 4 x 4 zmm, 4 x 2 ymm, 4 x 4 NEON q.

@@ -98,7 +98,7 @@ def solve_block(
             n_free, newton_cycles = n_free + change_in_free, newton_cycles + cycles
             due = steps * step_cycles + 0.5 * (cycles - expected)
             continue
-        i = np.intp(largest(where_greater(top, best, -1.0, best_at + lane_numbers(K))))
+        i = int(largest(where_greater(top, best, -1.0, best_at + lane_numbers(K))))
         own, flat = splat(K, diagonal[i]), 4 * block.epsilon * abs(diagonal[i]) + 1e-20
         best = splat(K, -1.0)
         for at in range(0, padded, width):
@@ -106,7 +106,7 @@ def solve_block(
             half_curvature = own + load(diagonal, at) - load(K, i * stride + at)
             gain = gap * gap / maximum(half_curvature, flat)
             best_at, best = where_greater(gain, best, at, best_at), maximum(gain, best)
-        j = np.intp(largest(where_greater(largest(best), best, -1.0, best_at + lane_numbers(K))))
+        j = int(largest(where_greater(largest(best), best, -1.0, best_at + lane_numbers(K))))
         # A step t gains gap * t - curvature * t^2 / 2. Duplicate rows have no curvature, and an
         # indefinite kernel may have less: the floor sends them to the edge of the box.
         curvature = 2.0 * max(diagonal[i] + diagonal[j] - K[i * stride + j], flat)
