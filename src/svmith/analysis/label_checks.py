@@ -71,8 +71,12 @@ def mislabeled_rows(data: Labeled, lines: Array | None, n_jobs: int | None) -> I
         noise.noisy,
         f"{opening}The label disagrees with those of similar rows in "
         f"{counted(len(judged), 'row')}{among}: {first_few(named, len(judged))}.",
-        "Check these rows against their source, most suspect first. Correct the wrong labels and "
-        "keep the rows that are only unusual.",
+        "Check these rows against their source, most suspect first, and correct the wrong labels. "
+        + (
+            "If you cannot, PrunedSVC(denoise=True) drops such rows where that helps."
+            if noise.noisy
+            else "Where classes overlap, many such rows are only hard cases: keep those."
+        ),
         count=len(judged),
         estimated_share=noise.rate,
         rows_checked=noise.n_checked,

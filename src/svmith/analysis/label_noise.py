@@ -61,8 +61,8 @@ def estimate_label_noise(X: Matrix, codes: Array, n_jobs: int | None = None) -> 
     probability = wrong / (wrong + (1 - assumed) * own)
     suspects = np.flatnonzero((probability > 0.5) & (suggested != labels))
     suspects = suspects[np.argsort(own[suspects], kind="stable")]
-    overlap = 1 - truth[:size].max(axis=1).mean()
-    supported = evidence >= 10 or (rate >= 0.08 and overlap <= 0.6 * rate)
+    predictable = _kappa(labels[:size], suggested[:size], n_classes) >= 0.45
+    supported = evidence >= 30 or (evidence >= 10 and predictable and rate >= 0.03)
     noisy = bool(supported and rate >= 0.015 and len(suspects) >= 3)
     if n_classes == 2 or not noisy:
         # A class that is hardly ever recognized is a hard class, not a list of mistakes.
@@ -158,6 +158,6 @@ def _fit_noise(judges: Array, labels: Array) -> tuple[Array, float, float]:
     clean, blunt = best([2.0, 2.0, 0.0, -20.0], -20.0, -20.0)
     evidence, guesses = 2 * (clean - noisy), np.tensordot(point[:-1], judges, 1).argmax(axis=1)
     # Labels that the features barely predict cannot be told from wrong ones.
-    if evidence < 30 and _kappa(labels, guesses, others + 1) < 0.45:
+    if evidence < 30 and _kappa(labels, guesses, others + 1) < 0.25:
         return blunt[:-1], 0.0, 0.0
     return point[:-1], float(expit(point[-1])), evidence
