@@ -63,10 +63,10 @@ def measure(
             return best_time(run.fit, repeats=1)
 
     fits = [fit()]
-    while len(fits) < 7 and sum(seconds for seconds, _ in fits) < 0.4:
+    while len(fits) < 30 and sum(seconds for seconds, _ in fits) < 0.4:
         fits.append(fit())
     seconds, model = min(fits, key=lambda pair: pair[0])
-    predict, _ = best_time(lambda: run.predict(model), repeats=7, budget=0.2)
+    predict, _ = best_time(lambda: run.predict(model), repeats=30, budget=0.2)
     return Measurement(seconds, predict, run.solution(model), megabytes)
 
 
