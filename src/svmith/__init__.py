@@ -20,6 +20,8 @@ _HOMES: dict[str, str] = {
     "SparseSVCCV": "tuning.sparse",
     "MeanAbsScaler": "estimators.meanabs",
     "read_table": "data.reading",
+    "PNNClassifier": "estimators.pnn",
+    "compare": "tuning.study",
     "load": "formats.model_file",
     "save": "formats.model_file",
     "confusion_degree": "analysis.pruning",

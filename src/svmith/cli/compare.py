@@ -1,0 +1,136 @@
+"""svmith compare: normalizations x classifiers."""
+
+from __future__ import annotations
+
+import json as json_module
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from svmith.cli.messages import announce_compiling, progress, say
+from svmith.cli.options import FROM_CONTENT, File, Reading
+
+
+def compare(
+    *data: File,
+    target: str | None = None,
+    ignore: list[str] | None = None,
+    task: str | None = None,
+    protocol: str = "nested",
+    normalization: list[str] | None = None,
+    classifier: list[str] | None = None,
+    grid: list[str] | None = None,
+    score: str | None = None,
+    folds: int = 5,
+    neighbors: int = 3,
+    distance: str = "squared",
+    C: Annotated[float, Parameter(name="--C")] = 1e4,
+    max_rows: int = 2500,
+    seed: int = 0,
+    jobs: int | None = None,
+    json: bool = False,
+    reading: Reading = FROM_CONTENT,
+) -> None:
+    """Measure how each way of scaling the columns serves KNN, PNN and an SVM.
+
+    Parameters
+    ----------
+    data
+        One or more tables.
+    target
+        The column of classes, by name or by number from 1. Default: the last.
+    ignore
+        A column to leave out. Repeat the option for more.
+    task
+        Give "classification" if the classes are numbers that look like a quantity.
+    protocol
+        nested (default) chooses gamma inside the training rows. paper chooses it on the test
+        fold, as the published study seems to have done, which is optimistic.
+    normalization
+        Any of none,symmetric,unit,meanabs,standard. Default: all; for paper, the first two.
+    classifier
+        Any of knn,pnn,svm. Default: all.
+    grid
+        The gammas: standard (1e-4 to 1), wide (1e-5 to 10) or standard,wide. Default: wide; for
+        paper, the SVM takes standard.
+    score
+        accuracy, or q: the mean accuracy of each class against the rest (default for paper).
+    folds
+        The number of stratified folds. Default: 5.
+    neighbors
+        KNN's voters. Default: 3.
+    distance
+        PNN's distance: squared (default) or plain.
+    C
+        The SVM's cost of an error. Default: 10000.
+    max_rows
+        Study a longer table on a stratified sample of this size; 0 uses every row. Default: 2500.
+    seed
+        For the folds and the sample. Default: 0.
+    jobs
+        Threads. Default: all cores.
+    json
+        Print the results as JSON.
+    """
+    if not data:
+        raise ValueError("No table is given. Run it as: svmith compare DATA...")
+    if task not in (None, "classification"):
+        raise ValueError(f"--task {task} cannot be compared. The study takes only classification.")
+
+    from svmith.report.comparison_text import comparison_text
+    from svmith.tuning import study
+
+    tables = {
+        name: _read(path, target, ignore or [], task, reading)
+        for name, path in _names(data).items()
+    }
+    announce_compiling()
+    with progress("Comparing") as update:
+        outcome = study.compare(
+            tables,
+            protocol=protocol,
+            normalizations=_words(normalization),
+            classifiers=_words(classifier) or study.CLASSIFIERS,
+            grid=_words(grid),
+            score=score,
+            folds=folds,
+            n_neighbors=neighbors,
+            distance=distance,
+            C=C,
+            max_rows=max_rows or None,
+            random_state=seed,
+            n_jobs=jobs,
+            progress=update,
+        ).to_dict()
+    print(json_module.dumps(outcome) if json else comparison_text(outcome))
+
+
+def _words(values: list[str] | None) -> list[str] | None:
+    return None if values is None else [word for value in values for word in value.split(",")]
+
+
+def _names(paths: tuple[str, ...]) -> dict[str, str]:
+    """Each file under its bare name, or under its path if that would not tell them apart."""
+    names = {Path(path).stem: path for path in paths}
+    return names if len(names) == len(set(paths)) else {path: path for path in paths}
+
+
+def _read(
+    path: str, target: str | None, ignore: list[str], task: str | None, reading: Reading
+) -> tuple[Any, Any]:
+    from svmith.data.reading import load_table
+
+    table = load_table(path, text=[target or -1], **reading.keywords())
+    try:
+        name = table.find(target or -1)
+        labels, rows = table.target(name, task), table.features([name, *ignore])
+    except ValueError as error:
+        raise ValueError(f"In '{path}': {error}") from error
+    if labels.task == "regression":
+        raise ValueError(
+            f"The target '{name}' of '{path}' looks like a quantity: {labels.reason}. Choose a "
+            "column of classes with --target, or give --task classification if these are classes."
+        )
+    say(f"{path}: {table.description}; target '{name}'" + " (the last column)" * (not target))
+    return rows, labels.values
