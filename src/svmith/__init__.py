@@ -9,6 +9,8 @@ __version__ = "0.1.0"
 _HOMES: dict[str, str] = {
     "SVC": "estimators.classifiers",
     "NuSVC": "estimators.classifiers",
+    "AutoSVC": "tuning.auto.estimators",
+    "AutoSVR": "tuning.auto.estimators",
     "SVCCV": "tuning.cv",
     "SVRCV": "tuning.cv",
     "SVR": "estimators.regressors",

@@ -1,0 +1,1 @@
+"""The whole job, from raw rows to a tuned and scored model."""

@@ -1,0 +1,121 @@
+"""From searches to a choice: on samples that grow, and never a needless one-class model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmith.estimators.plan import Plan
+from svmith.kernels import Vector
+from svmith.tuning.auto.budget import Budget, fit_cost
+from svmith.tuning.auto.examples import Examples
+from svmith.tuning.auto.judge import Judge
+from svmith.tuning.auto.search import Search
+from svmith.tuning.auto.setting import Setting, Wishes
+from svmith.tuning.auto.splits import INNER_FOLDS, Folds, Split
+from svmith.tuning.auto.trials import Trials
+
+MOST_CLASSES = 40  # in a search, whose time grows with the pairs
+_FIRST_SAMPLE, _ALL_FOLDS = 1500, 3000
+_FIRST_PATHS, _LATER_PATHS = 12, 3  # about how many a search takes
+_EVIDENCE = 2.5  # standard errors above chance
+_PROBABILITY_SCORES = ("neg_log_loss", "neg_brier_score", "d2_log_loss_score", "d2_brier_score")
+
+
+class Choice(NamedTuple):
+    setting: Setting
+    sigmoids: Vector
+    trials: list[dict[str, Any]]
+    n_rows: int  # of the last sample
+    repaired: bool  # the best-scoring model predicted one class, and this is another
+    hurried: bool  # the first search was cut short
+
+
+def search_cost(n_rows: int, n_classes: int, width: float, n_splits: int) -> float:
+    """The nominal seconds of a first search, whose splits train on `n_rows`."""
+    steps = 6 * n_rows * max(n_classes - 1, 1) ** 0.5
+    return _FIRST_PATHS * n_splits * (1e-3 + fit_cost(n_rows, n_classes, n_rows, steps, width))
+
+
+class Chooser:
+    """Makes one choice. Each call of `on` goes on from the last one's results."""
+
+    def __init__(
+        self, judge: Judge, wishes: Wishes, noisy: bool, report: Callable[[], None]
+    ) -> None:
+        self._judge, self._wishes, self._noisy, self._report = judge, wishes, noisy, report
+        self._contenders: dict[bool, list[Setting]] = {}
+        self._choice: Choice | None = None
+        self._records: list[dict[str, Any]] = []
+
+    def on(self, trials: Trials, splits: Sequence[Split]) -> Choice:
+        search = Search(trials, splits, self._judge, self._wishes, self._report)
+        best = self._run(search, repair=False)
+        if best not in search.results and self._choice:
+            return self._choice
+        n_rows, repaired = trials.examples.size, False
+        self._records += [
+            setting._asdict() | {"rows": n_rows, "score": result.score}
+            for setting, result in search.results.items()
+        ]
+        if self._may_repair(search, best) and _is_one_sided(*search.guesses(best)):
+            judge = Judge("balanced_accuracy", self._judge.classes)
+            other = Search(trials, splits, judge, self._wishes, self._report)
+            rival = self._run(other, repair=True)
+            if rival not in other.results and self._choice and self._choice.repaired:
+                return self._choice
+            if rival in other.results and _beats_chance(other, rival):
+                search, best, repaired = other, rival, True
+        hurried = self._choice.hurried if self._choice else trials.budget.remaining <= 0
+        sigmoids = search.calibrate(best)
+        self._choice = Choice(best, sigmoids, self._records, n_rows, repaired, hurried)
+        return self._choice
+
+    def on_samples(self, examples: Examples, plan: Plan, width: float, budget: Budget) -> Choice:
+        """Explore on a small sample, and follow the best settings through larger ones."""
+        if examples.n_classes > MOST_CLASSES:
+            largest = np.argsort(-np.bincount(examples.y), kind="stable")[:MOST_CLASSES]
+            examples = examples.take(np.flatnonzero(np.isin(examples.y, largest)))
+        k, size = min(examples.n_classes, MOST_CLASSES), _FIRST_SAMPLE
+        size = examples.size if examples.size < 1.4 * size else size
+        while size > max(200, 12 * k) and search_cost(size, k, width, 3) > 0.7 * budget.remaining:
+            size = int(size / 1.3)
+        while True:
+            places, weights = examples.sample(size)
+            sample = examples.take(places)._replace(weights=weights)
+            splits = Folds(sample, INNER_FOLDS).splits()[: 2 if size > _ALL_FOLDS else None]
+            trials = Trials(sample, plan, splits, budget, self._wishes.n_jobs)
+            choice = self.on(trials, splits)
+            cost = trials.seconds(choice.setting) * 2 * _LATER_PATHS
+            affordable = size * np.sqrt(max(budget.remaining, 0) / max(cost, 1e-9))
+            larger = min(examples.size if examples.size < 6 * size else 4 * size, int(affordable))
+            if larger < 1.4 * size or choice.n_rows != sample.size:
+                return choice
+            size = larger
+
+    def _run(self, search: Search, *, repair: bool) -> Setting:
+        earlier = self._contenders.get(repair)
+        best = search.refine(earlier) if earlier else search.explore(noisy=self._noisy)
+        self._contenders[repair] = search.contenders(best)
+        return best
+
+    def _may_repair(self, search: Search, best: Setting) -> bool:
+        free = self._wishes.class_weight == "auto" and self._judge.name not in _PROBABILITY_SCORES
+        return free and best in search.results and best.balance < 1
+
+
+def _is_one_sided(actual: Any, guesses: Any, weights: Vector) -> bool:
+    """Whether one class takes all but a tenth of the predictions that belong to the others."""
+    favorite = np.bincount(guesses, weights).argmax()
+    return bool(weights[guesses != favorite].sum() < 0.1 * weights[actual != favorite].sum())
+
+
+def _beats_chance(search: Search, setting: Setting) -> bool:
+    actual, guesses, weights = search.guesses(setting)
+    rows = np.unique(np.concatenate([split.test for split in search.splits]))
+    counts, totals = np.bincount(search.trials.examples.y[rows]), np.bincount(actual, weights)
+    seen = counts > 0
+    recalls = np.bincount(actual, weights * (actual == guesses))[seen] / totals[seen]
+    chance = 1 / seen.sum()
+    error = chance * np.sqrt(chance * (1 - chance) * (1 / counts[seen]).sum())
+    return bool(recalls.mean() > chance + _EVIDENCE * error)

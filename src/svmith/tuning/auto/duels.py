@@ -1,0 +1,76 @@
+"""Held-out decision values as duels: each row's own class against every other class.
+
+Duels take rows x classes numbers where all pairs would take rows x classes^2 / 2, and they are
+all that calibration needs.
+"""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from svmith.estimators.probability import fit_sigmoid
+from svmith.kernels import Indices, Vector
+
+_SOFTNESS = 0.15  # of the mean margin
+_PLAIN_SLOPE = -3.0  # of a pair that no held-out row tells about
+
+
+def _first_sign(n_classes: int) -> float:
+    """The sign of a pair's first class in its decision values."""
+    return -1.0 if n_classes == 2 else 1.0
+
+
+def to_duels(values: Vector, codes: Indices, n_classes: int) -> Vector:
+    """Rows x Cs x classes from rows x Cs x pairs. A win is positive; the own class has infinity."""
+    upper, pairs = np.triu_indices(n_classes, 1), np.zeros((n_classes, n_classes), np.intp)
+    pairs[upper] = pairs.T[upper] = np.arange(len(upper[0]))
+    signs = np.sign(np.arange(n_classes) - codes[:, None]) * _first_sign(n_classes)
+    duels = np.take_along_axis(values, pairs[codes][:, None], axis=2) * signs[:, None]
+    duels[np.arange(len(codes)), :, codes] = np.inf
+    return duels.astype(np.float32)
+
+
+def soft_hits(margins: Vector, shares: Vector) -> Vector:
+    """Accuracy for each column of margins, with near misses and narrow wins counted in part.
+
+    It ranks settings more steadily than a count, which few rows decide.
+    """
+    width = _SOFTNESS * (shares @ np.abs(margins))
+    return shares @ expit(margins / np.maximum(width, 1e-12))
+
+
+def fit_sigmoids(duels: Vector, codes: Indices, weights: Vector) -> Vector:
+    """Slopes and offsets: class a beats b with log odds `[0, a, b] * duel + [1, a, b]`."""
+    n_classes = duels.shape[1]
+    members = [np.flatnonzero(codes == code) for code in range(n_classes)]
+    sigmoids = np.full((2, n_classes, n_classes), np.nan)
+    for a, b in combinations(range(n_classes), 2):
+        if len(members[a]) and len(members[b]):
+            rows = np.concatenate([members[a], members[b]])
+            signs = np.where(codes[rows] == a, 1.0, -1.0)
+            values = np.concatenate([duels[members[a], b], -duels[members[b], a]], dtype=float)
+            A, B = fit_sigmoid(values, signs, weights[rows])
+            sigmoids[:, a, b], sigmoids[:, b, a] = (-A, -B), (-A, B)
+    return filled(sigmoids)
+
+
+def filled(sigmoids: Vector) -> Vector:
+    """Give the pairs without a sigmoid the median slope of the others, and no offset."""
+    unknown = np.isnan(sigmoids[0])
+    slope = -_PLAIN_SLOPE if unknown.all() else np.median(sigmoids[0][~unknown])
+    return np.where(unknown, np.array([slope, 0.0])[:, None, None], sigmoids)
+
+
+def duel_probabilities(duels: Vector, codes: Indices, sigmoids: Vector) -> Vector:
+    """Exact for two classes. For more, close enough to rank settings by."""
+    own = np.isinf(duels)
+    odds = np.where(own, 0, duels) * sigmoids[0, codes] + sigmoids[1, codes]
+    return softmax(np.where(own, 0, -odds), axis=1)
+
+
+def platt_coefficients(sigmoids: Vector, present: Indices) -> tuple[Vector, Vector]:
+    """`probA_` and `probB_` for an `SVC` of the classes `present`."""
+    first, second = np.triu_indices(len(present), 1)
+    slopes, offsets = sigmoids[:, present[first], present[second]]
+    return -slopes, -offsets

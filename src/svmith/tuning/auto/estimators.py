@@ -1,0 +1,268 @@
+"""AutoSVC and AutoSVR."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from svmith.data.columns import as_columns
+from svmith.estimators.parameters import RULES, Rule, check_parameters, keep_arguments
+from svmith.estimators.plan import Plan
+from svmith.estimators.scaling import SCALINGS
+from svmith.kernels import Matrix, Vector
+from svmith.tuning.auto.examples import read_target
+from svmith.tuning.auto.job import Job
+from svmith.tuning.auto.judge import log_odds
+from svmith.tuning.auto.setting import Wishes
+
+
+def _one_of(*names: str) -> Rule:
+    return (lambda v: isinstance(v, str) and v in names), f"one of {', '.join(map(repr, names))}"
+
+
+_OPTIONAL = (lambda v: v is None or RULES["tol"][0](v)), "None or a number above 0"
+_RULES: dict[str, Rule] = RULES | {
+    "C": _OPTIONAL,
+    "gamma": _OPTIONAL,
+    "epsilon": (lambda v: v is None or RULES["epsilon"][0](v), "None or a number of 0 or more"),
+    "kernel": _one_of("auto", "rbf", "linear"),
+    "scale": _one_of("auto", *SCALINGS),
+    "class_weight": (
+        lambda v: RULES["class_weight"][0](v) or _one_of("auto")[0](v),
+        f"'auto', {RULES['class_weight'][1]}",
+    ),
+    "max_centers": (
+        lambda v: v is None or (RULES["degree"][0](v) and v > 0),
+        "None or a whole number above 0",
+    ),
+    "scoring": (
+        lambda v: v is None or isinstance(v, str) or callable(v),
+        "None, the name of a score or a scorer",
+    ),
+    "check": RULES["shrinking"],
+}
+_DOCS = """
+
+    X may be an array, a sparse matrix or a data frame with numbers, text, dates and gaps.
+
+    Parameters
+    ----------
+    max_time : float, default=None
+        Seconds for the whole of `fit`, compilation aside. With None the work is bounded by a
+        count of operations, so that equal seeds give equal models.
+    max_centers : int, default=None
+        Return a small model with at most this many centers, and state what that costs.
+    scoring : str or callable, default=None
+        A scikit-learn scorer. None is {score}. A callable sees only held-out predictions.
+    cv : int, splitter or iterable of (train, test), default=None
+        The folds of `cv_score_`; each gets a search of its own. None takes five folds of a small
+        table, and holds out one part of a large one.
+    kernel : {{"auto", "rbf", "linear"}}, default="auto"
+    scale : {{"auto", "standard", "symmetric", "unit", "meanabs", "none"}}, default="auto"
+        The normalization of the numeric columns.
+    C, gamma : float, default=None
+        As in `{exact}`, on the scaled columns. None searches.
+    {parameter}
+    check : bool, default=True
+        Look for faults in the data, for `findings_`.
+    random_state : int or RandomState, default=None
+        Seeds the folds and samples. None is a fixed seed.
+    n_jobs : int, default=None
+        Threads; None uses all usable cores. Without `max_time` it never changes the model.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        `scale`, `kernel`, `C`, `gamma` (None for the linear kernel), {keys}.
+    cv_score_ : float
+        The score on rows that the scored models, their preprocessing and the choice of their
+        settings never saw. NaN if there are too few rows to hold any out.
+    cv_error_ : float
+        Its standard error.
+    baseline_score_ : float
+        The score, on the same rows, of always predicting {baseline}.
+    scoring_ : str
+        The name of the score.
+    validation_ : str
+        Which rows were held out, in words.
+    held_out_ : dict of arrays
+        Up to 5,000 of those rows: `rows` (their numbers in X), `actual`, `predicted`, `weights`
+        and, for classes, `probabilities`.
+    trials_ : list of dict
+        Every setting tried: `scale`, `kernel`, `C`, `gamma`, `epsilon`, `balance` (0 for plain and
+        1 for balanced class weights), `denoise`, `rows` (the size of the sample) and `score`.
+        The best of these scores is optimistic.
+    scaling_scores_ : dict
+        The best of those scores for each normalization, on the first sample.
+    findings_ : list of dict
+        What `svmith check` finds in the data.
+    notes_ : list of str
+        What else a user should know about this fit, in plain words.
+    plan_ : Plan
+        The fitted preprocessing.
+    best_estimator_ : {exact} or Sparse{exact}
+        The model, on the rows that `plan_.transform` gives.
+    n_centers_ : int
+        Its number of support vectors or centers.
+    exact_ : dict or None
+        With a small model, the exact one that it was compared with: its held-out `score`, its
+        `centers`, and the `rows` that it was fitted on.
+    n_rows_ : int
+        The rows of X that have a target and a positive weight.
+    n_features_in_, feature_names_in_{classes}
+        As in scikit-learn.
+    """
+
+
+class _Auto(BaseEstimator):
+    random_state: Any
+    plan_: Plan
+    best_estimator_: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        *,
+        times: ArrayLike | None = None,
+        lines: ArrayLike | None = None,
+        progress: Callable[[float, str], object] | None = None,
+    ) -> Self:
+        """Check the data, choose a setting, score it, and fit it on all rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            Rows whose target is None or NaN are left out.
+        sample_weight : array-like of shape (n_samples,), default=None
+            For the fits and the scores. A weight of k counts as k copies of the row.
+        groups : array-like of shape (n_samples,), default=None
+            No fold is scored on a group that it was trained on.
+        times : array-like of shape (n_samples,), default=None
+            Numbers or dates. Every fold is trained on rows before those that it is scored on.
+        lines : array-like of shape (n_samples,), default=None
+            Each row's line in its file, for `findings_`.
+        progress : callable, default=None
+            Called with the share of the work that is done, from 0 to 1, and the current step in
+            words.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self, _RULES)
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+        state, wishes = self.random_state, self.get_params(deep=False)
+        seed = 0 if state is None else int(check_random_state(state).randint(2**31 - 1))
+        job = Job(Wishes(**wishes | {"random_state": seed}), progress)
+        columns = as_columns(X)
+        target = read_target(self, y, sample_weight, columns.shape[0], is_classifier(self))
+        self.__dict__.update(job.run(columns, target, groups, times, lines))
+        self.n_features_in_ = columns.shape[1]
+        if columns.names is not None:
+            self.feature_names_in_ = np.array(columns.names, dtype=object)
+        return self
+
+    def _transform(self, X: Any) -> Matrix:
+        check_is_fitted(self, "best_estimator_")
+        columns = as_columns(X)
+        by_position = columns.names is None or self.plan_.names is None
+        if by_position and columns.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {columns.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Give the columns that it was fitted on."
+            )
+        return self.plan_.transform(columns)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's most probable class, or its value. A frame's columns match by name."""
+        rows = self._transform(X)
+        return self.best_estimator_.predict(rows)
+
+
+class AutoSVC(ClassifierMixin, _Auto):
+    __doc__ = "A classifier that prepares, checks, tunes and calibrates itself." + _DOCS.format(
+        score="accuracy",
+        exact="SVC",
+        parameter='class_weight : "auto", "balanced", dict or None, default="auto"\n'
+        '        "auto" weights the classes where the score gains by it, or where the model would\n'
+        "        otherwise predict one class.",
+        keys="`class_weight` and `denoise`",
+        baseline="the largest class",
+        classes=", classes_",
+    )
+
+    def __init__(
+        self,
+        *,
+        max_time: float | None = None,
+        max_centers: int | None = None,
+        scoring: Any = None,
+        cv: Any = None,
+        kernel: str = "auto",
+        scale: str = "auto",
+        C: float | None = None,
+        gamma: float | None = None,
+        class_weight: dict[Any, float] | str | None = "auto",
+        check: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        keep_arguments(self, locals())
+
+    def predict_proba(self, X: Any) -> Vector:
+        """The probability of each class, in the order of `classes_`."""
+        rows = self._transform(X)
+        return self.best_estimator_.predict_proba(rows)
+
+    def predict_log_proba(self, X: Any) -> Vector:
+        """The logarithm of `predict_proba`."""
+        rows = self._transform(X)
+        return self.best_estimator_.predict_log_proba(rows)
+
+    def decision_function(self, X: Any) -> Vector:
+        """The log odds of `classes_[1]`, or with more classes the log probability of each."""
+        return log_odds(self.predict_proba(X))
+
+
+class AutoSVR(RegressorMixin, _Auto):
+    __doc__ = "A regressor that prepares, checks and tunes itself." + _DOCS.format(
+        score="R squared",
+        exact="SVR",
+        parameter="epsilon : float, default=None\n"
+        "        As in `SVR`, in the target's units. None searches.",
+        keys="and `epsilon`",
+        baseline="the mean",
+        classes="",
+    )
+
+    def __init__(
+        self,
+        *,
+        max_time: float | None = None,
+        max_centers: int | None = None,
+        scoring: Any = None,
+        cv: Any = None,
+        kernel: str = "auto",
+        scale: str = "auto",
+        C: float | None = None,
+        gamma: float | None = None,
+        epsilon: float | None = None,
+        check: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        keep_arguments(self, locals())

@@ -1,0 +1,154 @@
+"""A chosen setting as a fitted model: exact where the budget allows, and otherwise small."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from svmith.estimators.base import NullSolutionWarning
+from svmith.estimators.classifiers import SVC
+from svmith.estimators.plan import Plan, fit_plan
+from svmith.estimators.regressors import SVR
+from svmith.estimators.sparse import SparseSVC, SparseSVR
+from svmith.kernels import Matrix, Vector
+from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
+from svmith.tuning.auto.choice import Choice
+from svmith.tuning.auto.duels import platt_coefficients
+from svmith.tuning.auto.examples import Examples
+from svmith.tuning.auto.setting import Wishes, class_weights, trusted_rows
+from svmith.tuning.auto.splits import hold_out
+from svmith.tuning.auto.trials import target_unit
+
+_GROWTH = 4  # from one pilot fit to the next
+_PILOT_SHARE, _SAFE_SHARE = 0.12, 0.75  # of the budget
+_WIDTH_ROWS, _WIDTH_STEPS = 8000, 4  # for choosing a small model's gamma
+_MOST_DENOISED = 100_000  # rows, whose neighbors take quadratic time
+
+
+class Fitter:
+    """Fits models of one setting to some examples, which its own plan prepares.
+
+    Classifiers are fitted to class numbers. A model's `support_` counts in the user's rows.
+    """
+
+    def __init__(self, examples: Examples, choice: Choice, wishes: Wishes, overall: Plan) -> None:
+        self.examples, self.choice, self.wishes = examples, choice, wishes
+        self.setting = choice.setting
+        columns = examples.columns()
+        weights = examples.weights if np.ptp(examples.weights) else None
+        try:
+            plan = fit_plan(columns, weights, "none", examples.roles)
+        except ValueError:  # no column varies among these rows, so any encoding will do
+            plan = overall
+        encoded = plan.encode(columns)
+        self.plan = plan.rescaled(encoded, self.setting.scale, weights)
+        self.X = self.plan.scaling.apply(encoded, copy=False)
+        self.least_small_seconds = 0.3 + 2e-7 * self.X.size
+        self.factors = examples.factors
+        if examples.n_classes:
+            balance = self.setting.balance
+            self.factors = class_weights(self.factors, examples.y, examples.weights, balance)
+
+    @cached_property
+    def trusted(self) -> Vector:
+        if self.setting.denoise and self.examples.size <= _MOST_DENOISED:
+            return trusted_rows(self.X, self.examples.y, self.wishes.n_jobs)
+        return np.ones(self.examples.size)
+
+    def exact(self, budget: Budget, size: int | None = None) -> Any:
+        """The exact model on all examples, or on a sample of `size`."""
+        setting, examples = self.setting, self.examples
+        places, weights = examples.sample(size or examples.size)
+        model: Any
+        if examples.n_classes:
+            model = SVC(C=setting.C)
+        else:
+            model = SVR(C=setting.C, epsilon=setting.epsilon, tol=1e-3 * target_unit(examples))
+        self._fit(model, setting.gamma, places, weights, budget)
+        n_iter, width = np.sum(model.n_iter_), row_cost(self.X)
+        budget.charge(fit_cost(len(places), examples.n_classes, len(model.support_), n_iter, width))
+        if examples.n_classes:
+            model.probability = True
+            model.probA_, model.probB_ = platt_coefficients(self.choice.sigmoids, model.classes_)
+        return model
+
+    def largest_exact(self, budget: Budget) -> Any:
+        """The exact model on all examples, or if that would overrun the budget, on a sample.
+
+        Fits on growing samples foretell the time, and always leave a model in hand.
+        """
+        total = self.examples.size
+        sizes = [total]
+        while sizes[0] // _GROWTH >= min(self.choice.n_rows / 4, 1000) and sizes[0] > 400:
+            sizes.insert(0, sizes[0] // _GROWTH)
+        if not budget.timed:  # the clock is no danger, so a pilot matters only for large tables
+            sizes = [size for size in sizes if size == total or total > 20_000]
+        power = 1.4 if self.setting.kernel == "linear" and self.X.shape[1] < 500 else 2.0
+        model, rate = None, 0.0
+        for size in sizes:
+            before = budget.remaining
+            hopeless = rate * total**power > _SAFE_SHARE * before
+            if model is not None and hopeless and rate * size**power > _PILOT_SHARE * before:
+                break
+            trial = self.exact(budget, size)
+            if model is not None and trial.fit_status_ and budget.remaining <= 0:
+                break
+            model, rate = trial, (before - budget.remaining) / size**power
+        return model
+
+    def small(self, budget: Budget, gamma: float, places: Any = None) -> Any:
+        """A model with few centers, on all examples or on those at `places`."""
+        kind = SparseSVC if self.examples.n_classes else SparseSVR
+        model = kind(
+            max_centers=self.wishes.max_centers,
+            C=self.wishes.C,
+            random_state=self.wishes.random_state,
+        )
+        places = np.arange(self.examples.size) if places is None else places
+        return self._fit(model, gamma, places, self.examples.weights[places], budget)
+
+    def small_gamma(self, budget: Budget) -> float:
+        """Few centers must each cover more ground, so try wider kernels than the exact model's."""
+        gamma, examples = self.setting.gamma, self.examples
+        places = examples.sample(_WIDTH_ROWS)[0]
+        if self.wishes.gamma or not gamma or not (splits := hold_out(examples.take(places))):
+            return gamma
+        train, test = (places[part] for part in splits[0])
+        truth, weights = examples.y[test], examples.weights[test]
+        if examples.n_classes:
+            truth, weights = np.eye(examples.n_classes)[truth], weights * self.factors[truth]
+        least = np.inf
+        for step in range(_WIDTH_STEPS):
+            trial = self.setting.gamma / 3**step
+            model = self.small(budget.part(0.4), trial, train)
+            errors = (self.outputs(model, self.X[test]) - truth) ** 2
+            if (error := (weights @ errors).sum()) > 0.99 * least:
+                break
+            gamma, least = trial, error
+            if budget.timed and budget.remaining <= 0:
+                break
+        return gamma
+
+    def outputs(self, model: Any, X: Matrix) -> Vector:
+        """The probabilities of all classes, or the values, at rows that the plan has prepared."""
+        if not self.examples.n_classes:
+            return model.predict(X)
+        outputs = np.zeros((X.shape[0], self.examples.n_classes))
+        outputs[:, model.classes_] = model.predict_proba(X)
+        return outputs
+
+    def _fit(self, model: Any, gamma: float, places: Any, weights: Vector, budget: Budget) -> Any:
+        X = self.X if len(places) == self.examples.size else self.X[places]
+        y, weights = self.examples.y[places], weights * self.trusted[places]
+        if self.examples.n_classes and (self.factors != 1).any():
+            model.class_weight = {code: self.factors[code] for code in np.unique(y).tolist()}
+        model.kernel, model.gamma = self.setting.kernel, gamma or "scale"
+        model.n_jobs, model.max_time = self.wishes.n_jobs, budget.max_time
+        with warnings.catch_warnings():  # the job's notes tell what matters of these
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.simplefilter("ignore", NullSolutionWarning)
+            model.fit(X, y, weights)
+        model.max_time, model.support_ = None, self.examples.rows[places[model.support_]]
+        return model

@@ -1,0 +1,227 @@
+"""The steps of an Auto estimator's fit, and the share of the budget that each gets."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmith.analysis.findings import Finding, check_data
+from svmith.data.columns import Columns
+from svmith.kernels import Indices, Matrix, Vector
+from svmith.runtime.threads import single_threaded_blas
+from svmith.tuning.auto import results
+from svmith.tuning.auto.budget import Budget, row_cost
+from svmith.tuning.auto.choice import MOST_CLASSES, Choice, Chooser, search_cost
+from svmith.tuning.auto.examples import Target, gather
+from svmith.tuning.auto.fitting import Fitter
+from svmith.tuning.auto.judge import Judge
+from svmith.tuning.auto.setting import Wishes
+from svmith.tuning.auto.splits import FOLDS, Folds, Split, asked_splits, hold_out, inner_splits
+from svmith.tuning.auto.trials import Trials
+
+_NESTED_ROWS = 1500  # up to here one held-out part would give too rough a score
+_SEARCH_SECONDS, _FIT_SECONDS = 8.0, 40.0  # nominal, without max_time
+_SEARCH_SHARE, _CHECK_SHARE, _USABLE_SHARE = 0.35, 0.2, 0.95  # of max_time
+
+
+class _Fold(NamedTuple):
+    """A model that was fitted without the `test` rows, and its outputs there."""
+
+    test: Indices
+    outputs: Vector
+    exact: results.Exact | None  # if the model is a small one
+    fitter: Fitter
+    model: Any
+    seconds: float
+
+
+class Job:
+    """One fit. The clock starts when the job is made."""
+
+    def __init__(self, wishes: Wishes, progress: Callable[[float, str], object] | None) -> None:
+        self.wishes, self._progress, self._done = wishes, progress, 0.0
+        seconds = _USABLE_SHARE * (wishes.max_time or np.inf)
+        self._timed = bool(np.isfinite(seconds))
+        self._whole = Budget(seconds, timed=self._timed)
+        self._notes: list[str] = []
+
+    def run(
+        self, columns: Columns, target: Target, groups: Any, times: Any, lines: Any
+    ) -> dict[str, Any]:
+        """The fitted attributes."""
+        self._judge = Judge(self.wishes.scoring, target.classes)
+        self._tell(0.0, "Preparing the columns")
+        with single_threaded_blas():
+            examples, plan, encoded = gather(
+                columns, target, groups, times, self.wishes.random_state
+            )
+            some = examples.take(examples.sample(2000)[0])
+            self._judge.check(some.y, results.baseline(some, some.size))
+            self._examples, self._plan, self._width = examples, plan, row_cost(encoded)
+            findings = self._check(target, encoded, lines)
+            del encoded
+            self._noisy = any(
+                item["kind"] == "mislabeled_rows" and item["importance"] == "warning"
+                for item in findings
+            )
+            asked = None
+            if self.wishes.cv is not None:
+                asked = asked_splits(self.wishes.cv, examples, target, groups)
+            if self._is_small():
+                splits, folds, choice = self._nested(asked)
+            else:
+                splits, folds, choice = self._in_turn(
+                    hold_out(examples) if asked is None else asked
+                )
+            fitter, model = self._final(choice, folds)
+            fitted = results.scores(examples, target, splits, folds, self._judge)
+        fitted |= results.model(fitter, model, target)
+        notes = results.notes(fitted, examples, target, fitter, self.wishes) + self._notes
+        self._tell(1.0, "Done")
+        return fitted | {"findings_": findings, "notes_": notes}
+
+    def _tell(self, done: float, words: str) -> None:
+        self._done = max(self._done, done)
+        if self._progress:
+            self._progress(self._done, words)
+
+    def _budget(self, share: float, nominal: float) -> Budget:
+        """A share of the time that is left, or without `max_time` some nominal seconds."""
+        return self._whole.part(share) if self._timed else Budget(nominal, timed=False)
+
+    def _chooser(self, first: float, last: float) -> Chooser:
+        def report() -> None:  # the number of trials is not known, so the end is only approached
+            done = max(self._done, first)
+            self._tell(done + 0.04 * (last - done), "Searching for the best setting")
+
+        return Chooser(self._judge, self.wishes, self._noisy, report)
+
+    def _check(self, target: Target, encoded: Matrix, lines: Any) -> list[Finding]:
+        if not self.wishes.check:
+            return []
+        kept = np.flatnonzero(target.weights)
+        nominal = 0.03 + min(len(kept), 8000) * (1e-4 + 5e-7 * self._width) + 1e-7 * encoded.size
+        if nominal > _CHECK_SHARE * self._whole.remaining:
+            self._notes.append("max_time left no room to check the data. Run `svmith check` on it.")
+            return []
+        self._tell(0.03, "Checking the data")
+        if len(kept) < len(target.y):
+            encoded, lines = encoded[kept], kept + 1 if lines is None else np.asarray(lines)[kept]
+        scaling = self._plan.rescaled(encoded, "standard").scaling
+        classify, fixed = len(target.classes) > 0, self.wishes.class_weight
+        return check_data(
+            encoded,
+            scaling.apply(encoded),
+            target.classes[target.y[kept]] if classify else target.y[kept],
+            task="classification" if classify else "regression",
+            roles=self._plan.roles,
+            sources=self._plan.sources,
+            lines=lines,
+            class_weight=None if fixed == "auto" else fixed,
+            sample_weight=target.weights[kept],
+            n_jobs=self.wishes.n_jobs,
+        )
+
+    def _is_small(self) -> bool:
+        size, k = self._examples.size, self._examples.n_classes
+        cost = search_cost(int(0.6 * size), k, self._width, 10)
+        affordable = cost < self._budget(0.5, _SEARCH_SECONDS).remaining
+        return size <= 50 or (size <= _NESTED_ROWS and k <= MOST_CLASSES and affordable)
+
+    def _nested(self, asked: list[Split] | None) -> tuple[list[Split], list[_Fold], Choice]:
+        """Score every row, with a search for each fold. The searches share their fits."""
+        examples = self._examples
+        if asked is None:
+            nests = Folds(examples, FOLDS).nested()
+            overall = [split for _, inner in nests for split in inner]
+            if examples.times is not None or examples.size < 30:
+                overall = Folds(examples, FOLDS).splits()
+        else:
+            nests, overall = [(s, inner_splits(examples, s.train)) for s in asked], asked
+        everything = [*overall, *(split for _, inner in nests for split in inner)]
+        share = 0.3 if self.wishes.max_centers else 0.7
+        budget = self._budget(share, 3 * _SEARCH_SECONDS * max(1, len(nests) / FOLDS))
+        trials = Trials(examples, self._plan, everything, budget, self.wishes.n_jobs)
+        choices = [self._chooser(0.1, 0.8).on(trials, inner) for _, inner in nests]
+        choice = self._chooser(0.1, 0.8).on(trials, overall)
+        folds: list[_Fold] = []
+        for at, ((split, _), own) in enumerate(zip(nests, choices, strict=True)):
+            if folds and self._timed and self._whole.remaining < 2.5 * folds[-1].seconds:
+                break
+            self._tell(0.8 + 0.15 * at / len(nests), "Scoring on held-out rows")
+            budget = self._budget(1 / (len(nests) - at + 1), _FIT_SECONDS)
+            folds.append(self._assess(split, own, budget, pilots=False))
+        return [split for split, _ in nests[: len(folds)]], folds, choice
+
+    def _in_turn(self, splits: list[Split]) -> tuple[list[Split], list[_Fold], Choice]:
+        """Search, fit and score one split after the other. The first one's setting is kept."""
+        examples, folds, choices = self._examples, [], []
+        for at, split in enumerate(splits):
+            left, before = len(splits) - at, self._whole.remaining
+            first, span = 0.1 + 0.7 * at / len(splits), 0.7 / len(splits)
+            budget = self._budget(_SEARCH_SHARE / left, _SEARCH_SECONDS)
+            chooser = self._chooser(first, first + 0.7 * span)
+            train = examples.take(split.train)
+            choices.append(chooser.on_samples(train, self._plan, self._width, budget))
+            self._tell(first + 0.7 * span, "Scoring on held-out rows")
+            # Where few rows are held out, one good fit is worth more than two hurried ones.
+            alone = len(splits) == 1 and len(split.train) > 0.94 * examples.size
+            budget = self._budget(0.95 if alone else 1 / (left + 1.5), _FIT_SECONDS)
+            folds.append(self._assess(split, choices[-1], budget, pilots=True))
+            if self._timed and self._whole.remaining < 0.6 * (before - self._whole.remaining):
+                break
+        if not choices:
+            budget = self._budget(_SEARCH_SHARE, _SEARCH_SECONDS)
+            choices = [
+                self._chooser(0.1, 0.8).on_samples(examples, self._plan, self._width, budget)
+            ]
+        return splits[: len(folds)], folds, choices[0]
+
+    def _assess(self, split: Split, choice: Choice, budget: Budget, *, pilots: bool) -> _Fold:
+        began, test = budget.remaining, self._examples.take(split.test)
+        fitter = Fitter(self._examples.take(split.train), choice, self.wishes, self._plan)
+        X, limit = fitter.plan.transform(test.columns()), self.wishes.max_centers
+        part = budget.part(0.35) if limit and self._timed else budget
+        model = fitter.largest_exact(part) if pilots else fitter.exact(part)
+        outputs, n_rows = fitter.outputs(model, X), model.shape_fit_[0]
+        too_large = len(model.support_) > (limit or np.inf)
+        out_of_time = self._timed and budget.remaining < fitter.least_small_seconds
+        if not too_large and (n_rows == len(split.train) or out_of_time):
+            return _Fold(split.test, outputs, None, fitter, model, began - budget.remaining)
+        self._tell(self._done, "Fitting a small model")
+        gamma = fitter.small_gamma(budget.part(0.35)) if limit else choice.setting.gamma
+        began, small = budget.remaining, fitter.small(budget.part(0.95), gamma)
+        small_outputs, seconds = fitter.outputs(small, X), began - budget.remaining
+        scores = [self._judge.score(test.y, x, test.weights) for x in (outputs, small_outputs)]
+        if not too_large and scores[0] > scores[1]:
+            return _Fold(split.test, outputs, None, fitter, model, seconds)
+        exact = results.Exact(outputs, len(model.support_), n_rows)
+        return _Fold(split.test, small_outputs, exact, fitter, small, seconds)
+
+    def _final(self, choice: Choice, folds: list[_Fold]) -> tuple[Fitter, Any]:
+        """The model on all rows, or if there is no time for that, the one that was scored."""
+        self._tell(0.8, "Fitting on all rows")
+        scored, limit = folds[0] if folds else None, self.wishes.max_centers
+        if scored and self._examples.size > _NESTED_ROWS:
+            growth = (self._examples.size / scored.fitter.examples.size) ** 2
+            partial = scored.model.shape_fit_[0] < scored.fitter.examples.size
+            if partial or self._whole.remaining < scored.seconds * (
+                0.8 if scored.exact else growth
+            ):
+                return scored.fitter, scored.model
+            fitter = Fitter(self._examples, choice, self.wishes, self._plan)
+            if scored.exact:
+                gamma = scored.model.gamma if choice.setting.gamma else 0.0
+                return fitter, fitter.small(self._whole, gamma)
+        else:
+            fitter = Fitter(self._examples, choice, self.wishes, self._plan)
+        model = fitter.exact(self._whole.part(0.4) if limit else self._whole)
+        if len(model.support_) > (limit or np.inf):
+            return fitter, fitter.small(self._whole, fitter.small_gamma(self._whole.part(0.6)))
+        if scored and model.fit_status_ and self._whole.remaining <= 0:
+            complete = (
+                len(scored.model.classes_) == len(model.classes_) if fitter.factors.size else True
+            )
+            if complete:
+                return scored.fitter, scored.model
+        return fitter, model
