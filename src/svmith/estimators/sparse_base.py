@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse, special
+from scipy.spatial.distance import cdist
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import pairwise_distances_chunked
+from sklearn.metrics import euclidean_distances
 from sklearn.utils import _safe_indexing, check_random_state
 
 from svmith.estimators.base import BaseSVM, sparse_like
@@ -132,13 +133,16 @@ class BaseSparseSVC(ClassifierMixin, BaseSparseSVM):
         """The classes' scores from logarithms, scaled up together where they would underflow."""
         gamma, weights = self._expansion.kernel.gamma, self._expansion.weights
 
-        def votes(squares: Vector, _: int) -> Vector:
-            logs = -gamma * squares
+        def votes(rows: Matrix) -> Vector:
+            if sparse.issparse(rows) or sparse.issparse(self.centers_):
+                logs = -gamma * euclidean_distances(rows, self.centers_, squared=True)
+            else:
+                logs = -gamma * cdist(rows, self.centers_, "sqeuclidean")
             top = logs.max(axis=1, keepdims=True)
             return np.exp(logs - top) @ weights * np.exp(np.maximum(top, _LEAST_LOG))
 
-        options = {"reduce_func": votes, "working_memory": 16, "squared": True}
-        return np.concatenate(list(pairwise_distances_chunked(X, self.centers_, **options)))
+        step = 2**20 // self.n_centers_ + 1
+        return np.concatenate([votes(X[at : at + step]) for at in range(0, X.shape[0], step)])
 
     def decision_function(self, X: ArrayLike) -> Vector:
         """Each class's score. With two classes, one value that is positive for `classes_[1]`."""

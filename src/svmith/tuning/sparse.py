@@ -211,11 +211,13 @@ class _Folds:
         def score_fold(split: tuple[Indices, Indices]) -> list[tuple[float, int]]:
             train, test = map(self.rows.take, split)
             models = self._models(kernel, train, watch)
-            return [(self._score(model, test), model.n_centers_) for model in models]
+            found = [(self._score(model, test), model.n_centers_) for model in models]
+            return found + found[-1:] * (len(self.Ds) - len(found))
 
         return np.array(fan_out(score_fold, splits, self.search.n_jobs))
 
     def _models(self, kernel: Kernel, train: RowBlocks, watch: Watch) -> Iterator[SparseSVC]:
+        """The model at each D, up to the end of the path."""
         model = self.search._model(kernel=kernel.name, gamma=kernel.gamma)
         model.classes_, model.n_features_in_ = self.search.classes_, train.X.shape[1]
         if self.Ds == [None]:
@@ -225,6 +227,8 @@ class _Folds:
         path = model._solve_path(train, kernel, np.array(self.Ds), self.seed, watch)
         sample = model._calibration_rows(train, self.seed) if self.scorer else None
         for at in range(len(self.Ds)):
+            if at and (path.alphas[at - 1] == path.alphas[at:]).all():
+                return
             model._keep_votes(train, path, at, sample)
             yield model
 

@@ -11,8 +11,8 @@ from svmith.solvers.sparse.centers import Centers
 from svmith.solvers.sparse.improve import refit
 from svmith.solvers.sparse.objective import SmallModel, hessian, loss_terms
 
-_SMALLEST_POOL, _CANDIDATES_PER_CENTER = 500, 2
-_PASSES_PER_ROUND = 15
+_SMALLEST_POOL, _MOST_REJECTS = 500, 750  # between these, half of a pool is kept
+_PASSES_PER_ROUND = 10
 _ROUND_GROWTH = 5  # a round takes up to this many times as long as the one before
 
 
@@ -44,7 +44,7 @@ def _add_centers(
     need = rows.weights * (np.minimum(np.abs(residuals).max(axis=1), 1) + 1e-6)
     tickets = random.exponential(size=rows.size) / need
     tickets[chosen] = np.inf
-    drawn = min(max(_SMALLEST_POOL, _CANDIDATES_PER_CENTER * count), rows.size - len(chosen))
+    drawn = min(max(_SMALLEST_POOL, count + min(count, _MOST_REJECTS)), rows.size - len(chosen))
     pool = np.append(chosen, np.argsort(tickets, kind="stable")[:drawn])
 
     centers = Centers.among(model.centers.kernel, rows, pool)

@@ -18,7 +18,7 @@ from svmith.runtime.threads import fan_out
 from svmith.solvers.sparse.blocks import RowBlocks
 from svmith.solvers.sparse.centers import Centers
 
-_HESSIAN_ROWS, _HESSIAN_ROWS_PER_CENTER = 4096, 4
+_HESSIAN_ROWS, _HESSIAN_ROWS_PER_CENTER = 4096, 3
 
 
 class SmallModel(NamedTuple):

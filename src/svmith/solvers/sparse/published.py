@@ -77,7 +77,7 @@ def solve_published(
 def _against_rest(block: RowBlocks, K: Vector, classes: Indices) -> tuple[Vector, Vector, float]:
     roots = np.sqrt(block.weights)
     K *= roots[:, None]
-    np.negative(K, out=K, where=block.targets[:, None] != classes)
+    K *= (block.targets[:, None] == classes) * np.int8(2) - np.int8(1)
     return K.T @ K, roots @ K, block.weights.sum()
 
 

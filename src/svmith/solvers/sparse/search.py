@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmith.kernels import Kernel
+from svmith.kernels import Kernel, Vector
 from svmith.runtime.watch import Watch
 from svmith.solvers.sparse.blocks import RowBlocks, ranks_within
 from svmith.solvers.sparse.centers import Centers
@@ -19,13 +19,14 @@ from svmith.solvers.sparse.objective import SmallModel, count_outputs
 from svmith.solvers.sparse.temperature import fit_sharpness, probabilities
 
 MOST_CENTERS = 6000  # the selection holds matrices of about (1.5 x centers)^2 numbers
-_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CENTER = (2**15, 2**17), 64
+_LEAST_SAMPLE, _SAMPLE_ROWS_PER_CENTER, _SAMPLE_VALUES = 2**15, 64, 2**27
 _HELD_OUT_ROWS = (20, 8192)
 _FIRST_C, _LARGEST_C, _C_STEP, _C_STEPS = 5.0, 1e12, 4.0, 5
 _MOVES, _LAST_MOVE = (8, 32, 40, 40, 40, 40), 30  # passes over the rows
-_WORTHWHILE_GAIN = 2.5e-4  # of the objective, in a pass
+_WORTHWHILE_GAIN = 5e-4  # of the objective, in a pass
 _THINNED_FROM, _SAFE_MARGIN, _THINNING = 10_000, 1.4, 8
 _PASSES_PER_C, _FINAL_PASSES = 25, 60
+_COSTLY_PASS = 2**26  # kernel values, from which half as many passes are made
 
 
 class SmallFit(NamedTuple):
@@ -49,8 +50,8 @@ def fit_small_model(
 ) -> SmallFit:
     """Fit with the given centers, with at most that many, or with a number that suits the rows."""
     count = len(centers.numbers) if isinstance(centers, Centers) else centers
-    size = int(np.clip(_SAMPLE_ROWS_PER_CENTER * (count or 0), *_SAMPLE_ROWS))
-    sample, is_everything = rows.sample(size, seed)
+    size = min(_SAMPLE_ROWS_PER_CENTER * count, _SAMPLE_VALUES // count) if count else 0
+    sample, is_everything = rows.sample(max(size, _LEAST_SAMPLE), seed)
     count = min(count or int(4 * np.sqrt(sample.size)) + 16, MOST_CENTERS)
     if count >= sample.size and not isinstance(centers, Centers):
         centers = Centers.among(kernel, sample, np.arange(sample.size))
@@ -65,7 +66,8 @@ def fit_small_model(
     if first is nothing:
         model, finished = grow(model, search.training, count, search.random, _share(watch, 0.5))
     else:
-        model = search.refit(model, Watch())  # any weights beat none
+        curvature = model_hessian(model, search.training, search.random)
+        model = search.refit(model, curvature, Watch())  # any weights beat none
     if C is None:
         model = search.choose_C(model, part := _share(watch, 0.3))
         finished = finished and not part.expired
@@ -81,7 +83,7 @@ def fit_small_model(
         model, _ = search.move(model, sample, _LAST_MOVE, _share(watch, 0.4))
     curvature = model_hessian(model, sample, search.random)
     everything = sample if is_everything or watch.expired else rows
-    model, found = refit(model, everything, curvature, passes=_FINAL_PASSES, watch=watch)
+    model, found = refit(model, everything, curvature, passes=_passes(_FINAL_PASSES, model, everything), watch=watch)
     if rows.n_classes and sharpness is None:
         sharpness = fit_sharpness(model.scores(sample), sample.targets, sample.weights)
     return SmallFit(model, found.value, sharpness or 1.0, finished and not watch.expired)
@@ -89,6 +91,10 @@ def fit_small_model(
 
 def _share(watch: Watch, share: float) -> Watch:
     return Watch(share * watch.remaining, watch)
+
+
+def _passes(usual: int, model: SmallModel, rows: RowBlocks) -> int:
+    return usual // 2 if len(model.coef) * rows.size > _COSTLY_PASS else usual
 
 
 def _unit_C(kernel: Kernel, sample: RowBlocks) -> float:
@@ -117,7 +123,7 @@ class _Search:
             return None
         return fit_sharpness(model.scores(rows), rows.targets, rows.weights)
 
-    def errors(self, model: SmallModel) -> np.ndarray:
+    def errors(self, model: SmallModel) -> Vector:
         """Each held-out row's weighted squared error, in its target or its probabilities."""
         rows = self.held_out
         if rows is None:
@@ -130,9 +136,9 @@ class _Search:
             scores -= rows.targets[:, None]
         return rows.weights * (scores * scores).sum(axis=1)
 
-    def refit(self, model: SmallModel, watch: Watch) -> SmallModel:
-        curvature = model_hessian(model, self.training, self.random)
-        return refit(model, self.training, curvature, passes=_PASSES_PER_C, watch=watch)[0]
+    def refit(self, model: SmallModel, curvature: Vector, watch: Watch) -> SmallModel:
+        passes = _passes(_PASSES_PER_C, model, self.training)
+        return refit(model, self.training, curvature, passes=passes, watch=watch)[0]
 
     def move(
         self, model: SmallModel, rows: RowBlocks, passes: int, watch: Watch
@@ -149,13 +155,17 @@ class _Search:
         """Step C up, or else down, for as long as the held-out rows gain."""
         if self.held_out is None or watch.expired:
             return model
-        best = start = self.refit(model, watch)
+        curvature = model_hessian(model, self.training, self.random)
+        best = start = self.refit(model, curvature, watch)
+        penalty = np.pad(model.centers.penalty(), (1, 0))
+        curvature -= penalty  # what is left is proportional to C
         errors = self.errors(best)
         for factor in (_C_STEP, 1 / _C_STEP):
             for _ in range(_C_STEPS):
                 if watch.expired:
                     return best
-                trial = self.refit(best._replace(C=best.C * factor), watch)
+                trial = best._replace(C=best.C * factor)
+                trial = self.refit(trial, curvature * (trial.C / start.C) + penalty, watch)
                 trial_errors = self.errors(trial)
                 if _advantage(trial_errors, errors) < 0.5:
                     break
@@ -180,7 +190,7 @@ class _Search:
         return model
 
 
-def _advantage(errors: np.ndarray, rival: np.ndarray) -> float:
+def _advantage(errors: Vector, rival: Vector) -> float:
     """By how many standard errors one model's errors are below another's on the same rows."""
     gains = rival - errors
     return float(gains.sum() / max(np.sqrt(gains @ gains), 1e-3 * rival.sum(), 1e-300))
