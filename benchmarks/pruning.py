@@ -11,7 +11,7 @@ from benchmarks.timing import best_time
 from svmith import SVC, PrunedSVC, confusion_degree, prune
 from svmith.kernels import Kernel
 from svmith.kernels.source import KernelSource
-from svmith.solvers.add_back import solve_from_subset
+from svmith.solvers.add_back import solve_from_sample
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import c_svc_problem
 
@@ -19,7 +19,7 @@ DENOISE_SETS = (
     "breast-w clean1 diabetes heart-statlog iris segment sonar thyroid vehicle wine yeast "
     "cod-rna-train letter magic optdigits pendigits spambase svmguide1-train"
 )
-TIMED_SETS = "svmguide1-train spambase magic ijcnn1-train cod-rna-train shuttle w8a cod-rna-test"
+TIMED_SETS = "spambase magic w8a shuttle cod-rna-train ijcnn1-test cod-rna-test"
 
 
 def table(*headings):
@@ -88,14 +88,11 @@ def _gains(name, clean, clean_pruned, noisy, noisy_pruned):
     )
 
 
-def _solve(X, y, gamma, C, share):
-    """The solver alone, on all rows or from a random share of them."""
+def _solve(X, y, gamma, method):
+    """The solver alone, at C = 10."""
     order = np.argsort(y, kind="stable")
-    problem = c_svc_problem(np.arange(len(y)), 2.0 * y[order] - 1, np.full(len(y), C))
-    solver = DualSolver(KernelSource(Kernel("rbf", gamma), X[order]))
-    if share == 1:
-        return solver.solve(problem)
-    return solve_from_subset(solver, problem, np.arange(0, len(y), round(1 / share)))
+    problem = c_svc_problem(np.arange(len(y)), 2.0 * y[order] - 1, np.full(len(y), 10.0))
+    return method(DualSolver(KernelSource(Kernel("rbf", gamma), X[order])), problem)
 
 
 def speed(data):
@@ -106,7 +103,7 @@ def speed(data):
         "Support",
         "SVC (s)",
         "PrunedSVC",
-        "From a tenth",
+        "From a sample",
         "Unchecked",
         "Accuracy: SVC, unchecked",
     )
@@ -119,7 +116,9 @@ def speed(data):
             for kind, extra in ((SVC, {}), (PrunedSVC, {}), (PrunedSVC, {"add_back": False}))
         ]
         full, safe, unchecked = (_seconds(model.fit, X, y) for model in models)
-        whole, tenth = (_seconds(_solve, X, y, gamma, 10.0, share) for share in (1, 0.1))
+        whole, tenth = (
+            _seconds(_solve, X, y, gamma, how) for how in (DualSolver.solve, solve_from_sample)
+        )
         row(
             name,
             f"{len(y):,}",

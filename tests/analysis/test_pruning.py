@@ -92,6 +92,12 @@ def test_neighbors_break_ties_by_row_number(rows, columns, count, density, conta
     assert_array_equal(found.rows[ordinary], expected[ordinary])
 
 
+def test_rows_with_nothing_in_common_tie():
+    found = nearest_neighbors(sparse.eye_array(700, format="csr") * 0.3, 2)
+    assert found.rows[:3].tolist() == [[1, 2], [0, 2], [0, 1]]
+    assert (found.rows[3:] == [0, 1]).all()
+
+
 def test_duplicates_get_a_finite_degree():
     X, y = np.array([[0.0], [0], [0], [1], [3]]), np.array([0, 0, 1, 1, 1])
     assert_allclose(confusion_degree(X, y, 2), textbook_confusion(cdist(X, X), y, 2))

@@ -88,7 +88,8 @@ def kernel_space(
     elif gamma == "scale":
         share = np.ones(X.shape[0]) if row_weights is None else np.nan_to_num(row_weights, posinf=1)
         share = share / share.sum() / X.shape[1]
-        variance = (share @ (X * X)).sum() - (share @ X).sum() ** 2
+        near = X if sparse.issparse(X) else X - X[0, 0]
+        variance = (share @ (near * near)).sum() - (share @ near).sum() ** 2
         gamma = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
     elif isinstance(gamma, str) or not 0 < gamma < np.inf:
         raise ValueError(f'gamma must be "scale", "auto" or a positive number, not {gamma!r}.')

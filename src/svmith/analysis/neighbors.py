@@ -112,6 +112,7 @@ def _euclidean(kernel: Kernel, X: Matrix, size: int, count: int) -> _Candidates:
     is_sparse = sparse.issparse(X)
     centered = X if is_sparse else X - np.median(X[:: max(1, n_rows // 101)], axis=0)
     norms = squared_norms(centered)
+    width = int(np.diff(X.indptr).max()) if is_sparse else width  # the terms of a dot product
 
     @cache
     def factors(dtype: Any) -> tuple[Matrix, Matrix, float]:
@@ -132,6 +133,8 @@ def _euclidean(kernel: Kernel, X: Matrix, size: int, count: int) -> _Candidates:
             who, found = _shortlist(rough, count, 16 * unit * norms[part], 8 * unit)
             if len(who) < 10 * count * len(part):  # else the rounding let too many in
                 break
+        else:
+            who, found = _without_surplus_ties(rough, norms[part], count, 16 * unit)
         return who, found, _squared_distances(X, part[who], found)
 
     return candidates
@@ -150,6 +153,15 @@ def _shortlist(values: Array, count: int, room: Any, relative_room: float) -> tu
     at, layer = np.nonzero(folded[who, :, group] <= limit[who])
     late_who, late = np.nonzero(values[:, whole:] <= limit)
     return np.r_[who[at], late_who], np.r_[layer * groups + group[at], whole + late]
+
+
+def _without_surplus_ties(rough: Array, norms: Array, count: int, unit: float) -> tuple[Array, ...]:
+    """A shortlist with only the first of distances that agree to rounding, as sparse rows' do."""
+    last = np.partition(rough, count - 1, axis=1)[:, count - 1, None]
+    room = unit * (norms[:, None] + np.abs(last))
+    near = rough <= last + room
+    tied = near & (rough >= last - room) & (room < 1e-10 * (last + norms[:, None]))
+    return np.nonzero(near & ~(tied & (tied.cumsum(axis=1, dtype=np.int32) > count)))
 
 
 def _squared_distances(X: Matrix, first: Array, second: Array) -> Array:

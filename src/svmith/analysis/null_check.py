@@ -77,7 +77,7 @@ def _null_among(problem: Problem, splits: Iterable[NullSolution]) -> tuple[list[
             if verdict is not None or work <= 0:
                 break
             verdict = split.verdict(max_steps=1)
-            work -= 3e5 + split.n_rows * row_cost
+            work -= 3e5 + 80 * X.shape[1] + split.n_rows * row_cost
         if verdict:
             null.append(split)
         untested += verdict is None
