@@ -13,11 +13,11 @@ from importlib import import_module
 from typing import Any
 
 from svmith import __version__
-from svmith.cli.messages import say
+from svmith.cli.messages import COMMAND_LINE, say
 
 # Each is the function of that name in the module `svmith.cli.NAME`, which must import numerics
 # only inside its functions.
-COMMANDS: tuple[str, ...] = ("compare",)
+COMMANDS: tuple[str, ...] = ("fit", "predict", "evaluate", "check", "compare")
 # These take their arguments as one unparsed list, because LIBSVM's flags break the usual rules.
 _RAW_COMMANDS = ("libsvm",)
 _BAD_INPUT = 2
@@ -26,6 +26,7 @@ _BAD_INPUT = 2
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    COMMAND_LINE.set(arguments)
     try:
         with _plain_surroundings():
             status = _dispatch(arguments)

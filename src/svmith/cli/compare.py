@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from svmith.cli.messages import announce_compiling, progress, say
-from svmith.cli.options import FROM_CONTENT, File, Reading
+from svmith.cli.messages import announce_compiling, progress, say, write_report
+from svmith.cli.options import FROM_CONTENT, File, Reading, check_outputs
 
 
 def compare(
@@ -29,6 +29,7 @@ def compare(
     max_rows: int = 2500,
     seed: int = 0,
     jobs: int | None = None,
+    report: str | None = None,
     json: bool = False,
     reading: Reading = FROM_CONTENT,
 ) -> None:
@@ -70,6 +71,8 @@ def compare(
         For the folds and the sample. Default: 0.
     jobs
         Threads. Default: all cores.
+    report
+        Also write this HTML page.
     json
         Print the results as JSON.
     """
@@ -77,6 +80,7 @@ def compare(
         raise ValueError("No table is given. Run it as: svmith compare DATA...")
     if task not in (None, "classification"):
         raise ValueError(f"--task {task} cannot be compared. The study takes only classification.")
+    check_outputs([report], data, standard_output=False)
 
     from svmith.report.comparison_text import comparison_text
     from svmith.tuning import study
@@ -103,6 +107,10 @@ def compare(
             n_jobs=jobs,
             progress=update,
         ).to_dict()
+    if report is not None:
+        from svmith.report.comparison_page import comparison_page
+
+        write_report(comparison_page(outcome), report)
     print(json_module.dumps(outcome) if json else comparison_text(outcome))
 
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
 
 from svmith.report.words import printable
 
+COMMAND_LINE: ContextVar[list[str]] = ContextVar("arguments")
 _PATIENCE = 1.0  # seconds of work before a bar appears
 
 
@@ -22,6 +26,17 @@ def announce_compiling() -> None:
     from svmith.runtime.compiler import announce_compilation
 
     announce_compilation(lambda notice: say(f"svmith: {notice}"))
+
+
+def write_report(page: Any, path: str) -> None:
+    """Write a `report.page.Page`, with the command that made it, and say so."""
+    from svmith.data.output import whole_file
+    from svmith.report.page import page_html
+
+    html = page_html(page, shlex.join(["svmith", *COMMAND_LINE.get()]))
+    with whole_file(path) as stream:
+        stream.write(html)
+    say(f"Wrote the report to {path}.")
 
 
 @contextmanager

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, validators
 
 # "-" is standard input or output, so such a value may start with a hyphen.
 File = Annotated[str, Parameter(allow_leading_hyphen=True)]
+Jobs = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
+Task = Literal["classification", "regression"] | None
 
 
 @Parameter(name="*", group=Group("Reading the file (found from its content unless given)"))
@@ -52,10 +55,14 @@ class Reading:
 FROM_CONTENT = Reading()
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
+def check_outputs(
+    outputs: Iterable[str | None], inputs: Iterable[str], standard_output: bool = True
+) -> None:
     """Before any work, refuse outputs that would replace an input or each other, or must fail."""
     taken = dict.fromkeys(inputs, "an input of this command")
     for output in outputs:
+        if output == "-" and not standard_output:
+            raise ValueError("This output cannot go to standard output. Give a file name.")
         if output is None or output == "-":
             continue
         for other, role in taken.items():
@@ -80,3 +87,14 @@ def _same_file(output: str, other: str) -> bool:
     except OSError:
         return False
     return os.path.samestat(os.stat(output), source)
+
+
+def in_flags(record: dict[str, Any]) -> dict[str, Any]:
+    """A record whose advice names the command's flags in place of Python's parameters."""
+
+    def reworded(text: str) -> str:
+        text = text.replace('class_weight="balanced"', "--class-weight balanced")
+        return re.sub(r"\bmax_(time|centers)\b", r"--max-\1", text)
+
+    findings = [item | {"advice": reworded(item["advice"])} for item in record["findings"]]
+    return record | {"findings": findings, "notes": list(map(reworded, record.get("notes", ())))}

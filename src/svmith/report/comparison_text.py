@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from statistics import fmean, median_low
 from typing import Any
 
-from svmith.report.words import shortened, width
+from svmith.report.terminal import aligned
+from svmith.report.words import shortened
 
 Record = dict[str, Any]
-_SCORES = {"accuracy": "Accuracy", "q": "Q (the mean accuracy of each class against the rest)"}
-_PROTOCOLS = {
+SCORES = {"accuracy": "Accuracy", "q": "Q (the mean accuracy of each class against the rest)"}
+PROTOCOLS = {
     "nested": "Gamma is chosen inside the training rows.",
     "paper": "Gamma is chosen on each test fold, so the PNN and SVM figures are optimistic.",
 }
@@ -19,14 +20,14 @@ _PROTOCOLS = {
 
 def comparison_text(study: Record) -> str:
     """A table of scores for each data set and for their mean, then where the best gammas lie."""
-    heading = f"{_SCORES[study['score']]} in %, ± its standard error."
-    parts = [f"{heading}\n{_PROTOCOLS[study['protocol']]}"]
+    heading = f"{SCORES[study['score']]} in %, ± its standard error."
+    parts = [f"{heading}\n{PROTOCOLS[study['protocol']]}"]
     for table in study["tables"]:
         own = [result for result in study["results"] if result["data"] == table["data"]]
-        parts.append("\n".join([*_describe(table), *_scores(own)]))
+        parts.append("\n".join([*_describe(table), *aligned(score_rows(own))]))
     if len(study["tables"]) > 1:
         title = f"Mean of the {len(study['tables'])} tables"
-        parts.append("\n".join([title, *_scores(study["results"])]))
+        parts.append("\n".join([title, *aligned(score_rows(study["results"]))]))
     if study["gamma_distribution"]:
         parts.append("\n".join(_gammas(study["gamma_distribution"])))
     return "\n\n".join(parts)
@@ -50,12 +51,12 @@ def _label(entry: Record) -> str:
     return str(entry["classifier"].upper() + f" ({entry['grid']} grid)" * bool(entry["grid"]))
 
 
-def _scores(results: list[Record]) -> Iterator[str]:
+def score_rows(results: list[Record]) -> list[list[str]]:
     cells: dict[str, dict[str, list[Record]]] = {}
     for result in results:
         cells.setdefault(result["normalization"], {}).setdefault(_label(result), []).append(result)
     header = ["", *next(iter(cells.values()))]
-    return _aligned([header, *([name, *map(_cell, row.values())] for name, row in cells.items())])
+    return [header, *([name, *map(_cell, row.values())] for name, row in cells.items())]
 
 
 def _cell(results: list[Record]) -> str:
@@ -77,10 +78,4 @@ def _gammas(entries: list[Record]) -> Iterator[str]:
             figures = f"{median_low(chosen):g}", f"{entry['at_ends']:.0%}"
             rows = rows or [[label, *decades, "median", "at an end"]]
             rows.append([entry["normalization"], *map(str, decades.values()), *figures])
-        yield from _aligned(rows)
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    first, *others = (max(map(width, column)) for column in zip(*rows, strict=True))
-    for name, *cells in rows:
-        yield "  ".join(["", name.ljust(first), *map(str.rjust, cells, others)])
+        yield from aligned(rows)

@@ -192,13 +192,17 @@ def plot_rows(
     return ax
 
 
-def plot_comparison(results: Sequence[Mapping[str, Any]], ax: Axes | None = None) -> Axes:
+def plot_comparison(
+    results: Sequence[Mapping[str, Any]], score: str = "accuracy", ax: Axes | None = None
+) -> Axes:
     """Draw each classifier's score under each normalization, averaged over the tables.
 
     Parameters
     ----------
     results : list of dict
         The ``results`` of ``svmith.compare(...).to_dict()``.
+    score : {"accuracy", "q"}
+        Its ``score``.
     ax : matplotlib.axes.Axes, optional
     """
     ax, series = style.axes(ax), by_classifier(results)
@@ -213,7 +217,7 @@ def plot_comparison(results: Sequence[Mapping[str, Any]], ax: Axes | None = None
     for row in range(0, len(names), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="#f1f4f7", zorder=0)
     style.rows_named(ax, names)
-    style.score_axis(ax.xaxis, "accuracy")
+    style.score_axis(ax.xaxis, score)
     ax.locator_params(axis="x", nbins=5)
     style.legend_below(ax, 3 if len(series) <= 3 else 2)
     return ax

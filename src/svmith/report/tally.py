@@ -55,7 +55,7 @@ class ClassTally:
         counts, n_rows = self.counts[:-1], int(self.counts.sum())
         hits, sizes, calls = counts.diagonal(), counts.sum(axis=1), self.counts.sum(axis=0)
         accuracy, n_unknown = hits.sum() / n_rows, int(self.counts[-1].sum())
-        scores = {
+        scores: dict[str, Any] = {
             "rows": n_rows,
             "accuracy": float(accuracy),
             "standard_error": float(np.sqrt(accuracy * (1 - accuracy) / n_rows)),

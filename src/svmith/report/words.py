@@ -7,13 +7,13 @@ import unicodedata
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_SCORE_NAMES = {"r2": "R²", "roc_auc": "ROC AUC", "f1": "F1", "f1_macro": "macro F1"}
+_SCORE_NAMES = {"q": "Q", "r2": "R²", "roc_auc": "ROC AUC", "f1": "F1", "f1_macro": "macro F1"}
 SCALING_NAMES = {
-    "none": "none",
-    "symmetric": "to [-1, 1]",
-    "unit": "to [0, 1]",
-    "meanabs": "mean abs. deviation",
-    "standard": "standard deviation",
+    "none": "columns as given",
+    "symmetric": "columns to [-1, 1]",
+    "unit": "columns to [0, 1]",
+    "meanabs": "columns by their mean absolute deviation",
+    "standard": "columns by their standard deviation",
 }
 
 
@@ -51,7 +51,7 @@ def score_name(scoring: str) -> str:
 
 
 def is_share(scoring: str) -> bool:
-    return scoring in ("accuracy", "balanced_accuracy")
+    return scoring in ("accuracy", "balanced_accuracy", "q")
 
 
 def score_text(value: float | None, scoring: str) -> str:
@@ -60,4 +60,4 @@ def score_text(value: float | None, scoring: str) -> str:
         return "unknown"
     if is_share(scoring):
         return f"{min(value, 0.9999):.2%}" if 0.999 < value < 1 else f"{value:.1%}"
-    return number(value) if scoring.startswith("neg_") else f"{value:z.3f}"
+    return number(value) if scoring.startswith(("neg_", "rows")) else f"{value:z.3f}"

@@ -1,6 +1,7 @@
 """AutoSVC and AutoSVR."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from svmith.tuning.auto.examples import read_target
 from svmith.tuning.auto.job import Job
 from svmith.tuning.auto.judge import log_odds
 from svmith.tuning.auto.setting import Wishes
+from svmith.tuning.summary import notebook_html
 
 
 def _one_of(*names: str) -> Rule:
@@ -175,6 +177,16 @@ class _Auto(BaseEstimator):
         if columns.names is not None:
             self.feature_names_in_ = np.array(columns.names, dtype=object)
         return self
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """In a notebook: the fit's summary, or before that scikit-learn's diagram."""
+        diagram: Callable[[], str] = super()._repr_html_
+        return partial(notebook_html, self) if hasattr(self, "best_estimator_") else diagram
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self)} | html
 
     def _transform(self, X: Any) -> Matrix:
         check_is_fitted(self, "best_estimator_")

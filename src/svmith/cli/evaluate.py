@@ -1,0 +1,57 @@
+"""svmith evaluate: a saved model's scores on a table."""
+
+from __future__ import annotations
+
+from svmith.cli.messages import announce_compiling, progress, write_report
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, check_outputs
+
+
+def evaluate(
+    model: str,
+    data: File,
+    /,
+    *,
+    target: str | None = None,
+    report: str | None = None,
+    json: bool = False,
+    jobs: Jobs = None,
+    reading: Reading = FROM_CONTENT,
+) -> None:
+    """Score a saved model on a table that holds the true answers.
+
+    Parameters
+    ----------
+    model
+        A file from 'svmith fit' or svmith.save.
+    data
+        The table, or - for standard input. Rows that the model was fitted on flatter it.
+    target
+        The column of true answers, by name or by number from 1. Default: the model's target.
+    report
+        Also write this HTML page.
+    json
+        Print the scores as JSON.
+    jobs
+        Threads. Default: all cores.
+    """
+    check_outputs([report], [model, data], standard_output=False)
+
+    from svmith.jobs.evaluation import evaluate_file
+    from svmith.jobs.predictor import Predictor
+    from svmith.report import terminal
+
+    announce_compiling()
+    predictor = Predictor(model, jobs)
+    with progress("Scoring") as update:
+
+        def count(n_rows: int) -> None:
+            update(stage=f"Scored {n_rows:,} rows")
+
+        evaluation = evaluate_file(predictor, data, reading.keywords(), target, count)
+        if report is not None:
+            from svmith.jobs.reports import evaluation_page
+
+            update(stage="Drawing the report")
+            write_report(evaluation_page(evaluation, predictor), report)
+    record = evaluation.record
+    print(terminal.as_json(record) if json else terminal.evaluation_text(record))

@@ -1,0 +1,144 @@
+"""svmith fit: from a table to a saved model."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from time import monotonic
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from svmith.cli.messages import announce_compiling, progress, write_report
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Task, check_outputs, in_flags
+
+Positive = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
+Scale = Literal["auto", "standard", "symmetric", "unit", "meanabs", "none"]
+
+
+def fit(
+    data: File,
+    /,
+    *,
+    target: str | None = None,
+    output: Annotated[str | None, Parameter(alias="-o")] = None,
+    report: str | None = None,
+    json: bool = False,
+    task: Task = None,
+    ignore: list[str] | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    scoring: str | None = None,
+    folds: Annotated[int | None, Parameter(validator=validators.Number(gte=2))] = None,
+    max_time: Positive = None,
+    max_centers: Annotated[int | None, Parameter(validator=validators.Number(gt=0))] = None,
+    kernel: Literal["auto", "rbf", "linear"] = "auto",
+    scale: Scale = "auto",
+    C: Annotated[Positive, Parameter(name=("--C", "-C"))] = None,
+    gamma: Positive = None,
+    epsilon: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None,
+    class_weight: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None,
+    jobs: Jobs = None,
+    reading: Reading = FROM_CONTENT,
+) -> None:
+    """Read a table, check it, tune an SVM on it, and save the model.
+
+    Parameters
+    ----------
+    data
+        The table, or - for standard input.
+    target
+        The column to predict, by name or by number from 1. Default: the last.
+    output
+        The model file. Default: the table's name with .svmith, in the current folder.
+    report
+        Also write this HTML page.
+    json
+        Print the result as JSON.
+    task
+        Default: text or a few whole numbers mean classes.
+    ignore
+        Columns to leave out, with commas between them or the option repeated.
+    weight
+        A column of row weights. A weight of k counts as k copies of the row.
+    group
+        A column such as a subject or site, whose rows stay together in a fold.
+    time
+        A column of dates or numbers: no fold is trained on rows later than those it is scored on.
+    scoring
+        A scikit-learn score to tune for, such as balanced_accuracy, f1 or roc_auc. Default:
+        accuracy, or r2.
+    folds
+        The folds of the held-out score. Default: 5 of a small table, one part of a large one.
+    max_time
+        Seconds to end within. The result then depends on the machine's speed.
+    max_centers
+        Fit a small model with at most this many centers, and say what that costs.
+    kernel
+        Default: auto, which tries both.
+    scale
+        The normalization of the numeric columns. Default: auto.
+    C
+        Fix the cost of an error, on the scaled columns.
+    gamma
+        Fix the RBF kernel's gamma, on the scaled columns.
+    epsilon
+        Fix the error that a regression ignores, in the target's units.
+    class_weight
+        auto (default), balanced, none, or LABEL=WEIGHT pairs with commas between them.
+    seed
+        For the folds and samples. Default: a fixed one, so that a run repeats exactly.
+    jobs
+        Threads. Default: all cores.
+    """
+    start, output = monotonic(), _default_output(data) if output is None else output
+    check_outputs([output, report], [data], standard_output=False)
+
+    from svmith.formats.model_file import save
+    from svmith.jobs.learning import fit_model
+    from svmith.jobs.training import read_training
+    from svmith.report import terminal
+    from svmith.tuning.summary import fit_summary
+
+    announce_compiling()
+    with progress("Reading"):
+        columns = target, task, ignore or [], weight, group, time
+        training = read_training(data, reading.keywords(), *columns)
+    if not json:
+        print(terminal.training_text(training.record), flush=True)
+    settings = {
+        "max_time": max_time and max(max_time - (monotonic() - start), max_time / 4),
+        "max_centers": max_centers,
+        "scoring": scoring,
+        "cv": folds,
+        "kernel": kernel,
+        "scale": scale,
+        "C": C,
+        "gamma": gamma,
+        "epsilon": epsilon,
+        "class_weight": class_weight,
+        "random_state": seed,
+        "n_jobs": jobs,
+    }
+    with progress("Fitting") as update:
+        model = fit_model(training, settings, update)
+    save(model, output)
+    record = in_flags(training.record | fit_summary(model)) | {
+        "columns": training.columns(model.plan_.roles),
+        "model": output,
+        "model_bytes": os.path.getsize(output),
+    }
+    if report is not None:
+        from svmith.jobs.reports import fit_page
+
+        with progress("Drawing the report"):
+            write_report(fit_page(record, model, training), report)
+    print(terminal.as_json(record) if json else terminal.fit_text(record))
+
+
+def _default_output(data: str) -> str:
+    name = re.sub(r"\.(gz|bz2|xz)$", "", Path(data).absolute().name, flags=re.IGNORECASE)
+    return f"{'model' if data == '-' else Path(name).stem}.svmith"

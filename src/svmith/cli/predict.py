@@ -1,0 +1,62 @@
+"""svmith predict: one row out for each row in."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from svmith.cli.messages import announce_compiling, progress, say
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, check_outputs
+
+
+def predict(
+    model: str,
+    data: File,
+    /,
+    *,
+    output: Annotated[File, Parameter(alias="-o")] = "-",
+    proba: bool = False,
+    keep: Annotated[list[str] | None, Parameter(alias="--id")] = None,
+    jobs: Jobs = None,
+    reading: Reading = FROM_CONTENT,
+) -> None:
+    """Write a saved model's prediction for each row of a table, in order, as CSV.
+
+    Parameters
+    ----------
+    model
+        A file from 'svmith fit' or svmith.save.
+    data
+        The table, or - for standard input. Columns match by name, in any order.
+    output
+        The CSV file. Default: standard output.
+    proba
+        Add a column with the probability of each class.
+    keep
+        Columns to copy to the output, such as ids, with commas between them or the option
+        repeated.
+    jobs
+        Threads. Default: all cores.
+    """
+    check_outputs([output], [model, data])
+
+    from svmith.data.output import write_csv
+    from svmith.jobs.predictor import Predictor
+
+    announce_compiling()
+    predictor = Predictor(model, jobs)
+    with progress("Predicting", show=output != "-" or not sys.stdout.isatty()) as update:
+
+        def blocks() -> Iterator[dict[str, Any]]:
+            done = 0
+            for block in predictor.predictions(data, reading.keywords(), keep or [], proba):
+                done += len(block["prediction"])
+                update(stage=f"Predicted {done:,} rows")
+                yield block
+
+        n_rows = write_csv(blocks(), output)
+    if output != "-":
+        say(f"Wrote {n_rows:,} prediction{'s' * (n_rows != 1)} to {output}.")

@@ -1,0 +1,88 @@
+"""The jobs on a training file: fitting a model, and checking the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from svmith.analysis.findings import check_data
+from svmith.data.names import listing
+from svmith.data.targets import match_labels
+from svmith.estimators.plan import fit_plan
+from svmith.jobs.training import Record, Training
+from svmith.tuning.auto.estimators import AutoSVC, AutoSVR
+
+
+def fit_model(
+    training: Training, settings: Mapping[str, Any], progress: Callable[[float, str], object]
+) -> Any:
+    """Fit an Auto estimator. A setting of None keeps its default."""
+    task, name = training.record["task"], training.record["target"]
+    model = AutoSVC() if task == "classification" else AutoSVR()
+    given = {key: value for key, value in settings.items() if value is not None}
+    if foreign := sorted(given.keys() - model.get_params().keys()):
+        raise ValueError(
+            f"--{foreign[0].replace('_', '-')} does not apply to {task}, which is the task of "
+            f"'{name}' ({training.record['task_reason']}). Remove the flag, or change --task."
+        )
+    if "class_weight" in given:
+        given["class_weight"] = class_weights(given["class_weight"], training)
+    model.set_params(**given).fit(
+        training.X,
+        training.y,
+        training.weights,
+        training.groups,
+        times=training.times,
+        lines=training.lines,
+        progress=progress,
+    )
+    vars(model)["source_"] = training.source
+    return model
+
+
+def class_weights(text: str, training: Training) -> Any:
+    """What ``auto``, ``balanced``, ``none`` or ``LABEL=WEIGHT,...`` stands for."""
+    if text.lower() in ("auto", "balanced", "none"):
+        return None if text.lower() == "none" else text.lower()
+    labels = [entry["label"] for entry in training.record["classes"]]
+    weights = dict.fromkeys(labels, 1.0)
+    for pair in text.split(","):
+        label, _, weight = pair.rpartition("=")
+        try:
+            place, number = match_labels(np.array([label], object), labels)[0], float(weight)
+        except ValueError:
+            place = -1
+        if place < 0 or not 0 < number < np.inf:
+            raise ValueError(
+                f"--class-weight cannot use '{pair}'. Give auto, balanced, none, or LABEL=WEIGHT "
+                f"with a weight above 0 and one of the labels {listing(list(map(str, labels)))}."
+            )
+        weights[labels[place]] = number
+    return weights
+
+
+def check_training(training: Training, n_jobs: int | None) -> tuple[Record, Any]:
+    """The findings about a file, and the plan that its rows were judged under."""
+    rows = np.flatnonzero(training.used)
+    X = training.X.iloc[rows] if hasattr(training.X, "iloc") else training.X[rows]
+    weights = None if training.weights is None else training.weights[rows]
+    plan = fit_plan(X, weights, "none")
+    encoded = plan.encode(X)
+    plan = plan.rescaled(encoded, "standard")
+    lines = None if training.lines is None else training.lines[rows]
+    if lines is None and len(rows) < len(training.y):
+        lines = rows + 1
+    findings = check_data(
+        encoded,
+        plan.scaling.apply(encoded),
+        training.y[rows],
+        task=training.record["task"],
+        roles=plan.roles,
+        sources=plan.sources,
+        lines=lines,
+        sample_weight=weights,
+        n_jobs=n_jobs,
+    )
+    return training.record | {"columns": training.columns(plan.roles), "findings": findings}, plan

@@ -1,0 +1,174 @@
+"""The words for a result record, which the terminal, the page and the notebook share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from svmith.analysis.finding import counted
+from svmith.report.words import SCALING_NAMES, byte_size, number, score_name, score_text, shortened
+
+Record = dict[str, Any]
+Fact = tuple[str, str]
+_USED = {"number": "Numbers", "category": "Categories", "date": "Dates"}
+_ASKED = {
+    "ignored": "ignored, as asked",
+    "weight": "the weights",
+    "group": "the groups",
+    "time": "the order in time",
+}
+_NAMED = 12
+
+
+class Verdict(NamedTuple):
+    tone: Literal["good", "caution", "poor"]
+    headline: str
+    detail: str
+
+
+def serious(record: Record) -> list[Record]:
+    return [item for item in record.get("findings", ()) if item["importance"] == "warning"]
+
+
+def fit_verdict(record: Record) -> Verdict:
+    score, error, scoring = record["cv_score"], record["cv_error"], record["scoring"]
+    if score != score:
+        return Verdict("poor", "The model has no score.", "Too few rows could be held out.")
+    headline = f"Held-out {score_name(scoring)}: {_with_error(score, error, scoring)}"
+    verdict = _against_baseline(record, headline, score, error, scoring)
+    if n_warnings := len(serious(record)):
+        detail = f"{verdict.detail} Read the {counted(n_warnings, 'warning')} before you trust it."
+        return Verdict("poor" if verdict.tone == "poor" else "caution", headline, detail)
+    return verdict
+
+
+def evaluation_verdict(record: Record) -> Verdict:
+    scoring = "accuracy" if record["task"] == "classification" else "r2"
+    score, error, rows = record[scoring], record.get("standard_error"), record["rows"]
+    if score is None:
+        headline = f"Root mean squared error on {counted(rows, 'row')}: {number(record['rmse'])}"
+        return Verdict("caution", headline, "The target does not vary, so there is no R².")
+    name = score_name(scoring).capitalize()
+    headline = f"{name} on {counted(rows, 'row')}: {_with_error(score, error, scoring)}"
+    return _against_baseline(record, headline, score, error, scoring)
+
+
+def check_verdict(record: Record) -> Verdict:
+    n_warnings = len(serious(record))
+    n_notes = len(record["findings"]) - n_warnings
+    notes = f"There {'is' if n_notes == 1 else 'are'} {counted(n_notes, 'note')} to read."
+    if not n_warnings:
+        return Verdict("good", "No faults found.", notes if n_notes else "The data looks clean.")
+    detail = "A warning can make a model or its score wrong."
+    headline = f"{counted(n_warnings, 'warning')} about this data."
+    return Verdict("caution", headline, f"{detail} {notes}" if n_notes else detail)
+
+
+def _with_error(score: float, error: float | None, scoring: str) -> str:
+    text = score_text(score, scoring)
+    return f"{text} ± {score_text(error, scoring)}" if error and error == error else text
+
+
+def _against_baseline(
+    record: Record, headline: str, score: float, error: float | None, scoring: str
+) -> Verdict:
+    rule = "the largest class" if record["task"] == "classification" else "the mean"
+    baseline = f"Always predicting {rule} scores {score_text(record['baseline'], scoring)}"
+    if score > record["baseline"] + 2 * (error if error and error == error else 0):
+        return Verdict("good", headline, f"{baseline}.")
+    return Verdict("poor", headline, f"{baseline}, and the model is not clearly better.")
+
+
+def _few(items: Sequence[str], separator: str = ", ") -> str:
+    more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
+    return separator.join(items[:_NAMED]) + more
+
+
+def data_name(record: Record) -> str:
+    return "standard input" if record["data"] == "-" else str(record["data"])
+
+
+def _data(record: Record) -> str:
+    name = data_name(record)
+    left = [
+        f"{counted(record[key], 'row')} {why} left out"
+        for key, why in (
+            ("rows_without_target", "without a target"),
+            ("rows_without_weight", "without a positive weight"),
+        )
+        if record.get(key)
+    ]
+    return "; ".join([f"{name}: {counted(record['rows'], 'row')}", *left, record["reading"]])
+
+
+def training_facts(record: Record) -> Iterator[Fact]:
+    yield "Data", _data(record)
+    default = " (the last column; choose another with --target)" * record["target_is_default"]
+    yield "Target", shortened(record["target"], 80) + default
+    reason = record["task_reason"]
+    yield "Task", record["task"] + ("" if reason == "as asked" else f", because {reason}")
+    if classes := record["classes"]:
+        sizes = [f"{shortened(x['label'], 40)} ({x['rows']:,})" for x in classes]
+        yield "Classes", _few(sizes)
+
+
+def column_facts(record: Record) -> Iterator[Fact]:
+    columns = record["columns"]
+    if not columns and "features" in record:
+        yield "Numbers", counted(record["features"], "column")
+    for role, title in _USED.items():
+        if names := [shortened(x["name"], 40) for x in columns if x["role"] == role]:
+            yield title, _few(names)
+    remarks: dict[str, list[str]] = {"Remarks": [], "Set aside": []}
+    for column in columns:
+        name, role, reason = shortened(column["name"], 40), column["role"], column["reason"]
+        if reason or role in _ASKED:
+            said = f"{name} {reason}" if reason else f"{name} ({_ASKED[role]})"
+            remarks["Remarks" if role in _USED else "Set aside"].append(said)
+    yield from ((title, _few(lines, "\n")) for title, lines in remarks.items() if lines)
+
+
+def model_facts(record: Record) -> Iterator[Fact]:
+    best = record["best_params"]
+    parts = [f"{best['kernel'].replace('rbf', 'RBF')} kernel"]
+    parts += [f"{key} = {number(best[key])}" for key in ("C", "gamma", "epsilon") if best.get(key)]
+    parts.append(f"scale = {best['scale']} ({SCALING_NAMES[best['scale']]})")
+    yield "Setting", ", ".join(parts)
+    if weights := best.get("class_weight"):
+        yield "Weights", _few([f"{shortened(x, 40)}: {number(w)}" for x, w in weights.items()])
+    if record["cv_score"] == record["cv_score"]:
+        yield "Scored on", f"{record['validation']}; ± is one standard error"
+    size = counted(record["centers"], "support vector" if record["is_exact"] else "center")
+    if "model" in record:
+        size += f"; saved as {record['model']} ({byte_size(record['model_bytes'])})"
+    yield "Model", size
+
+
+def evaluation_facts(record: Record) -> Iterator[Fact]:
+    yield "Model", record["model"]
+    yield "Data", _data(record)
+    yield "Target", shortened(record["target"], 80)
+    if record["task"] == "regression":
+        spread = f"; that of the mean is {number(record['baseline_rmse'])}"
+        yield "RMS error", number(record["rmse"]) + spread
+        yield "Mean error", f"{number(record['mae'])}, ignoring its sign"
+        return
+    if count := record["rows_of_unknown_classes"]:
+        labels = _few([shortened(label, 40) for label in record["unknown_classes"]])
+        yield (
+            "Unknown",
+            f"{counted(count, 'row')} counted as wrong, of classes never seen: {labels}",
+        )
+    names = ("balanced_accuracy", "roc_auc", "log_loss")
+    others = [(name, record[name]) for name in names if record.get(name) is not None]
+    yield "Also", ", ".join(f"{score_name(name)} {score_text(x, name)}" for name, x in others)
+
+
+def class_rows(classes: Sequence[Record]) -> list[list[str]]:
+    """A table of each class's scores, with its header."""
+    rows = [["class", "rows", "precision", "recall", "F1"]]
+    for entry in classes:
+        shares = (entry[key] for key in ("precision", "recall", "f1"))
+        cells = ("-" if share is None else score_text(share, "accuracy") for share in shares)
+        rows.append([shortened(entry["label"], 40), f"{entry['rows']:,}", *cells])
+    return rows

@@ -1,0 +1,38 @@
+"""A fitted Auto estimator as the plain record that the reports and `--json` show."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from svmith.report import summaries
+from svmith.report.page import Page, summary_html
+
+
+def fit_summary(model: Any) -> dict[str, Any]:
+    return {
+        "task": "classification" if hasattr(model, "classes_") else "regression",
+        "rows": model.n_rows_,
+        "scoring": model.scoring_,
+        "cv_score": model.cv_score_,
+        "cv_error": model.cv_error_,
+        "baseline": model.baseline_score_,
+        "validation": model.validation_,
+        "best_params": model.best_params_,
+        "centers": model.n_centers_,
+        "is_exact": not hasattr(model.best_estimator_, "centers_"),
+        "exact": model.exact_,
+        "columns": [
+            {"name": role.name, "role": role.kind, "reason": role.reason}
+            for role in model.plan_.roles
+        ],
+        "notes": model.notes_,
+        "findings": model.findings_,
+    }
+
+
+def notebook_html(model: Any) -> str:
+    record = fit_summary(model)
+    facts = [*summaries.column_facts(record), *summaries.model_facts(record)]
+    title = f"{model!r}, fitted on {record['rows']:,} rows"
+    verdict = summaries.fit_verdict(record)
+    return summary_html(Page(title, verdict, facts, record["notes"], record["findings"]))
