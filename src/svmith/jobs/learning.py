@@ -20,7 +20,7 @@ def fit_model(
 ) -> Any:
     """Fit an Auto estimator. A setting of None keeps its default."""
     task, name = training.record["task"], training.record["target"]
-    model = AutoSVC() if task == "classification" else AutoSVR()
+    model: Any = AutoSVC() if task == "classification" else AutoSVR()
     given = {key: value for key, value in settings.items() if value is not None}
     if foreign := sorted(given.keys() - model.get_params().keys()):
         raise ValueError(
@@ -38,7 +38,7 @@ def fit_model(
         lines=training.lines,
         progress=progress,
     )
-    vars(model)["source_"] = training.source
+    model.source_ = training.source
     return model
 
 

@@ -85,8 +85,8 @@ def search(trials: Sequence[Record], best: Record, scoring: str) -> Iterator[Fig
             + ("the choice." if is_rbf else "their best, which was not chosen.")
             + " Search scores are optimistic."
         )
-        columns = [[x[key] for x in tried] for key in ("C", "gamma", "score")]
-        draw = partial(model_plots.plot_search, *columns, scoring=scoring, chosen=chosen)
+        Cs, gammas, scores = ([x[key] for x in tried] for key in ("C", "gamma", "score"))
+        draw = partial(model_plots.plot_search, Cs, gammas, scores, scoring, chosen)
         yield Figure("C and gamma", caption, draw)
 
 

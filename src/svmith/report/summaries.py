@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from svmith.analysis.finding import counted
-from svmith.report.words import SCALING_NAMES, byte_size, number, score_name, score_text, shortened
+from svmith.report.words import byte_size, number, score_name, score_text, shortened
 
 Record = dict[str, Any]
 Fact = tuple[str, str]
@@ -117,7 +117,7 @@ def column_facts(record: Record) -> Iterator[Fact]:
     if not columns and "features" in record:
         yield "Numbers", counted(record["features"], "column")
     for role, title in _USED.items():
-        if names := [shortened(x["name"], 40) for x in columns if x["role"] == role]:
+        if names := [shortened(x["name"], 60) for x in columns if x["role"] == role]:
             yield title, _few(names)
     remarks: dict[str, list[str]] = {"Remarks": [], "Set aside": []}
     for column in columns:
@@ -132,7 +132,7 @@ def model_facts(record: Record) -> Iterator[Fact]:
     best = record["best_params"]
     parts = [f"{best['kernel'].replace('rbf', 'RBF')} kernel"]
     parts += [f"{key} = {number(best[key])}" for key in ("C", "gamma", "epsilon") if best.get(key)]
-    parts.append(f"scale = {best['scale']} ({SCALING_NAMES[best['scale']]})")
+    parts.append(f"scale = {best['scale']}")
     yield "Setting", ", ".join(parts)
     if weights := best.get("class_weight"):
         yield "Weights", _few([f"{shortened(x, 40)}: {number(w)}" for x, w in weights.items()])

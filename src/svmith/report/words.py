@@ -8,13 +8,6 @@ from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SCORE_NAMES = {"q": "Q", "r2": "R²", "roc_auc": "ROC AUC", "f1": "F1", "f1_macro": "macro F1"}
-SCALING_NAMES = {
-    "none": "columns as given",
-    "symmetric": "columns to [-1, 1]",
-    "unit": "columns to [0, 1]",
-    "meanabs": "columns by their mean absolute deviation",
-    "standard": "columns by their standard deviation",
-}
 
 
 def printable(text: str) -> str:
