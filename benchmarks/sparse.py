@@ -114,7 +114,9 @@ def grow_rows(_):
             peak = tracemalloc.get_traced_memory()[1] / 1e6
             tracemalloc.stop()
             score = f"{100 * model.score(X[-20_000:], y[-20_000:]):.2f}"
-            print(row([f"`{model}`", f"{rows:,}", figure(seconds), figure(peak), score]), flush=True)
+            print(
+                row([f"`{model}`", f"{rows:,}", figure(seconds), figure(peak), score]), flush=True
+            )
 
 
 def plot_sizes(options):

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
-from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils import check_random_state
 
 from svmith.estimators.base import BaseSVM, sparse_like
 from svmith.estimators.inputs import check_labels, check_rows, check_weights
@@ -77,10 +77,6 @@ class BaseSparseSVM(BaseSVM):
             self.centers_, points = np.empty((0, 0)), numbers
         elif kernel.name == "linear":
             coef = np.ascontiguousarray((points.T @ weights).T)
-        if callable(self.kernel):
-            objects = self._support_objects
-            objects = objects.tocsr() if sparse.issparse(objects) else objects
-            self._support_objects, points = _safe_indexing(objects, points), np.arange(len(order))
         self._expansion = KernelExpansion(kernel, points, weights, intercept, coef)
 
     def _report(self, *, finished: bool) -> None:

@@ -68,22 +68,26 @@ def fit_small_model(
     else:
         curvature = model_hessian(model, search.training, search.random)
         model = search.refit(model, curvature, Watch())  # any weights beat none
+    movable = first is nothing and can_move(model)
     if C is None:
-        model = search.choose_C(model, part := _share(watch, 0.3))
+        # A C that suits fixed centers may overfit once they move, so a rise must be clear-cut.
+        model = search.choose_C(model, 3.0 if movable else 1.0, part := _share(watch, 0.3))
         finished = finished and not part.expired
     moved = False
-    if first is nothing and can_move(model):
+    if movable:
         before, model = model, search.move_centers(model, part := _share(watch, 0.6))
         moved, finished = model is not before, finished and not part.expired
         if moved and C is None:
-            model = search.choose_C(model, _share(watch, 0.3))
+            model = search.choose_C(model, 1.5, _share(watch, 0.3))
     sharpness = search.sharpness(model)
 
     if moved and search.held_out is not None:
         model, _ = search.move(model, sample, _LAST_MOVE, _share(watch, 0.4))
     curvature = model_hessian(model, sample, search.random)
     everything = sample if is_everything or watch.expired else rows
-    model, found = refit(model, everything, curvature, passes=_passes(_FINAL_PASSES, model, everything), watch=watch)
+    model, found = refit(
+        model, everything, curvature, passes=_passes(_FINAL_PASSES, model, everything), watch=watch
+    )
     if rows.n_classes and sharpness is None:
         sharpness = fit_sharpness(model.scores(sample), sample.targets, sample.weights)
     return SmallFit(model, found.value, sharpness or 1.0, finished and not watch.expired)
@@ -151,8 +155,11 @@ class _Search:
         curvature = model_hessian(model, rows, self.random)
         return move(model, rows, curvature, passes=passes, watch=watch)
 
-    def choose_C(self, model: SmallModel, watch: Watch) -> SmallModel:
-        """Step C up, or else down, for as long as the held-out rows gain."""
+    def choose_C(self, model: SmallModel, evidence: float, watch: Watch) -> SmallModel:
+        """Step C up, or else down, for as long as the held-out rows gain.
+
+        A step up must gain by `evidence` standard errors.
+        """
         if self.held_out is None or watch.expired:
             return model
         curvature = model_hessian(model, self.training, self.random)
@@ -160,14 +167,14 @@ class _Search:
         penalty = np.pad(model.centers.penalty(), (1, 0))
         curvature -= penalty  # what is left is proportional to C
         errors = self.errors(best)
-        for factor in (_C_STEP, 1 / _C_STEP):
+        for factor, needed in ((_C_STEP, evidence), (1 / _C_STEP, 0.5)):
             for _ in range(_C_STEPS):
                 if watch.expired:
                     return best
                 trial = best._replace(C=best.C * factor)
                 trial = self.refit(trial, curvature * (trial.C / start.C) + penalty, watch)
                 trial_errors = self.errors(trial)
-                if _advantage(trial_errors, errors) < 0.5:
+                if _advantage(trial_errors, errors) < needed:
                     break
                 best, errors = trial, trial_errors
             if best is not start:
