@@ -109,7 +109,9 @@ def solve_from_sample(solver: DualSolver, problem: DualProblem) -> DualSolution:
     start, steps = np.zeros(len(problem.rows)), guess.n_iter
     two_classes = 0 < np.count_nonzero(problem.linear[near] > 0) < len(near)
     if guess.stop == "tol" and two_classes and len(near) < 0.6 * len(start):
-        subset = DualProblem(*(field[near] for field in problem[:4]))
+        subset = DualProblem(
+            problem.rows[near], problem.linear[near], problem.low[near], problem.high[near]
+        )
         rough = solver.with_tol(max(solver.tol, 0.1)).solve(subset)
         start[near], steps = rough.coef, steps + rough.n_iter
     solution = solver.solve(problem._replace(start=start if start.any() else None))
