@@ -121,7 +121,8 @@ def encode(layout: Layout, X: Matrix, dtype: DTypeLike) -> tuple[Rows, Vector]:
     rows = Rows(dense, n_dense, starts, columns, values, n_sparse, np.zeros(n_rows, dtype))
     _encode(entries, indices, indptr, center, place, kernel.scale, rows, norms)
     if kernel.name == "rbf":
-        np.multiply(np.minimum(norms[int(differences)], 1e38), -0.5, out=rows.offsets)
+        with np.errstate(over="ignore"):
+            np.multiply(norms[int(differences)], -0.5, out=rows.offsets)
     return rows._replace(columns=columns[: starts[-1]], values=values[: starts[-1]]), norms[0]
 
 

@@ -14,7 +14,6 @@ from svmith.kernels.operator import KernelOperator, make_operator
 from svmith.kernels.rows import Rows, cost_per_value, narrowed, plan_rows
 
 _WIDE = 45  # the `cost_per_value` from which reading a value beats computing it
-_FEW_ROWS = 400  # up to here float32 would save next to nothing
 
 
 class KernelSource:
@@ -39,7 +38,6 @@ class KernelSource:
         self.cost = cost_per_value(self.rows)
         self.allows_float32 = (
             kernel.name in ("rbf", "poly", "sigmoid")
-            and len(self.norms) > _FEW_ROWS
             and self.largest < 1e6
             and bool((self.units < 0.01 * np.maximum(1, self.magnitudes)).all())
             and not self.layout.differences

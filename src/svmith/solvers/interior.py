@@ -10,6 +10,8 @@ with E the indicator of the groups, and Mehrotra's predictor and corrector take 
 """
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -55,21 +57,28 @@ class _Iterate:
     def reduced_gradient(self) -> Vector:
         return self.problem.linear - self.Z.apply(self.w) - self.levels @ self.groups
 
+    def _normal_solver(self, weights: Vector, ridge: float) -> Callable[[Vector], Vector]:
+        """Solves with [Z E]' diag(weights) [Z E], plus `ridge` on the diagonal of Z's part."""
+        Z, groups, d = self.Z, self.groups, len(self.w)
+        H = np.diag(np.concatenate([np.full(d, ridge), groups @ weights]))
+        H[:d, :d] += Z.gram(weights)
+        H[d:, :d] = [Z.combine(group * weights) for group in groups]
+        scale = 1 / np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), 1))
+        H = H * scale * scale[:, None] + 1e-14 * len(H) * np.eye(len(H))
+        factor = linalg.cho_factor(H, lower=True, check_finite=False)
+        return lambda right: scale * linalg.cho_solve(factor, scale * right, check_finite=False)
+
     def step(self, coef: Vector, reduced: Vector, mu: float) -> None:
         Z, groups, slack, price, d = self.Z, self.groups, self.slack, self.price, len(self.w)
         ratio = price / slack
         freedom = self.moves / (ratio[0] + ratio[1] + ~self.moves)
-        H = linalg.block_diag(Z.gram(freedom) + np.eye(d), np.diag(groups @ freedom))
-        H[d:, :d] = [Z.combine(group * freedom) for group in groups]
-        scale = 1 / np.sqrt(H.diagonal())
-        H *= scale * scale[:, None]
-        factor = linalg.cho_factor(H + 1e-14 * np.eye(len(H)), lower=True, check_finite=False)
+        solve = self._normal_solver(freedom, 1.0)
 
         def direction(aims: Vector) -> tuple[Vector, Vector, Vector, float]:
             pull = reduced + aims[0] - aims[1]
             pulled = freedom * pull + coef
             right = np.concatenate([Z.combine(pulled) - self.w, groups @ pulled - self.totals])
-            change = scale * linalg.cho_solve(factor, scale * right, check_finite=False)
+            change = solve(right)
             d_slack = _SIDES * (freedom * (pull - Z.apply(change[:d]) - change[d:] @ groups))
             d_price = aims - price - ratio * d_slack
             worst = min((d_slack / slack).min(), (d_price / (price + ~self.moves)).min())
@@ -86,10 +95,19 @@ class _Iterate:
         price += reach * d_price
         self.w, self.levels = self.w + reach * change[:d], self.levels + reach * change[d:]
 
-    def rounded(self, coef: Vector, held: Vector) -> Vector:
-        """`coef` with the `held` variables put on their bounds, and the sums restored."""
+    def rounded(self, coef: Vector, held: Vector, w: Vector) -> Vector:
+        """`coef` with the `held` variables put on their bounds, and w and the sums restored."""
         low, high = self.problem.low, self.problem.high
         coef = np.where(held[0], low, np.where(held[1], high, coef))
+        room = np.minimum(coef - low, high - coef).clip(0, np.abs(coef).max())
+        with suppress(linalg.LinAlgError):  # the least change of the free variables that does it
+            solve = self._normal_solver(room, 0.0)
+            for _ in range(2):
+                change = solve(
+                    np.concatenate([w - self.Z.combine(coef), self.totals - self.groups @ coef])
+                )
+                pull = self.Z.apply(change[: len(w)]) + change[len(w) :] @ self.groups
+                coef = np.clip(coef + room * np.nan_to_num(pull), low, high)
         for group, total in zip(self.groups, self.totals, strict=True):
             excess = group @ coef - total
             room = group * (coef - low if excess > 0 else high - coef)
@@ -125,7 +143,13 @@ def solve_interior(
                     point.levels,
                 )
             late = watch(violation)
-            if error < 1e-2 * tol or not np.isfinite(error) or late or steps == max_iter:
+            if (
+                error < 1e-4 * tol
+                or (best[0] < tol and error > 2 * best[0])
+                or not np.isfinite(error)
+                or late
+                or steps == max_iter
+            ):
                 stop = "max_time" if late else "max_iter" if steps == max_iter else stop
                 break
             try:
@@ -133,6 +157,6 @@ def solve_interior(
             except linalg.LinAlgError:
                 break
         error, coef, held, w, levels = best
-        coef = point.rounded(coef, held)
+        coef = point.rounded(coef, held, w)
         gradient = problem.linear - Z.apply(w)
     return DualSolution(coef, gradient, levels, steps, error, "tol" if error < tol else stop, w)

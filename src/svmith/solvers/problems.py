@@ -1,8 +1,10 @@
 """The general dual, and the five formulations as cases of it."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmith.kernels import Indices, Vector
 
@@ -23,6 +25,19 @@ class DualProblem(NamedTuple):
     start: Vector | None = None
     split: int | None = None
 
+    def part(self, span: slice) -> "DualProblem":
+        start = None if self.start is None else self.start[span]
+        return DualProblem(
+            self.rows[span], self.linear[span], self.low[span], self.high[span], start
+        )
+
+    def scaled(self, scale: float, limit: Vector | float) -> "DualProblem":
+        """With the bounds and start times `scale`, and no bound larger than `limit`."""
+        low, high = np.maximum(self.low * scale, -limit), np.minimum(self.high * scale, limit)
+        return self._replace(
+            low=low, high=high, start=None if self.start is None else self.start * scale
+        )
+
 
 class DualSolution(NamedTuple):
     coef: Vector
@@ -32,6 +47,50 @@ class DualSolution(NamedTuple):
     violation: float
     stop: str  # "tol", or why it was not reached: "max_iter", "max_time" or "conditioning"
     direction: Vector | None = None  # w, for a linear kernel on up to a few thousand columns
+
+
+class Solutions(NamedTuple):
+    """The solutions of problems that lie end to end, at each stage of a path.
+
+    The fields are those of `DualSolution`. `coef` and `gradient` are stages x variables, and the
+    others stages x problems.
+    """
+
+    starts: Indices
+    coef: Vector
+    gradient: Vector
+    levels: Vector
+    n_iter: Indices
+    violation: Vector
+    stop: NDArray[np.str_]
+    direction: Vector | None = None
+
+    def one(self, stage: int, problem: int) -> DualSolution:
+        span, at = (stage, slice(*self.starts[problem : problem + 2])), (stage, problem)
+        scalars = int(self.n_iter[at]), float(self.violation[at]), str(self.stop[at])
+        direction = None if self.direction is None else self.direction[at]
+        return DualSolution(
+            self.coef[span], self.gradient[span], self.levels[at], *scalars, direction
+        )
+
+    @classmethod
+    def gather(cls, paths: Sequence[Sequence[DualSolution]]) -> "Solutions":
+        """From each problem's path."""
+        stages = list(zip(*paths, strict=True))
+
+        def field(name: str, join: Callable[[list[Any]], Any] = list) -> NDArray[Any]:
+            return np.array([join([getattr(one, name) for one in stage]) for stage in stages])
+
+        return cls(
+            np.cumsum([0, *(len(path[0].coef) for path in paths)]),
+            field("coef", np.concatenate),
+            field("gradient", np.concatenate),
+            field("levels", lambda levels: [np.resize(level, 2) for level in levels]),
+            field("n_iter"),
+            field("violation"),
+            field("stop"),
+            None if any(path[0].direction is None for path in paths) else field("direction"),
+        )
 
 
 def c_svc_problem(rows: Indices, signs: Vector, costs: Vector) -> DualProblem:

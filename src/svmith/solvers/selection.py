@@ -20,7 +20,7 @@ BUCKETS_PER_PICK = 4
 
 
 @inner
-def extreme(gradient: Vector, sign: float, bar: Vector, first: int, last: int) -> float:
+def _extreme(gradient: Vector, sign: float, bar: Vector, first: int, last: int) -> float:
     """The largest `sign * gradient + bar` in first..last. The arrays may be read past `last`."""
     best = splat(gradient, BARRED)
     for at in range(first, last, lanes(gradient)):
@@ -30,7 +30,7 @@ def extreme(gradient: Vector, sign: float, bar: Vector, first: int, last: int) -
 
 
 @inner
-def pick(
+def _pick(
     gradient: Vector,
     sign: float,
     bar: Vector,
@@ -38,6 +38,7 @@ def pick(
     scores: tuple[float, float],
     buckets: Vector,
     chosen: Indices,
+    per_pick: float,
 ) -> int:
     """Fill `chosen` with variables of high `sign * gradient + bar`, and return their number.
 
@@ -45,7 +46,7 @@ def pick(
     buckets compete. `scores` bounds the scores from below and above.
     """
     (first, last), (floor, ceiling), width = span, scores, lanes(gradient)
-    n_buckets = -(-min(BUCKETS_PER_PICK * len(chosen), last - first) // width) * width
+    n_buckets = -(-min(int(per_pick * len(chosen)), last - first) // width) * width
     if n_buckets == 0:
         return 0
     best, best_at = buckets[0], buckets[1]
@@ -71,3 +72,52 @@ def pick(
                 chosen[count] = best_at[bucket]
                 count += (best[bucket] > low) & (best[bucket] <= high_score)
     return count
+
+
+@inner
+def select_block(
+    numbers: Vector,
+    buckets: Vector,
+    blocks: Indices,
+    n_active: int,
+    split: int,
+    n_before: int,
+    size: int,
+    all_free: bool,
+    per_pick: float,
+) -> tuple[int, int, float]:
+    """Write the next block to `blocks[0]`, given the one before in `blocks[1]`.
+
+    The chosen variables are left barred. Returns the block's size, that of its first group, and
+    the violation.
+    """
+    gradient, rise, fall, chosen, before = numbers[0], numbers[1], numbers[2], blocks[0], blocks[1]
+    count = block_split = 0
+    violation = 0.0
+    for first, last in ((0, split), (split, n_active)):
+        block_split = count
+        top = _extreme(gradient, 1.0, rise, first, last)
+        bottom = -_extreme(gradient, -1.0, fall, first, last)
+        violation = max(violation, top - bottom)
+        if n_active <= size:
+            for at in range(first, last):
+                chosen[at] = at
+            count = last
+            continue
+        share = size if last == n_active else size // 2
+        room = (share - count) * (7 if all_free else 4) // 8 + count
+        for k in range(n_before + (last - first if all_free else 0)):
+            at = before[n_before - 1 - k] if k < n_before else first + k - n_before
+            if count < room and first <= at < last and rise[at] == 0 and fall[at] == 0:
+                chosen[count], rise[at], fall[at] = at, BARRED, BARRED
+                count += 1
+        for side in range(2 if top > bottom else 0):
+            sign, bar, edge = (1.0, rise, top) if side == 0 else (-1.0, fall, -bottom)
+            wanted = chosen[count : (count + share) // 2 if side == 0 else share]
+            scores = edge - 1.001 * (top - bottom), edge
+            for k in range(
+                _pick(gradient, sign, bar, (first, last), scores, buckets, wanted, per_pick)
+            ):
+                rise[wanted[k]] = fall[wanted[k]] = BARRED
+                count += 1
+    return count, block_split if block_split else count, violation

@@ -1,0 +1,172 @@
+"""One phase of block SMO: cutting the active variables' violation, block by block."""
+
+import numpy as np
+
+from svmith.kernels import Vector
+from svmith.kernels.operator import BATCH, aim, clear_sums, post_block, post_sums, work
+from svmith.runtime import inner
+from svmith.runtime.simd import lanes
+from svmith.runtime.watch import consult
+from svmith.solvers.block import BARRED, COEF, GRADIENT, HIGH, LOW, solve_block
+from svmith.solvers.selection import select_block
+from svmith.solvers.state import (
+    BLOCK_SIZE,
+    CONVERGED,
+    COUPLED,
+    CYCLES,
+    HAS_BLOCK,
+    IMPRECISE,
+    OUT_OF_STEPS,
+    OUT_OF_TIME,
+    SIZE,
+    SLOPE,
+    STALLED,
+    STEPS,
+    UNIT,
+    VIOLATION,
+    Settings,
+    State,
+    Workspace,
+)
+
+_CONSULT_CYCLES = 5e7
+_KERNEL_CYCLES = 1 / 30  # for one unit of kernel work
+
+
+@inner
+def spend(cycles: float, unreported: Vector, tally: Vector, watch_id: np.uintp) -> bool:
+    """Count work, and now and then consult the watch. Returns whether time is up."""
+    tally[CYCLES] += cycles
+    unreported[0] += cycles
+    if unreported[0] < _CONSULT_CYCLES:
+        return False
+    late = consult(watch_id, tally[VIOLATION])
+    unreported[0] = _CONSULT_CYCLES if late else 0.0
+    return late
+
+
+@inner
+def take_sums(
+    space: Workspace, tally: Vector, watch_id: np.uintp, n_terms: int, must_finish: bool
+) -> bool:
+    """Sum the listed rows with their weights at the rows aimed at. Returns whether time is up."""
+    operator, rows, weights = space.operator, space.lists[2], space.numbers[4]
+    clear_sums(operator)
+    late = False
+    for start in range(0, n_terms, BATCH):
+        if late and not must_finish:
+            return True
+        stop = min(start + BATCH, n_terms)
+        cycles = _KERNEL_CYCLES * post_sums(operator, rows[start:stop], weights[start:stop])
+        work(operator, space.scratch, False)
+        late = spend(cycles, space.cycles, tally, watch_id)
+    return late and must_finish
+
+
+@inner
+def run_phase(
+    space: Workspace, state: State, settings: Settings, n_active: int, split: int, goal: float
+) -> tuple[int, float]:
+    """Cut the violation of the first `n_active` listed variables to `goal`.
+
+    Returns the status, and the square of the norm that the rounding bound needs.
+    """
+    v, tally, block, operator, numbers = (
+        state.variables,
+        state.tally,
+        space.block,
+        space.operator,
+        space.numbers,
+    )
+    gradient, rise, fall, old, weights = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
+    active, places, moved, chosen = space.lists[0], space.lists[1], space.lists[2], space.chosen[0]
+    unit, knobs = 0.0, settings.knobs
+    for at in range(n_active):
+        i = np.uintp(active[at])
+        gradient[at], old[at], places[at] = v[i, SLOPE], v[i, COEF], state.rows[i]
+        rise[at] = 0.0 if v[i, COEF] < v[i, HIGH] else BARRED
+        fall[at] = 0.0 if v[i, COEF] > v[i, LOW] else BARRED
+        unit += v[i, UNIT]
+    aim(operator, places[:n_active])
+    status, count, traffic, revisits = CONVERGED, 0, 0.0, 0
+    while status == CONVERGED:
+        size = int(tally[BLOCK_SIZE])
+        count, block_split, violation = select_block(
+            numbers,
+            space.buckets,
+            space.chosen,
+            n_active,
+            split,
+            count,
+            size,
+            tally[COUPLED] > 0,
+            knobs[5],
+        )
+        if violation < goal:
+            break
+        tally[VIOLATION] = violation
+        stride = -(-count // lanes(operator.block)) * lanes(operator.block) + 16
+        center = kernel_work = 0.0
+        for k in range(count):
+            moved[k], center = state.rows[active[chosen[k]]], center + gradient[chosen[k]] / count
+        if not (tally[HAS_BLOCK] and count == len(v)):  # a whole problem's kernel is kept
+            kernel_work = post_block(operator, moved[:count], stride)
+        tally[HAS_BLOCK] = count == len(v)
+        for k in range(count):
+            for column in range(3):
+                block.state[column, k] = v[active[chosen[k]], column]
+            block.vectors[GRADIENT, k] = gradient[chosen[k]] - center
+        work(operator, space.scratch, False)
+        if count == n_active:
+            target = max(0.9 * goal, 1e3 * block.epsilon * violation)
+        else:
+            target = max(knobs[1 if tally[COUPLED] else 0] * violation, 0.5 * settings.tol)
+        limit = int(min(settings.max_steps - tally[STEPS], 1e9))
+        steps, cycles, newton = solve_block(
+            block, operator.block, stride, count, block_split, target, limit
+        )
+        tally[STEPS] += steps
+        knobs[10] += 1
+        knobs[11] += cycles
+        knobs[12] += newton
+        knobs[13] += kernel_work * _KERNEL_CYCLES
+        late = spend(
+            cycles + 4 * n_active + _KERNEL_CYCLES * kernel_work,
+            space.cycles,
+            tally,
+            settings.watch_id,
+        )
+        n_moved = n_free = 0
+        for k in range(count):
+            at, coef = chosen[k], block.state[COEF, k]
+            i, space.chosen[1, k] = active[at], at
+            rise[at] = 0.0 if coef < v[i, HIGH] else BARRED
+            fall[at] = 0.0 if coef > v[i, LOW] else BARRED
+            n_free += v[i, LOW] < coef < v[i, HIGH]
+            if coef != v[i, COEF]:
+                revisits += v[i, COEF] != old[at]
+                moved[n_moved], weights[n_moved], v[i, COEF] = moved[k], coef - v[i, COEF], coef
+                traffic += (weights[n_moved] * v[i, SIZE]) ** 2
+                n_moved += 1
+        if count == n_active and block.epsilon < 1e-10:  # the block's own gradient will do
+            for at in range(n_active):
+                gradient[at] = block.vectors[GRADIENT, at] + center
+        else:
+            late |= take_sums(space, tally, settings.watch_id, n_moved, True)
+            for at in range(n_active):
+                gradient[at] -= operator.sums[np.uintp(places[at])]
+        # Free variables that keep coming back are strongly coupled: they need one larger block.
+        if revisits > knobs[2] * max(size, min(n_active, knobs[8])) and n_free > knobs[7] * size:
+            tally[BLOCK_SIZE] = min(len(chosen), -(-size * 3 // 128) * 64)
+            tally[COUPLED], revisits = 1, 0
+        if late:
+            status = OUT_OF_TIME
+        elif tally[STEPS] >= settings.max_steps or tally[CYCLES] > settings.max_cycles:
+            status = OUT_OF_STEPS
+        elif n_moved == 0:
+            status = STALLED
+        elif unit / n_active * np.sqrt(traffic) > 10 * knobs[6] * violation:
+            status = IMPRECISE
+    for at in range(n_active):
+        v[np.uintp(active[at]), SLOPE] = gradient[at]
+    return status, traffic

@@ -1,0 +1,142 @@
+"""Running the compiled solver: its memory, its two precisions and its helper threads."""
+
+import math
+import threading
+from typing import Any
+
+import numpy as np
+
+from svmith.kernels import Indices, Vector
+from svmith.kernels.operator import DISMISSED
+from svmith.kernels.source import KernelSource
+from svmith.kernels.tiles import make_scratch
+from svmith.runtime.simd import aligned_empty
+from svmith.runtime.threads import helpers, thread_count
+from svmith.runtime.watch import Watch
+from svmith.solvers import state as s
+from svmith.solvers.block import COEF, HIGH, LOW, make_block
+from svmith.solvers.problems import DualProblem, Solutions
+from svmith.solvers.selection import BUCKETS_PER_PICK
+from svmith.solvers.smo import run_smo
+
+_LARGEST_BLOCK = 1536
+_FEW_VARIABLES = 300  # up to here float32 would save next to nothing
+_TEAM_WORK = 2e7  # variables^2 x cost, from which helper threads pay for their start
+K: Any = {
+    "inner": 0.1,
+    "inner2": 0.1,
+    "grow": 4.0,
+    "phase": 0.25,
+    "trust": 0.0,
+    "per": 4.0,
+    "noise": 30.0,
+    "free": 0.5,
+    "cap": 1e9,
+    "back": 1.0,
+    "q": 256,
+    "few": 300,
+    "lin": 1.0,
+}
+STATS = np.zeros(20)
+
+
+class Runner:
+    """Solves batches of problems on one source. Each calling thread keeps its own workspace."""
+
+    def __init__(
+        self, source: KernelSource, max_iter: int, shrinking: bool, watch: Watch, n_jobs: int | None
+    ) -> None:
+        self.source, self.max_iter, self.shrinking = source, max_iter, bool(shrinking)
+        self.watch, self.n_jobs = watch, n_jobs
+        self.spaces: dict[Any, s.Workspace] = {}
+
+    def run(
+        self,
+        problem: DualProblem,
+        starts: Indices,
+        scales: Vector,
+        tol: float,
+        max_cycles: float = math.inf,
+    ) -> Solutions:
+        source, sizes = self.source, starts[1:] - starts[:-1]
+        n, stages, longest = len(problem.rows), len(scales), int(sizes.max())
+        variables, tallies = np.zeros((n, 8)), np.zeros((len(sizes), 12))
+        variables[:, LOW], variables[:, HIGH] = problem.low * scales[0], problem.high * scales[0]
+        variables[:, s.SLOPE] = variables[:, s.LINEAR] = problem.linear
+        if problem.start is not None:
+            variables[:, COEF], variables[:, s.ERROR] = problem.start * scales[0], np.inf
+        tallies[:, s.BLOCK_SIZE] = K["q"]
+        coef, gradient = np.empty((2, stages, n))
+        summaries = np.empty((stages, len(sizes), s.SUMMARY))
+        splits = sizes if problem.split is None else np.array([problem.split], np.intp)
+        ratios = scales[1:] / scales[:-1]
+        batch = s.Batch(
+            starts, splits, problem.rows, variables, tallies, ratios, coef, gradient, summaries
+        )
+        # Below this floor, steps are lost in the rounding of the gradient.
+        floor = 1e-14 * (float(np.abs(problem.linear).max()) or 100.0)
+        max_steps = float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * longest))
+        STATS[:10] = list(K.values())[:10]
+        settings = s.Settings(
+            max(tol, floor), max_steps, max_cycles, self.shrinking, np.uintp(id(self.watch)), STATS
+        )
+        if longest > K["few"] and source.allows_float32:
+            variables[:, s.UNIT] = source.units[problem.rows]
+            variables[:, s.SIZE] = source.sizes[problem.rows]
+            self._run_in(np.float32, batch, settings, longest)
+            variables[:, s.UNIT] = 0
+        STATS[16] += tallies[:, s.CYCLES].sum()
+        if tallies[:, s.STAGE].min() < stages:
+            self._run_in(np.float64, batch, settings, longest)
+        STATS[17] += tallies[:, s.CYCLES].sum()
+        STATS[18] = tallies[:, s.BLOCK_SIZE].max()
+        return self._solutions(batch, tol)
+
+    def _solutions(self, batch: s.Batch, tol: float) -> Solutions:
+        summaries = batch.summaries
+        status, steps = summaries[:, :, s.STATUS], summaries[:, :, s.STEPS]
+        top, bottom = summaries[:, :, s.TOP : s.TOP + 2], summaries[:, :, s.BOTTOM : s.BOTTOM + 2]
+        # A group that can move only one way is in balance at its one edge.
+        upper = np.where(top > -np.inf, top, np.where(bottom < np.inf, bottom, 0.0))
+        levels = (upper + np.where(bottom < np.inf, bottom, upper)) / 2
+        violation = summaries[:, :, s.VIOLATION]
+        stop = np.where((status == s.CONVERGED) & (violation < tol), "tol", "conditioning")
+        stop[status == s.OUT_OF_TIME] = "max_time"
+        if self.max_iter >= 0:
+            stop[(status == s.OUT_OF_STEPS) & (steps >= self.max_iter)] = "max_iter"
+        return Solutions(
+            batch.starts, batch.coef, batch.gradient, levels, steps.astype(np.intp), violation, stop
+        )
+
+    def _run_in(self, dtype: type, batch: s.Batch, settings: s.Settings, n: int) -> None:
+        key = threading.get_ident(), dtype
+        if key not in self.spaces or len(self.spaces[key].operator.targets) < n:
+            self.spaces[key] = self._make_space(dtype, n + n // 4 if key in self.spaces else n)
+        space = self.spaces[key]
+        board = space.operator.board
+
+        def assist() -> None:
+            run_smo(
+                space._replace(scratch=make_scratch(space.operator.rows)), batch, settings, True
+            )
+
+        board[DISMISSED], worthwhile = 0, n * n * self.source.cost > _TEAM_WORK
+        with helpers(thread_count(self.n_jobs) - 1 if worthwhile else 0, assist):
+            try:
+                run_smo(space, batch, settings, False)
+            finally:
+                board[DISMISSED] = 1
+
+    def _make_space(self, dtype: type, n: int) -> s.Workspace:
+        size, padded = min(_LARGEST_BLOCK, -(-n // 64) * 64), n // 64 * 64 + 136
+        operator = self.source.operator(dtype, n, size + 16)
+        return s.Workspace(
+            operator,
+            make_scratch(operator.rows),
+            make_block(size, dtype),
+            np.empty((2, BUCKETS_PER_PICK * size + 64)),
+            np.empty((2, size), np.intp),
+            aligned_empty(5 * padded, np.float64).reshape(5, padded),
+            np.empty((3, padded), np.intp),
+            np.zeros(1),
+        )
