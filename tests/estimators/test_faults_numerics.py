@@ -55,6 +55,24 @@ def test_huge_c_gives_the_hard_margin(kernel, C):
     assert_optimal(make("SVC", kernel=kernel, gamma=0.1, coef0=1.0, C=C).fit(X, y), X, y)
 
 
+@pytest.mark.parametrize("C", [1e10, np.inf])
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+def test_huge_c_ends_on_rows_that_no_model_fits(name, kernel, C):
+    X, y = sample(name, 60, 2)
+    X, y = np.r_[X, X[:5]], np.r_[y, 1 - y[:5]]
+    try:
+        assert_optimal_or_warns(make(name, kernel=kernel, gamma=0.1, C=C), X, y)
+    except ValueError as error:  # without a bound on C there is no optimum to return
+        if np.isfinite(C) or "C" not in str(error):
+            raise
+
+
+@each_estimator
+def test_a_tol_below_rounding_error_ends(name):
+    assert_optimal_or_warns(make(name, gamma=0.3, tol=1e-30), *sample(name, 300))
+
+
 @pytest.mark.parametrize("kernel", CONVEX_KERNELS)
 def test_nu_too_small_for_any_margin_is_reported(kernel):
     X, y = sample("NuSVC", 60)
@@ -132,6 +150,15 @@ def test_a_kernel_that_overflows_in_predict_is_refused(name, container):
     model = make(name, kernel="poly").fit(X, y)
     with pytest.raises(ValueError, match=NAMES_OVERFLOW):
         model.predict(container(X * 1e130))
+
+
+@each_container
+@pytest.mark.parametrize("far", [1e20, 1e100])
+@each_estimator
+def test_rbf_gives_the_intercept_far_from_the_data(name, far, container):
+    X, y = sample(name, 40)
+    model = make(name).fit(X, y)
+    assert_allclose(outputs(model, container(X * far)), model.intercept_[0], atol=1e-9)
 
 
 @each_estimator

@@ -1,6 +1,7 @@
 """Parameters, methods and fitted attributes, against the classes of sklearn.svm."""
 
 import pickle
+import time
 
 import numpy as np
 import pytest
@@ -204,6 +205,18 @@ def test_max_iter_stops_with_a_feasible_model(name, kernel):
     assert model.fit_status_ == 1
     assert_feasible(*duals(model, X, y))
     assert np.isfinite(outputs(model, X)).all()
+
+
+@each_estimator
+def test_max_time_returns_the_model_so_far(name):
+    X, y = sample(name, 60_000, 60)
+    model = make(name, C=100.0, max_time=0.1, n_jobs=1)
+    clone(model).set_params(max_time=None).fit(X[:3000], y[:3000])  # compiles
+    start = time.process_time()
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model.fit(X, y)
+    assert time.process_time() - start < 2  # a whole fit takes many times as long
+    assert outputs(model, X[:50]).std() > 0
 
 
 @each_estimator

@@ -127,7 +127,7 @@ def test_awkward_rows(name, distort, rows):
             for name in ESTIMATORS
             for kernel in KERNELS[:2]
         ],
-        *[(name, {"tol": 1e-7}) for name in ("SVC", "SVR", "NuSVR", "OneClassSVM")],
+        *[(name, {"tol": 1e-7}) for name in ESTIMATORS],
         ("SVC", {"C": 1e4, "gamma": 1e-3}),
         ("SVC", {"C": 1e6, "gamma": 1e-5}),
         ("SVC", {"C": 1e3}),

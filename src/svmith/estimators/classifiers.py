@@ -316,7 +316,7 @@ class NuSVC(BaseSVC):
             if solution.violation <= solver.tol * margin or solution.stop != "tol" or tol < 1e-9:
                 break
             tol = 0.8 * solver.tol * max(margin, tol)
-            problem = problem._replace(start=solution.coef)
+            problem = problem._replace(start=solution.coef, is_warm=True)
         if margin <= max(solution.violation, 1e-12) and solution.stop == "tol":
             heavier = np.copysign([1.0], (signs * weights).sum())  # no margin: the optimum is w = 0
             return DualSolution(np.zeros(len(rows)), signs, heavier, steps, 0.0, "tol")

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.runtime import jit
+from svmith.solvers.dual import LARGE
 
 
 class ClassPairs:
@@ -25,22 +27,52 @@ class ClassPairs:
         self._places = [places[first:last] for first, last in zip([0, *ends], ends, strict=False)]
         self.sizes = [len(self._places[a]) + len(self._places[b]) for a, b in self.pairs]
 
-    def members(self, pair: int) -> tuple[Indices, Vector]:
-        """The places in `order` of a pair's rows, and their signs."""
-        first, second = (self._places[code] for code in self.pairs[pair])
-        places = np.concatenate([first, second])
-        signs = np.full(len(places), 1.0 if self.n_classes == 2 else -1.0)
-        signs[: len(first)] *= -1
-        return places, signs
+    def batches(self) -> list[list[int]]:
+        """The pairs in runs that are each worth one task, whatever the number of threads."""
+        room = min(max(sum(self.sizes) // 12, 2500), 50_000)
+        runs: list[list[int]] = []
+        filled = room
+        for pair, size in enumerate(self.sizes):
+            if filled + size > room or size >= LARGE:
+                runs.append([])
+                filled = 0
+            runs[-1].append(pair)
+            filled += size if size < LARGE else room
+        return runs
+
+    def lay_out(self, batch: Sequence[int]) -> tuple[Indices, Vector, Indices]:
+        """The places in `order` of the pairs' rows, end to end; their signs; each pair's start."""
+        parts = [self._places[code] for pair in batch for code in self.pairs[pair]]
+        lengths = np.array([len(part) for part in parts])
+        signs = np.array([-1.0, 1.0] if self.n_classes == 2 else [1.0, -1.0] * len(batch))
+        starts = np.concatenate([[0], lengths.cumsum()[1::2]])
+        return np.concatenate(parts), signs.repeat(lengths), starts
 
 
-def gather_support(terms: Sequence[tuple[Indices, Vector]]) -> tuple[Indices, Matrix]:
-    """From each function's places and weights: all the places, and a sparse column for each."""
-    places = np.concatenate([term[0] for term in terms])
+class Terms(NamedTuple):
+    """The nonzero weights of some functions, one function after another."""
+
+    places: Indices
+    weights: Vector
+    counts: Indices
+
+    @classmethod
+    def of(cls, places: Indices, coef: Vector, starts: Indices) -> "Terms":
+        """From stages x variables, for problems end to end. The stages are the outer loop."""
+        entries = np.flatnonzero(coef)
+        edges = np.arange(len(coef))[:, None] * len(places) + starts[1:]
+        ends = entries.searchsorted(edges.ravel())
+        counts = ends - np.concatenate([[0], ends[:-1]])
+        return cls(places[entries % len(places)], coef.ravel()[entries], counts)
+
+
+def gather_support(terms: Sequence[Terms]) -> tuple[Indices, Matrix]:
+    """The places that any function uses, and their weights, in a sparse column for each."""
+    places, weights, counts = (np.concatenate(field) for field in zip(*terms, strict=True))
     used = np.bincount(places).astype(bool)
-    starts = np.cumsum([0, *(len(term[0]) for term in terms)])
-    entries = np.concatenate([term[1] for term in terms]), used.cumsum()[places] - 1, starts
-    return np.flatnonzero(used), sparse.csc_array(entries, shape=(used.sum(), len(terms)))
+    support = np.flatnonzero(used)
+    entries = weights, used.cumsum()[places] - 1, np.concatenate([[0], counts.cumsum()])
+    return support, sparse.csc_array(entries, shape=(len(support), len(counts)))
 
 
 def dual_coef_layout(weights: Matrix, codes: Indices, n_classes: int) -> Vector:
@@ -63,11 +95,12 @@ def tally(values: Vector, n_classes: int, *, break_ties: bool) -> Vector:
     return (wins + margins / (3 * (np.abs(margins) + 1)) if break_ties else wins).T
 
 
-def vote(values: Vector, n_classes: int, *, break_ties: bool = False) -> Indices:
-    """The class with the most wins, or the first of those."""
+def vote(values: Vector, n_classes: int, *, break_ties: bool = False, order: Indices | None = None) -> Indices:
+    """The class with the most wins, or of those the first, in `order` if there is one."""
     if n_classes == 2:
         return (values[:, 0] >= 0).astype(np.intp)
-    return tally(values, n_classes, break_ties=break_ties).argmax(axis=1)
+    wins = tally(values, n_classes, break_ties=break_ties)
+    return wins.argmax(axis=1) if order is None else order[wins[:, order].argmax(axis=1)]
 
 
 @jit(allocates=False)

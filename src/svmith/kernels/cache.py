@@ -36,7 +36,7 @@ def make_cache(rows: Rows, budget: float) -> RowCache:
     n_panels = -(-n_rows // width)
     affordable = (budget / n_panels - 2 * n_rows) // (VECTOR_BYTES + 4)
     capacity = int(min(affordable, n_rows + 2 * CHUNK, 2**16)) // _RUN * _RUN
-    if capacity < 4 * CHUNK:
+    if capacity < max(4 * CHUNK, min(n_rows / 8, 2000)):
         n_panels = n_rows = capacity = 0
     return RowCache(
         aligned_empty(n_panels * capacity * width, dtype),

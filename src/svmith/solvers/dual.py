@@ -7,12 +7,14 @@ from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmith.kernels import Indices, Vector
 from svmith.kernels.features import Features
 from svmith.kernels.source import KernelSource
 from svmith.runtime.threads import fan_out
 from svmith.runtime.watch import Watch
+from svmith.solvers.coarse import guess, thinned
 from svmith.solvers.interior import interior_cycles, solve_interior
 from svmith.solvers.problems import DualProblem, DualSolution, Solutions
 from svmith.solvers.runner import K, Runner
@@ -82,17 +84,32 @@ class DualSolver:
         self, problems: DualProblem, starts: Indices, scales: Scales = (1.0,)
     ) -> Solutions:
         """`solve_path` for problems of one group each, which lie end to end from `starts`."""
-        if self.source.kernel.name != "linear" and self._is_resolved(problems, starts, scales):
+        plain = self.source.kernel.name != "linear" and self._is_resolved(problems, starts, scales)
+        if plain and len(starts) > 2:
             return self._runner.run(problems, starts, np.asarray(scales, float), self.tol)
         spans = map(slice, starts[:-1], starts[1:])
         return Solutions.gather([self.solve_path(problems.part(span), scales) for span in spans])
 
-    def _run_smo(
-        self, problem: DualProblem, scales: Scales, max_cycles: float = math.inf
-    ) -> list[DualSolution]:
+    def _run_smo(self, problem: DualProblem, scales: Scales, max_cycles: float = math.inf, dormant: NDArray[np.bool_] | None = None) -> list[DualSolution]:
         starts, factors = np.array([0, len(problem.rows)]), np.asarray(scales, float)
-        solutions = self._runner.run(problem, starts, factors, self.tol, max_cycles)
+        solutions = self._runner.run(problem, starts, factors, self.tol, max_cycles, dormant)
         return [solutions.one(stage, 0) for stage in range(len(scales))]
+
+    def _run_from_sample(self, problem: DualProblem) -> DualSolution:
+        """Solve a large problem from the solution on a sample, and that one likewise."""
+        if (problem.high > problem.low).sum() < K["coarse"] or self.max_iter >= 0:
+            return self._run_smo(problem, [1.0])[0]
+        thin = thinned(problem)
+        coarse = self.with_tol(max(self.tol, K["rough"]))._run_from_sample(thin)
+        if coarse.stop == "max_time":
+            return coarse
+        found = guess(problem, coarse) if coarse.stop == "tol" else None
+        if found:
+            problem = problem._replace(start=found.start)
+        solution = self._run_smo(problem, [1.0], dormant=found.dormant if found else None)[0]
+        if solution.stop == "max_time" and solution.violation > 1:  # the sample's is better
+            return coarse._replace(stop="max_time", violation=solution.violation)
+        return solution._replace(n_iter=solution.n_iter + coarse.n_iter)
 
     @property
     def _tolerable_noise(self) -> float:
@@ -114,6 +131,8 @@ class DualSolver:
         """Solve with the bounds held to what float64 can resolve, and tell if that binds."""
         whole = np.array([0, len(problem.rows)])
         if problem.start is not None or self._is_resolved(problem, whole, scales):
+            if len(scales) == 1 and (problem.start is None or not problem.is_warm):
+                return [self._run_from_sample(problem.scaled(scales[0], math.inf))]
             return self._run_smo(problem, scales)
         limit, solutions = self._tolerable_noise / self._noise(problem), []
         for scale in scales:

@@ -106,16 +106,18 @@ def run_phase(
             break
         tally[VIOLATION] = violation
         stride = -(-count // lanes(operator.block)) * lanes(operator.block) + 16
-        center = kernel_work = 0.0
+        # The block holds gradients relative to one of their group's, which float32 can resolve.
+        centers = gradient[chosen[0]], gradient[chosen[count - 1 if block_split < count else 0]]
+        kernel_work = 0.0
         for k in range(count):
-            moved[k], center = state.rows[active[chosen[k]]], center + gradient[chosen[k]] / count
+            moved[k] = state.rows[active[chosen[k]]]
         if not (tally[HAS_BLOCK] and count == len(v)):  # a whole problem's kernel is kept
             kernel_work = post_block(operator, moved[:count], stride)
         tally[HAS_BLOCK] = count == len(v)
         for k in range(count):
             for column in range(3):
                 block.state[column, k] = v[active[chosen[k]], column]
-            block.vectors[GRADIENT, k] = gradient[chosen[k]] - center
+            block.vectors[GRADIENT, k] = gradient[chosen[k]] - centers[(k >= block_split) * 1]
         work(operator, space.scratch, False)
         if count == n_active:
             target = max(0.9 * goal, 1e3 * block.epsilon * violation)
@@ -150,7 +152,7 @@ def run_phase(
                 n_moved += 1
         if count == n_active and block.epsilon < 1e-10:  # the block's own gradient will do
             for at in range(n_active):
-                gradient[at] = block.vectors[GRADIENT, at] + center
+                gradient[at] = block.vectors[GRADIENT, at] + centers[(at >= block_split) * 1]
         else:
             late |= take_sums(space, tally, settings.watch_id, n_moved, True)
             for at in range(n_active):

@@ -24,6 +24,7 @@ class DualProblem(NamedTuple):
     high: Vector
     start: Vector | None = None
     split: int | None = None
+    is_warm: bool = True  # False if `start` is merely feasible
 
     def part(self, span: slice) -> "DualProblem":
         start = None if self.start is None else self.start[span]
@@ -104,7 +105,7 @@ def nu_svc_problem(rows: Indices, signs: Vector, weights: Vector, nu: float) -> 
     split, share = int(np.argmax(signs != signs[0])), nu * weights.sum() / 2
     start = signs * np.concatenate([_fill(part, share) for part in np.split(weights, [split])])
     problem = c_svc_problem(rows, signs, weights)
-    return problem._replace(linear=np.zeros(len(rows)), start=start, split=split)
+    return problem._replace(linear=np.zeros(len(rows)), start=start, split=split, is_warm=False)
 
 
 def svr_problem(rows: Indices, y: Vector, costs: Vector, epsilon: float) -> DualProblem:
@@ -118,13 +119,13 @@ def svr_problem(rows: Indices, y: Vector, costs: Vector, epsilon: float) -> Dual
 def nu_svr_problem(rows: Indices, y: Vector, costs: Vector, nu: float) -> DualProblem:
     start = _fill(costs, nu * costs.sum() / 2)
     return svr_problem(rows, y, costs, 0.0)._replace(
-        start=np.concatenate([start, -start]), split=len(rows)
+        start=np.concatenate([start, -start]), split=len(rows), is_warm=False
     )
 
 
 def one_class_problem(rows: Indices, weights: Vector, nu: float) -> DualProblem:
     zeros = np.zeros(len(rows))
-    return DualProblem(rows, zeros, zeros, weights, _fill(weights, nu * weights.sum()))
+    return DualProblem(rows, zeros, zeros, weights, _fill(weights, nu * weights.sum()), is_warm=False)
 
 
 def _fill(capacities: Vector, amount: float) -> Vector:

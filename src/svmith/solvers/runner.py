@@ -5,6 +5,7 @@ import threading
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmith.kernels import Indices, Vector
 from svmith.kernels.operator import DISMISSED
@@ -25,17 +26,17 @@ _TEAM_WORK = 2e7  # variables^2 x cost, from which helper threads pay for their 
 K: Any = {
     "inner": 0.1,
     "inner2": 0.1,
-    "grow": 4.0,
+    "grow": 1.0,
     "phase": 0.25,
     "trust": 0.0,
     "per": 4.0,
     "noise": 30.0,
     "free": 0.5,
-    "cap": 1e9,
+    "cap": 0,
     "back": 1.0,
     "q": 256,
     "few": 300,
-    "lin": 1.0,
+    "lin": 1.0, "stride": 4, "band": 1.0, "wake": 0.1, "coarse": 6000, "rough": 0.1,
 }
 STATS = np.zeros(20)
 
@@ -57,6 +58,7 @@ class Runner:
         scales: Vector,
         tol: float,
         max_cycles: float = math.inf,
+        dormant: NDArray[np.bool_] | None = None,
     ) -> Solutions:
         source, sizes = self.source, starts[1:] - starts[:-1]
         n, stages, longest = len(problem.rows), len(scales), int(sizes.max())
@@ -65,6 +67,8 @@ class Runner:
         variables[:, s.SLOPE] = variables[:, s.LINEAR] = problem.linear
         if problem.start is not None:
             variables[:, COEF], variables[:, s.ERROR] = problem.start * scales[0], np.inf
+        held = problem.low == problem.high
+        variables[held if dormant is None else held | dormant, s.ERROR] = s.DORMANT
         tallies[:, s.BLOCK_SIZE] = K["q"]
         coef, gradient = np.empty((2, stages, n))
         summaries = np.empty((stages, len(sizes), s.SUMMARY))
@@ -78,7 +82,7 @@ class Runner:
         max_steps = float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * longest))
         STATS[:10] = list(K.values())[:10]
         settings = s.Settings(
-            max(tol, floor), max_steps, max_cycles, self.shrinking, np.uintp(id(self.watch)), STATS
+            max(tol, floor), K["wake"], max_steps, max_cycles, self.shrinking, np.uintp(id(self.watch)), STATS
         )
         if longest > K["few"] and source.allows_float32:
             variables[:, s.UNIT] = source.units[problem.rows]

@@ -16,6 +16,7 @@ from svmith.solvers.state import (
     BOTTOM,
     CONVERGED,
     CYCLES,
+    DORMANT,
     ERROR,
     HAS_BLOCK,
     IMPRECISE,
@@ -42,11 +43,11 @@ from svmith.solvers.state import (
 @inner
 def _survey(
     state: State, settings: Settings, order: Indices, trust: float
-) -> tuple[int, int, float]:
+) -> tuple[int, int, int, float]:
     """Measure the violation, and list the active variables before the resting ones.
 
-    Returns the number of active variables, how many of them are in the first group, and the
-    most that the violation could be, given the gradient's errors.
+    Returns the number of active variables, how many of them are in the first group, the number of
+    resting ones at the end of the list, and the most that the violation could be, given the gradient's errors.
     """
     v, tally, n = state.variables, state.tally, len(state.rows)
     n_active = n_resting = split = 0
@@ -56,8 +57,9 @@ def _survey(
         top = may_top = -np.inf
         bottom = may_bottom = np.inf
         for i in range(np.uintp(first), np.uintp(last)):
-            up = v[i, SLOPE] if v[i, COEF] < v[i, HIGH] else -np.inf
-            down = v[i, SLOPE] if v[i, COEF] > v[i, LOW] else np.inf
+            awake = v[i, ERROR] != DORMANT
+            up = v[i, SLOPE] if awake & (v[i, COEF] < v[i, HIGH]) else -np.inf
+            down = v[i, SLOPE] if awake & (v[i, COEF] > v[i, LOW]) else np.inf
             top, may_top = max(top, up), max(may_top, up + v[i, ERROR])
             bottom, may_bottom = min(bottom, down), min(may_bottom, down - v[i, ERROR])
         tally[TOP + group], tally[BOTTOM + group] = top, bottom
@@ -69,10 +71,11 @@ def _survey(
         for i in range(np.uintp(first), np.uintp(last)):
             active = (v[i, COEF] < v[i, HIGH]) & (v[i, SLOPE] + v[i, ERROR] > bottom - margin)
             active |= (v[i, COEF] > v[i, LOW]) & (v[i, SLOPE] - v[i, ERROR] < top + margin)
+            awake = v[i, ERROR] != DORMANT
             order[n_active if active else n - 1 - n_resting] = i
-            n_active, n_resting = n_active + active, n_resting + (not active)
+            n_active, n_resting = n_active + (awake & active), n_resting + (awake & (not active))
         split = n_active if group == 0 else split
-    return n_active, split, worst
+    return n_active, split, n_resting, worst
 
 
 @inner
@@ -115,14 +118,22 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
             n_terms, size = n_terms + (v[i, COEF] != 0), size + (v[i, COEF] * v[i, SIZE]) ** 2
         if not _update(space, state, settings, order[:n_stale], n_terms, size):
             status = OUT_OF_TIME
-        n_active, split, worst = _survey(state, settings, order, trust)
+        n_active, split, n_resting, worst = _survey(state, settings, order, trust)
         violation = tally[VIOLATION]
+        if n_active + n_resting < n and status != OUT_OF_TIME:
+            done, woken = worst < tol or status == OUT_OF_STEPS or (precise and status == STALLED), False
+            for i in range(n if done or violation < settings.waking_tol else 0):
+                if v[i, ERROR] == DORMANT and (done or v[i, LOW] < v[i, HIGH]):
+                    v[i, ERROR], woken = np.inf, True
+            if woken:
+                continue
         if worst < tol or status != CONVERGED:
-            return CONVERGED if worst < tol else status
+            return CONVERGED if worst < tol and status != OUT_OF_TIME else status
         if not violation < np.inf:
             return STALLED
         if tally[STEPS] >= settings.max_steps or tally[CYCLES] > settings.max_cycles:
-            return OUT_OF_STEPS
+            status = OUT_OF_STEPS
+            continue
         # float32 goes on while its errors are not what is left to fix. Then float64 computes
         # the active gradients afresh.
         doubt, refresh = worst - violation, False
@@ -152,9 +163,9 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
         knobs[14] += 1
         before = tally[CYCLES]
         if status == OUT_OF_TIME or not _update(
-            space, state, settings, order[n_active:n], n_terms, size
+            space, state, settings, order[n - n_resting : n], n_terms, size
         ):
-            for at in range(n_active, n):  # out of date, so they must not sway the intercept
+            for at in range(n - n_resting, n):  # out of date, so they must not sway the intercept
                 v[order[at], LOW] = v[order[at], HIGH] = v[order[at], COEF]
             status = OUT_OF_TIME
         knobs[15] += tally[CYCLES] - before

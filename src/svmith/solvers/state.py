@@ -13,7 +13,9 @@ from svmith.solvers.block import Block
 PENDING, CONVERGED, OUT_OF_STEPS, OUT_OF_TIME, IMPRECISE, STALLED = range(6)
 # Columns of `State.variables`, after the block's COEF, LOW and HIGH. SLOPE is the gradient, and
 # ERROR a bound on its rounding error, infinite if it is yet to be computed. UNIT and SIZE are the
-# row's shares of that bound.
+# row's shares of that bound. A variable whose ERROR is DORMANT is ignored until the others are
+# nearly solved, and its gradient is computed then.
+DORMANT = -1.0
 SLOPE, ERROR, LINEAR, UNIT, SIZE = range(3, 8)
 # Entries of `State.tally`. TOP and BOTTOM have one for either group.
 STATUS, STEPS, TOP, BOTTOM, VIOLATION, STAGE, BLOCK_SIZE, COUPLED, CYCLES, HAS_BLOCK = (
@@ -47,6 +49,7 @@ class Batch(NamedTuple):
 
 class Settings(NamedTuple):
     tol: float
+    waking_tol: float
     max_steps: float  # for each stage of a problem
     max_cycles: float
     shrinking: bool
