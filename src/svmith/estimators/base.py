@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +12,43 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 
-from svmith.estimators.inputs import check_rows
+from svmith.estimators.inputs import check_rows, is_finite
 from svmith.estimators.parameters import check_parameters, resolve_kernel
 from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
 from svmith.kernels.source import KernelSource
 from svmith.runtime.watch import Watch
 from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import DualSolution
+from svmith.solvers.problems import Solutions
 
 
 class NullSolutionWarning(UserWarning):
     """The fitted model gives every training row the same answer."""
+
+
+class Outcome(NamedTuple):
+    """What a model keeps of its problems' solutions, besides their multipliers."""
+
+    intercept: Vector
+    n_iter: Indices
+    violation: Vector
+    stop: NDArray[np.str_]
+    direction: Vector | None
+
+    @classmethod
+    def of(cls, found: Solutions) -> "Outcome":
+        direction = None if found.direction is None else found.direction[0]
+        return cls(
+            found.levels[0, :, 0].copy(),
+            found.n_iter[0],
+            found.violation[0],
+            found.stop[0],
+            direction,
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
+        fields: Any = zip(*parts, strict=True)
+        return cls._make(None if any(x is None for x in f) else np.concatenate(f) for f in fields)
 
 
 def sparse_like(X: Matrix, matrix: Any) -> Matrix:
@@ -42,10 +68,6 @@ class BaseSVM(BaseEstimator):
     n_jobs: int | None
     max_time: float | None
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store the arguments of `__init__`, given its `locals()`."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
@@ -62,7 +84,8 @@ class BaseSVM(BaseEstimator):
     def _begin_fit(self, X: Any) -> tuple[Matrix, Watch]:
         """Check the parameters and X, and start the clock. A kernel function is applied here."""
         check_parameters(self)
-        self.__dict__.pop("_expansion", None)
+        for stale in ("_expansion", "_voting_order", "_training_rows"):
+            self.__dict__.pop(stale, None)
         watch = Watch(self.max_time, _progress_printer(self) if self.verbose else None)
         if callable(self.kernel):
             self._training_rows = X
@@ -90,7 +113,7 @@ class BaseSVM(BaseEstimator):
                 f"The kernel function returned shape {matrix.shape} for {shape[0]} and {shape[1]} "
                 f"rows. It must return a matrix of shape {shape}."
             )
-        if not np.isfinite(matrix).all():
+        if not is_finite(matrix):
             raise ValueError(
                 "The kernel function returned NaN or infinity. If it overflows, scale the columns."
             )
@@ -114,15 +137,15 @@ class BaseSVM(BaseEstimator):
         self,
         X: Matrix,
         solver: DualSolver,
-        solutions: Sequence[DualSolution],
+        outcome: Outcome,
         support: Indices,
         weights: Matrix,
         dual_coef: Vector,
     ) -> None:
-        """Store the functions that `weights` and the solutions' first levels give."""
+        """Store the functions that `weights` and the outcome's intercepts give."""
         kernel = solver.source.kernel
         solver.release()
-        intercept = np.array([solution.levels[0] for solution in solutions])
+        intercept = outcome.intercept
         self.support_ = support.astype(np.int32)
         self.support_vectors_ = np.empty((0, 0)) if kernel.name == "precomputed" else X[support]
         self.dual_coef_ = sparse_like(X, dual_coef) if sparse.issparse(X) else dual_coef
@@ -131,17 +154,19 @@ class BaseSVM(BaseEstimator):
         if kernel.name == "precomputed":
             centers = support
         elif kernel.name == "linear":
-            coef = _linear_coef(weights, centers, solutions)
+            coef = outcome.direction
+            coef = sparse.csr_array(weights.T) @ centers if coef is None else coef
         self._expansion = KernelExpansion(kernel, centers, weights, intercept, coef)
-        self.fit_status_ = int(any(solution.stop != "tol" for solution in solutions))
-        violation = max(solution.violation for solution in solutions)
+        stops = sorted(set(outcome.stop.tolist()) - {"tol"})
+        self.fit_status_ = int(bool(stops))
+        violation = outcome.violation.max()
         if self.verbose:
-            steps = sum(solution.n_iter for solution in solutions)
+            steps = outcome.n_iter.sum()
             print(
                 f"[svmith] {steps} iterations, violation {violation:.2g} (tol {self.tol:g}), "
                 f"{len(support)} support vectors"
             )
-        for stop in sorted({solution.stop for solution in solutions} - {"tol"}):
+        for stop in stops:
             warnings.warn(self._shortfall(stop, violation), ConvergenceWarning, stacklevel=4)
 
     def _shortfall(self, stop: str, violation: float) -> str:
@@ -184,12 +209,6 @@ class BaseSVM(BaseEstimator):
             coef = coef.view()
             coef.flags.writeable = False
         return coef
-
-
-def _linear_coef(weights: Matrix, centers: Matrix, solutions: Sequence[DualSolution]) -> Matrix:
-    if all(solution.direction is not None for solution in solutions):
-        return np.array([solution.direction for solution in solutions])
-    return sparse.csr_array(weights.T) @ centers
 
 
 def _progress_printer(estimator: BaseSVM) -> Callable[[float], None]:

@@ -10,28 +10,36 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from svmith.estimators.base import BaseSVM, NullSolutionWarning
+from svmith.estimators.base import BaseSVM, NullSolutionWarning, Outcome
 from svmith.estimators.inputs import check_labels, check_weights
-from svmith.estimators.pairs import ClassPairs, dual_coef_layout, gather_support, tally, vote
+from svmith.estimators.null_pairs import confirm_null, null_message
+from svmith.estimators.pairs import ClassPairs, Terms, dual_coef_layout, gather_support, tally, vote
 from svmith.estimators.parameters import keep_arguments
 from svmith.estimators.probability import fit_sigmoid, probabilities
 from svmith.estimators.reference import documented
-from svmith.kernels import Indices, Vector
+from svmith.kernels import Indices, Matrix, Vector
 from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import DualSolution, c_svc_problem, nu_svc_problem
+from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem, nu_svc_problem
 
 _FOLDS = 3  # for the decision values that the sigmoids are fitted to
+_NEARLY_CONSTANT = 0.5  # the spread of decision values below which w may be 0
 _FOLD_TOL = 0.05  # far below those values' own sampling error
 
 
-class _Pair(NamedTuple):
-    """What is kept of one pair's fit."""
+class _Fits(NamedTuple):
+    """What is kept of the fits of a batch of pairs."""
 
-    solution: DualSolution  # without its long vectors
-    term: tuple[Indices, Vector]
-    lowest: float  # of the decision values on the pair's rows
-    highest: float
-    sigmoid: tuple[float, float] | None
+    outcome: Outcome
+    terms: Terms
+    lowest: Vector  # of each pair's decision values on its own rows
+    highest: Vector
+    sigmoids: list[tuple[float, float]]
+    null: dict[int, Any]  # the exact test of each pair that it found null
+
+
+def _decision_values(solutions: Solutions, signs: Vector) -> Vector:
+    lengths = solutions.starts[1:] - solutions.starts[:-1]
+    return signs - solutions.gradient[0] + solutions.levels[0, :, 0].repeat(lengths)
 
 
 def _has_probabilities(estimator: "BaseSVC") -> bool:
@@ -54,6 +62,15 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     ) -> DualSolution:
         """A solution whose decision values are `signs - gradient + levels[0]`."""
         raise NotImplementedError
+
+    def _solve_pairs(
+        self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
+    ) -> Solutions:
+        """The same for pairs that lie end to end."""
+        spans = map(slice, starts[:-1], starts[1:])
+        return Solutions.gather(
+            [[self._solve_pair(solver, rows[s], signs[s], weights[s])] for s in spans]
+        )
 
     def _check_feasible(self, totals: NDArray[Any]) -> None:
         """Refuse classes of these total weights, if the formulation has no solution on them."""
@@ -87,32 +104,76 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._check_feasible(np.bincount(pairs.codes, weights))
         folds = self._deal_folds(pairs.codes) if self._calibrates else None
 
-        def fit_pair(pair: int) -> _Pair:
-            places, signs = pairs.members(pair)
-            problem = rows[places], signs, weights[places]
-            solution = self._solve_pair(solver, *problem)
-            values, used = signs - solution.gradient + solution.levels[0], solution.coef != 0
-            term = places[used], solution.coef[used]
-            sigmoid = None
-            if folds is not None:
-                sigmoid = self._calibrate(solver, *problem, folds[places], values.copy())
-            brief = solution._replace(coef=term[1], gradient=term[1])
-            return _Pair(brief, term, values.min(), values.max(), sigmoid)
+        def fit_batch(number: int) -> _Fits:
+            places, signs, starts = pairs.lay_out(batches[number])
+            problems = rows[places], signs, weights[places], starts
+            solutions = self._solve_pairs(solver, *problems)
+            values, null = _decision_values(solutions, signs), {}
+            lowest, highest = (f.reduceat(values, starts[:-1]) for f in (np.minimum, np.maximum))
+            for at in np.flatnonzero(highest - lowest < _NEARLY_CONSTANT):
+                span, pair = slice(*starts[at : at + 2]), batches[number][at]
+                members = pairs.order[places[span]], signs[span], weights[places[span]]
+                if test := self._make_null(X, solver, solutions, at, *members, pairs.sides(pair)):
+                    null[pair] = test
+            sigmoids = (
+                [] if folds is None else self._calibrate(solver, *problems, folds[places], values)
+            )
+            terms = Terms.of(places, solutions.coef, starts)
+            return _Fits(Outcome.of(solutions), terms, lowest, highest, sigmoids, null)
 
-        fits = solver.map(fit_pair, pairs.sizes)
-        support, coefs = gather_support([fit.term for fit in fits])
-        layout = dual_coef_layout(coefs, pairs.codes[support], pairs.n_classes)
-        self.n_support_ = np.bincount(pairs.codes[support], minlength=pairs.n_classes).astype(
-            np.int32
-        )
-        self.n_iter_ = np.array([fit.solution.n_iter for fit in fits], np.int32)
-        sigmoids = np.array([fit.sigmoid for fit in fits if fit.sigmoid]).reshape(-1, 2)
+        batches = pairs.batches()
+        fits = solver.map(fit_batch, [pairs.sizes[batch[0]] for batch in batches])
+        support, coefs = gather_support([fit.terms for fit in fits])
+        codes, outcome = pairs.codes[support], Outcome.join([fit.outcome for fit in fits])
+        layout = dual_coef_layout(coefs, codes, pairs.n_classes)
+        null = {pair: test for fit in fits for pair, test in fit.null.items()}
+        for pair in null:  # the multipliers cancel, and this makes them do so exactly
+            coefs.data[coefs.indptr[pair] : coefs.indptr[pair + 1]] = 0
+        self.n_support_ = np.bincount(codes, minlength=pairs.n_classes).astype(np.int32)
+        self.n_iter_ = outcome.n_iter.astype(np.int32)
+        sigmoids = np.array([sigmoid for fit in fits for sigmoid in fit.sigmoids]).reshape(-1, 2)
         # As in LIBSVM, the sigmoid of two classes gives the first one's probability.
         self.probA_, self.probB_ = sigmoids[:, 0].copy(), sigmoids[:, 1] * self._sigmoid_sign
-        solutions = [fit.solution for fit in fits]
-        self._finish_fit(X, solver, solutions, pairs.order[support], coefs, layout)
-        self._warn_if_constant(pairs, fits)
+        self._finish_fit(X, solver, outcome, pairs.order[support], coefs, layout)
+        if null:
+            by_label = dict(zip(self.classes_.tolist(), self.class_weight_.tolist(), strict=True))
+            message = null_message(list(null.values()), by_label)
+        else:
+            message = self._constant_message(pairs, fits)
+        if message:
+            warnings.warn(message, NullSolutionWarning, stacklevel=2)
         return self
+
+    def _make_null(
+        self,
+        X: Matrix,
+        solver: DualSolver,
+        solutions: Solutions,
+        at: int,
+        rows: Indices,
+        signs: Vector,
+        weights: Vector,
+        sides: list[int],
+    ) -> Any:
+        """If problem `at` is null, give it the exact null solution, and return the proof."""
+        found, C = solutions.one(0, at), getattr(self, "C", np.inf)
+        squared_norm = (found.coef * (signs - found.gradient)).sum()
+        if (
+            np.inf == C
+            or found.stop == "max_time"
+            or squared_norm > 2 * self.tol * np.abs(found.coef).sum()
+        ):
+            return None
+        labels = tuple(self.classes_[sides].tolist())
+        if test := confirm_null(X, solver.source.kernel, rows, signs, C * weights, labels):
+            found.coef[:], found.levels[:] = (
+                signs * test.certificate.alpha[rows],
+                test.certificate.b,
+            )
+            solutions.stop[0, at] = "tol"
+            if found.direction is not None:
+                found.direction[:] = 0
+        return test
 
     @property
     def _sigmoid_sign(self) -> int:
@@ -125,7 +186,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             if self.random_state is None
             else check_random_state(self.random_state).randint(2**31 - 1)
         )
-        return np.argsort(codes + np.random.default_rng(seed).random(len(codes))) % _FOLDS
+        folds = np.argsort(codes + np.random.default_rng(seed).random(len(codes))) % _FOLDS
+        return np.where(np.bincount(codes)[codes] > _FOLDS - 1, folds, -1)
 
     def _calibrate(
         self,
@@ -133,51 +195,44 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         rows: Indices,
         signs: Vector,
         weights: Vector,
+        starts: Indices,
         folds: Indices,
         values: Vector,
-    ) -> tuple[float, float]:
-        """A pair's sigmoid. `values` starts as the full fit's, which stand where a fold cannot."""
+    ) -> list[tuple[float, float]]:
+        """The pairs' sigmoids. The full fit's `values` stand where a fold cannot give any."""
         rough = solver.with_tol(max(self.tol, _FOLD_TOL * min(1.0, np.ptp(values) / 2)))
         for fold in range(_FOLDS):
             held = folds == fold
-            if held.any() and abs(signs[~held].sum()) < (~held).sum():
-                solution = self._solve_pair(rough, rows, signs, weights * ~held)
-                if solution.stop == "tol":
-                    values[held] = (signs - solution.gradient + solution.levels[0])[held]
-        return fit_sigmoid(values, signs, weights)
+            solutions = self._solve_pairs(rough, rows, signs, weights * ~held, starts)
+            held &= (solutions.stop[0] == "tol").repeat(starts[1:] - starts[:-1])
+            values = np.where(held, _decision_values(solutions, signs), values)
+        spans = map(slice, starts[:-1], starts[1:])
+        return [fit_sigmoid(values[span], signs[span], weights[span]) for span in spans]
 
-    def _warn_if_constant(self, pairs: ClassPairs, fits: list[_Pair]) -> None:
-        labels = self.classes_.tolist()
-        null = [
-            f"{labels[a]!r} against {labels[b]!r}"
-            for (a, b), fit in zip(pairs.pairs, fits, strict=True)
-            if fit.lowest == fit.highest
-        ]
-        if null and hasattr(self, "nu"):
-            warnings.warn(
-                f"The optimum is the null solution w = 0, which predicts one class, for "
-                f"{', '.join(null[:5])}: the classes overlap too much for nu={self.nu}. Raise nu.",
-                NullSolutionWarning,
-                stacklevel=3,
+    def _constant_message(self, pairs: ClassPairs, fits: list[_Fits]) -> str:
+        """Why the model is no classifier, or nothing if it is one."""
+        lowest = np.concatenate([fit.lowest for fit in fits])
+        highest = np.concatenate([fit.highest for fit in fits])
+        if self.fit_status_ or ((lowest < 0) & (highest > 0)).all():
+            return ""
+        labels, k = self.classes_.tolist(), pairs.n_classes
+        negative, positive = np.array([pairs.sides(pair) for pair in range(len(lowest))]).T
+        if hasattr(self, "nu") and (lowest == highest).any():
+            first = (lowest == highest).argmax()
+            return (
+                "The optimum is the null solution w = 0, which predicts one class, for "
+                f"{labels[positive[first]]!r} against {labels[negative[first]]!r}: the classes "
+                f"overlap too much for nu={self.nu}. Raise nu."
             )
-            return
-        # A class that loses none of its pairs on any of their rows is predicted for them all.
-        sweeps = np.zeros(pairs.n_classes, int)
-        for (first, second), fit in zip(pairs.pairs, fits, strict=True):
-            if pairs.n_classes == 2:
-                sweeps[:] = fit.highest < 0, fit.lowest >= 0
-            else:
-                sweeps[first] += fit.lowest > 0
-                sweeps[second] += fit.highest <= 0
-        if sweeps.max() == pairs.n_classes - 1 and not self.fit_status_:
-            label = labels[sweeps.argmax()]
-            warnings.warn(
-                f"The model predicts one class, {label!r}, for every training row. Try "
-                "class_weight='balanced', scaled columns, or other values of "
-                f"{'nu' if hasattr(self, 'nu') else 'C'} and gamma.",
-                NullSolutionWarning,
-                stacklevel=3,
-            )
+        # A class that wins all of its pairs on all of their rows is predicted everywhere.
+        sweeps = np.bincount(positive, lowest >= 0, k) + np.bincount(negative, highest <= 0, k)
+        if sweeps.max() < k - 1:
+            return ""
+        return (
+            f"The model predicts one class, {labels[sweeps.argmax()]!r}, for every training row. "
+            "Try class_weight='balanced', scaled columns, or other values of "
+            f"{'nu' if hasattr(self, 'nu') else 'C'} and gamma."
+        )
 
     def decision_function(self, X: ArrayLike) -> Vector:
         """Decision values: one for each row with two classes, else one for each class or pair.
@@ -203,10 +258,13 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             raise ValueError(
                 "break_ties needs decision_function_shape='ovr'. Set that, or break_ties=False."
             )
-        if self._calibrates and len(self.probA_):
+        order = vars(self).get("_voting_order")  # an imported model keeps its voted labels
+        if order is None and self._calibrates and len(self.probA_):
             return self.classes_[self._values(X, lambda v: self._probabilities(v).argmax(axis=1))]
         k, ties = len(self.classes_), self.break_ties
-        winners = self._values(X, lambda v: vote(v, k, break_ties=ties), signs_only=not ties)
+        winners = self._values(
+            X, lambda v: vote(v, k, break_ties=ties, order=order), signs_only=not ties
+        )
         return self.classes_[winners]
 
     def _probabilities(self, values: Vector) -> Vector:
@@ -257,10 +315,10 @@ class SVC(BaseSVC):
     ) -> None:
         keep_arguments(self, locals())
 
-    def _solve_pair(
-        self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector
-    ) -> DualSolution:
-        return solver.solve(c_svc_problem(rows, signs, min(self.C, 1e200) * weights))
+    def _solve_pairs(
+        self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
+    ) -> Solutions:
+        return solver.solve_batch(c_svc_problem(rows, signs, min(self.C, 1e200) * weights), starts)
 
 
 @documented

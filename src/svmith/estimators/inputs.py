@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from svmith.kernels import Indices, Matrix, Vector
+from svmith.runtime.threads import fan_out
 
 MOST_CLASSES = 2000
 
@@ -28,7 +29,7 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
     ):
         rows = np.ascontiguousarray(X, np.float64)
-        if np.isfinite(rows).all():
+        if is_finite(rows):
             if reset:
                 estimator.n_features_in_ = X.shape[1]
             return rows
@@ -37,6 +38,12 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def is_finite(array: Vector) -> bool:
+    if array.size < 2**21:
+        return bool(np.isfinite(array).all())
+    return all(fan_out(is_finite, np.array_split(array.ravel(), array.size // 2**20)))
 
 
 def _check_column(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> NDArray[Any]:

@@ -27,17 +27,21 @@ class ClassPairs:
         self._places = [places[first:last] for first, last in zip([0, *ends], ends, strict=False)]
         self.sizes = [len(self._places[a]) + len(self._places[b]) for a, b in self.pairs]
 
+    def sides(self, pair: int) -> list[int]:
+        """The pair's negative class, then its positive one."""
+        return [0, 1] if self.n_classes == 2 else list(self.pairs[pair][::-1])
+
     def batches(self) -> list[list[int]]:
         """The pairs in runs that are each worth one task, whatever the number of threads."""
         room = min(max(sum(self.sizes) // 12, 2500), 50_000)
         runs: list[list[int]] = []
-        filled = room
+        filled = room + 1
         for pair, size in enumerate(self.sizes):
             if filled + size > room or size >= LARGE:
                 runs.append([])
                 filled = 0
             runs[-1].append(pair)
-            filled += size if size < LARGE else room
+            filled += size if size < LARGE else room + 1
         return runs
 
     def lay_out(self, batch: Sequence[int]) -> tuple[Indices, Vector, Indices]:
@@ -63,7 +67,7 @@ class Terms(NamedTuple):
         edges = np.arange(len(coef))[:, None] * len(places) + starts[1:]
         ends = entries.searchsorted(edges.ravel())
         counts = ends - np.concatenate([[0], ends[:-1]])
-        return cls(places[entries % len(places)], coef.ravel()[entries], counts)
+        return cls(places[entries % max(1, len(places))], coef.ravel()[entries], counts)
 
 
 def gather_support(terms: Sequence[Terms]) -> tuple[Indices, Matrix]:
@@ -95,7 +99,9 @@ def tally(values: Vector, n_classes: int, *, break_ties: bool) -> Vector:
     return (wins + margins / (3 * (np.abs(margins) + 1)) if break_ties else wins).T
 
 
-def vote(values: Vector, n_classes: int, *, break_ties: bool = False, order: Indices | None = None) -> Indices:
+def vote(
+    values: Vector, n_classes: int, *, break_ties: bool = False, order: Indices | None = None
+) -> Indices:
     """The class with the most wins, or of those the first, in `order` if there is one."""
     if n_classes == 2:
         return (values[:, 0] >= 0).astype(np.intp)

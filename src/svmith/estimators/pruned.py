@@ -18,8 +18,8 @@ from svmith.analysis.pruning import (
     confusion,
     near_any_class,
 )
-from svmith.estimators.classifiers import SVC
-from svmith.estimators.parameters import RULES, Rule, check_parameters
+from svmith.estimators.classifiers import SVC, BaseSVC
+from svmith.estimators.parameters import RULES, Rule, check_parameters, keep_arguments
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.watch import Watch
 from svmith.solvers.add_back import solve_from_subset, solve_on
@@ -121,7 +121,7 @@ class PrunedSVC(SVC):
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Prune and fit. The arguments are those of `SVC.fit`."""
@@ -220,6 +220,8 @@ class PrunedSVC(SVC):
         folds = np.empty(len(codes), np.intp)
         folds[np.argsort(codes + random.random(len(codes)))] = np.arange(len(codes)) % int(self.cv)
         return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(self.cv)]
+
+    _solve_pairs = BaseSVC._solve_pairs  # each pair is pruned on its own
 
     def _solve_pair(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector

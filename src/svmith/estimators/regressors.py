@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OutlierMixin, RegressorMixin
 
-from svmith.estimators.base import BaseSVM, NullSolutionWarning
+from svmith.estimators.base import BaseSVM, NullSolutionWarning, Outcome
 from svmith.estimators.inputs import check_values, check_weights
 from svmith.estimators.parameters import keep_arguments
 from svmith.estimators.reference import documented
@@ -16,6 +16,7 @@ from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import (
     DualProblem,
     DualSolution,
+    Solutions,
     nu_svr_problem,
     one_class_problem,
     svr_problem,
@@ -27,7 +28,8 @@ class _OneFunction(BaseSVM):
         coef = solution.coef.reshape(-1, len(kept)).sum(axis=0)
         used = coef != 0
         self.n_support_, self.n_iter_ = np.array([used.sum()], np.int32), solution.n_iter
-        self._finish_fit(X, solver, [solution], kept[used], coef[used, None], coef[None, used])
+        outcome = Outcome.of(Solutions.gather([[solution]]))
+        self._finish_fit(X, solver, outcome, kept[used], coef[used, None], coef[None, used])
 
     def _function(self, X: ArrayLike, *, signs_only: bool = False) -> Vector:
         return self._values(X, lambda values: values[:, 0], signs_only=signs_only)

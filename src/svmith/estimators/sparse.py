@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 
 from svmith.estimators.base import NullSolutionWarning
 from svmith.estimators.inputs import check_values, check_weights
-from svmith.estimators.parameters import resolve_kernel
+from svmith.estimators.parameters import keep_arguments, resolve_kernel
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
 from svmith.kernels import Kernel, Vector
 from svmith.runtime.threads import single_threaded_blas
@@ -105,7 +105,7 @@ class SparseSVC(BaseSparseSVC):
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the classifier.
@@ -246,7 +246,7 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the regressor.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmith.kernels.cache import LOCK, PACKED, RowCache, look_up
-from svmith.kernels.kernel import LINEAR, Formula, Indices, Vector
+from svmith.kernels.kernel import LINEAR, PRECOMPUTED, Formula, Indices, Vector
 from svmith.kernels.rows import Rows, cost_per_value
 from svmith.kernels.tiles import CHUNK, Scratch, fill, pack, scatter, unscatter, weighted_total
 from svmith.runtime import inner
@@ -113,6 +113,17 @@ def post_sums(operator: KernelOperator, rows: Indices, weights: Vector) -> float
     if operator.formula.kind == LINEAR:
         _add_linear_sums(operator, rows, weights)
         return (board[_N_TARGETS] + len(rows)) * operator.cost * 8
+    if operator.formula.kind == PRECOMPUTED:  # read along the matrix's rows, not across them
+        matrix, targets, last = operator.rows.dense, operator.targets, len(rows) - 1
+        for j in range(0, len(rows), 2):
+            a, b = rows[j] * matrix.shape[1], rows[min(j + 1, last)] * matrix.shape[1]
+            first, second = weights[j], weights[j + 1] if j < last else 0.0
+            for at in range(board[_N_TARGETS]):
+                pair = first * item(matrix, a + targets[at]) + second * item(
+                    matrix, b + targets[at]
+                )
+                operator.sums[at] += pair
+        return board[_N_TARGETS] * len(rows) * 60.0
     for at in range(len(rows)):
         operator.ids[at], operator.weights[at] = rows[at], weights[at]
     return _post(board, board[_N_OUT], len(rows), 0, lanes(operator.weights) * operator.cost)

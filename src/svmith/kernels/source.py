@@ -42,7 +42,7 @@ class KernelSource:
             and bool((self.units < 0.01 * np.maximum(1, self.magnitudes)).all())
             and not self.layout.differences
         )
-        wide = kernel.name == "precomputed" or (self.cost >= _WIDE and kernel.name != "linear")
+        wide = self.cost >= _WIDE and kernel.name != "linear"
         self._budget = wide * cache_size * 2**20 / (1 + self.allows_float32)
         self._ready: dict[Any, tuple[Rows, RowCache]] = {}
         self._lock = threading.Lock()

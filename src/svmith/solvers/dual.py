@@ -85,19 +85,26 @@ class DualSolver:
     ) -> Solutions:
         """`solve_path` for problems of one group each, which lie end to end from `starts`."""
         plain = self.source.kernel.name != "linear" and self._is_resolved(problems, starts, scales)
-        if plain and len(starts) > 2:
+        if plain and (len(starts) > 2 or len(scales) > 1 or len(problems.rows) < K["coarse"]):
             return self._runner.run(problems, starts, np.asarray(scales, float), self.tol)
         spans = map(slice, starts[:-1], starts[1:])
         return Solutions.gather([self.solve_path(problems.part(span), scales) for span in spans])
 
-    def _run_smo(self, problem: DualProblem, scales: Scales, max_cycles: float = math.inf, dormant: NDArray[np.bool_] | None = None) -> list[DualSolution]:
+    def _run_smo(
+        self,
+        problem: DualProblem,
+        scales: Scales,
+        max_cycles: float = math.inf,
+        dormant: NDArray[np.bool_] | None = None,
+    ) -> list[DualSolution]:
         starts, factors = np.array([0, len(problem.rows)]), np.asarray(scales, float)
         solutions = self._runner.run(problem, starts, factors, self.tol, max_cycles, dormant)
         return [solutions.one(stage, 0) for stage in range(len(scales))]
 
     def _run_from_sample(self, problem: DualProblem) -> DualSolution:
         """Solve a large problem from the solution on a sample, and that one likewise."""
-        if (problem.high > problem.low).sum() < K["coarse"] or self.max_iter >= 0:
+        fewest = K["coarse"] if problem.start is None else K["coarse"] / 6
+        if (problem.high > problem.low).sum() < fewest or self.max_iter >= 0:
             return self._run_smo(problem, [1.0])[0]
         thin = thinned(problem)
         coarse = self.with_tol(max(self.tol, K["rough"]))._run_from_sample(thin)
@@ -117,7 +124,7 @@ class DualSolver:
 
     def _is_resolved(self, problem: DualProblem, starts: Indices, scales: Scales) -> bool:
         """Whether float64 can resolve the gradient, whatever the multipliers within the bounds."""
-        reach = max(problem.high.max(), -problem.low.min()) * scales[-1]
+        reach = max(problem.high.max(initial=0), -problem.low.min(initial=0)) * scales[-1]
         blur = _EPSILON * math.sqrt((starts[1:] - starts[:-1]).max()) * self.source.largest**2
         return bool(reach * blur <= self._tolerable_noise)
 
@@ -148,6 +155,8 @@ class DualSolver:
         columns' scales leave w beyond what the multipliers can express in float64.
         """
         features = Features(self.source, problem.rows)
+        if not (problem.high.any() and problem.low.any()) and problem.start is None:  # one class
+            return [_uncentered(features, s) for s in self._run_smo(problem, scales)]
         budget = interior_cycles(features)
         if budget == math.inf:
             return [_uncentered(features, s) for s in self._solve_kernel(problem, scales)]

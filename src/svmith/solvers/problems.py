@@ -125,7 +125,9 @@ def nu_svr_problem(rows: Indices, y: Vector, costs: Vector, nu: float) -> DualPr
 
 def one_class_problem(rows: Indices, weights: Vector, nu: float) -> DualProblem:
     zeros = np.zeros(len(rows))
-    return DualProblem(rows, zeros, zeros, weights, _fill(weights, nu * weights.sum()), is_warm=False)
+    return DualProblem(
+        rows, zeros, zeros, weights, _fill(weights, nu * weights.sum()), is_warm=False
+    )
 
 
 def _fill(capacities: Vector, amount: float) -> Vector:

@@ -33,10 +33,15 @@ K: Any = {
     "noise": 30.0,
     "free": 0.5,
     "cap": 0,
-    "back": 1.0,
+    "late": 0.03,
     "q": 256,
     "few": 300,
-    "lin": 1.0, "stride": 4, "band": 1.0, "wake": 0.1, "coarse": 6000, "rough": 0.1,
+    "lin": 1.0,
+    "stride": 6,
+    "band": 1.0,
+    "wake": 0.4,
+    "coarse": 18000,
+    "rough": 0.1,
 }
 STATS = np.zeros(20)
 
@@ -78,11 +83,17 @@ class Runner:
             starts, splits, problem.rows, variables, tallies, ratios, coef, gradient, summaries
         )
         # Below this floor, steps are lost in the rounding of the gradient.
-        floor = 1e-14 * (float(np.abs(problem.linear).max()) or 100.0)
+        floor = 1e-14 * (float(np.abs(problem.linear).max(initial=0)) or 100.0)
         max_steps = float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * longest))
         STATS[:10] = list(K.values())[:10]
         settings = s.Settings(
-            max(tol, floor), K["wake"], max_steps, max_cycles, self.shrinking, np.uintp(id(self.watch)), STATS
+            max(tol, floor),
+            K["wake"],
+            max_steps,
+            max_cycles,
+            self.shrinking,
+            np.uintp(id(self.watch)),
+            STATS,
         )
         if longest > K["few"] and source.allows_float32:
             variables[:, s.UNIT] = source.units[problem.rows]
@@ -132,7 +143,7 @@ class Runner:
                 board[DISMISSED] = 1
 
     def _make_space(self, dtype: type, n: int) -> s.Workspace:
-        size, padded = min(_LARGEST_BLOCK, -(-n // 64) * 64), n // 64 * 64 + 136
+        size, padded = min(_LARGEST_BLOCK, n // 64 * 64 + 64), n // 64 * 64 + 136
         operator = self.source.operator(dtype, n, size + 16)
         return s.Workspace(
             operator,

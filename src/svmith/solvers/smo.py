@@ -47,7 +47,8 @@ def _survey(
     """Measure the violation, and list the active variables before the resting ones.
 
     Returns the number of active variables, how many of them are in the first group, the number of
-    resting ones at the end of the list, and the most that the violation could be, given the gradient's errors.
+    resting ones at the end of the list, and the most that the violation could be, given the
+    gradient's errors.
     """
     v, tally, n = state.variables, state.tally, len(state.rows)
     n_active = n_resting = split = 0
@@ -105,7 +106,6 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
     v, tally, n, tol = state.variables, state.tally, len(state.rows), settings.tol
     order, moved, old, weights = space.lists[0], space.lists[2], space.numbers[3], space.numbers[4]
     precise, status, knobs = space.block.epsilon < 1e-10, CONVERGED, settings.knobs
-    previous = np.inf
     trust = knobs[4]
     while True:
         n_stale = 0
@@ -121,7 +121,10 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
         n_active, split, n_resting, worst = _survey(state, settings, order, trust)
         violation = tally[VIOLATION]
         if n_active + n_resting < n and status != OUT_OF_TIME:
-            done, woken = worst < tol or status == OUT_OF_STEPS or (precise and status == STALLED), False
+            done, woken = (
+                worst < tol or status == OUT_OF_STEPS or (precise and status == STALLED),
+                False,
+            )
             for i in range(n if done or violation < settings.waking_tol else 0):
                 if v[i, ERROR] == DORMANT and (done or v[i, LOW] < v[i, HIGH]):
                     v[i, ERROR], woken = np.inf, True
@@ -146,10 +149,7 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
             continue
         goal = 0.97 * tol - (doubt if doubt <= 0.5 * tol else 0.0)
         if n > tally[BLOCK_SIZE]:
-            goal = max(goal, violation * knobs[3])
-        if violation > knobs[9] * previous:
-            trust = trust / 2
-        previous = violation
+            goal = max(goal, violation * (knobs[3] if 3 * n_active > n_resting else knobs[9]))
         status, traffic = run_phase(space, state, settings, n_active, split, goal)
         n_terms, size = 0, 0.0
         for at in range(n_active):

@@ -7,19 +7,20 @@ bound. One pass of the kernel over the held-out rows then serves every C and eve
 
 import threading
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmith.estimators.pairs import ClassPairs, gather_support
+from svmith.estimators.pairs import ClassPairs, Terms, gather_support
 from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.source import KernelSource
 from svmith.runtime.compiler import clock
 from svmith.runtime.threads import fan_out, thread_count
 from svmith.runtime.watch import Watch
 from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import c_svc_problem, svr_problem
+from svmith.solvers.problems import Solutions, c_svc_problem, svr_problem
 
 
 class Fold(NamedTuple):
@@ -58,8 +59,10 @@ class Grid:
         watch: Watch | None = None,
     ) -> None:
         self.X, self.y, self.cache_size, self.n_jobs = X, y, cache_size, n_jobs
-        self._pairs = ClassPairs(y, n_classes) if n_classes else None
-        self._order = self._pairs.order if self._pairs else np.arange(len(y))
+        self.n_classes = n_classes
+        if n_classes:  # each class's rows lie together in the kernel's cache
+            self._order = np.argsort(y, kind="stable")
+            self._ranks = np.argsort(self._order)
         self._options: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "watch": watch}
 
     def evaluate(
@@ -79,13 +82,18 @@ class Grid:
         pending, lock = [len(folds)] * len(kernels), threading.Lock()
         at_once = min(len(kernels), 1 + -(-(thread_count(self.n_jobs) - 1) // len(folds)))
 
+        k = self.n_classes
+        prepared = [
+            (f, ClassPairs(np.where(f.weights > 0, self.y, -1), k) if k else None) for f in folds
+        ]
+
         def task(number: int) -> PathResult:
             at, fold = divmod(number, len(folds))
             with lock:
                 if at not in solvers:
                     solvers[at] = self._solver(kernels[at], self.cache_size / at_once)
             result = self._follow_path(
-                solvers[at], folds[fold], np.asarray(Cs, float), epsilon, then
+                solvers[at], prepared[fold], np.asarray(Cs, float), epsilon, then
             )
             with lock:
                 pending[at] -= 1
@@ -97,50 +105,40 @@ class Grid:
         return [results[at : at + len(folds)] for at in range(0, len(results), len(folds))]
 
     def _solver(self, kernel: Kernel, cache_size: float) -> DualSolver:
-        X = self.X if kernel.name == "precomputed" or not self._pairs else self.X[self._order]
+        X = self.X if kernel.name == "precomputed" or not self.n_classes else self.X[self._order]
         return DualSolver(KernelSource(kernel, X, cache_size), n_jobs=self.n_jobs, **self._options)
 
     def _follow_path(
         self,
         solver: DualSolver,
-        fold: Fold,
+        prepared: tuple[Fold, ClassPairs | None],
         Cs: Vector,
         epsilon: float,
         then: Callable[[Vector], NDArray[Any]] | None,
     ) -> PathResult:
-        began, kernel, weights = clock(), solver.source.kernel, fold.weights[self._order]
-        rows = self._order if kernel.name == "precomputed" else np.arange(len(weights))
-        n_functions = len(self._pairs.pairs) if self._pairs else 1
-        terms: list[list[tuple[Indices, Vector]]] = [[] for _ in Cs]
-        intercepts = np.zeros((len(Cs), n_functions))
-        n_iter, converged = np.zeros(len(Cs), np.intp), np.ones(len(Cs), bool)
-        directions = []
-        for function in range(n_functions):
-            if self._pairs:
-                places, signs = self._pairs.members(function)
-                places, signs = places[weights[places] > 0], signs[weights[places] > 0]
-                if abs(signs.sum()) == len(signs):
-                    intercepts[:, function] = np.sign(signs.sum())
-                    for found in terms:
-                        found.append((places[:0], signs[:0]))
-                    directions.append(None)
-                    continue
-                problem = c_svc_problem(rows[places], signs, weights[places])
-            else:
-                places = np.flatnonzero(weights)
-                problem = svr_problem(rows[places], self.y[places], weights[places], epsilon)
-            for stage, solution in enumerate(solver.solve_path(problem, Cs)):
-                coef = solution.coef.reshape(-1, len(places)).sum(axis=0)
-                terms[stage].append((places[coef != 0], coef[coef != 0]))
-                intercepts[stage, function] = solution.levels[0]
-                n_iter[stage] += solution.n_iter
-                converged[stage] &= solution.stop == "tol"
-                directions.append(solution.direction)
-        support, coefs = gather_support([term for stage in terms for term in stage])
-        support, coef = self._order[support], None
-        if all(direction is not None for direction in directions):
-            coef = np.array(directions).reshape(n_functions, len(Cs), -1).swapaxes(0, 1)
-            coef = coef.reshape(intercepts.size, -1)
+        began, kernel, (fold, pairs) = clock(), solver.source.kernel, prepared
+        parts = (
+            self._solve_pairs(solver, fold, pairs, Cs)
+            if pairs
+            else [self._regress(solver, fold, Cs, epsilon)]
+        )
+        support, coefs = gather_support([terms for terms, _ in parts])
+        # The columns run through the stages of each part in turn; `columns` puts them in order.
+        ends = np.cumsum([found.n_iter.size for _, found in parts])
+        columns = np.hstack(
+            [
+                np.arange(end - found.n_iter.size, end).reshape(len(Cs), -1)
+                for end, (_, found) in zip(ends, parts, strict=True)
+            ]
+        )
+        coefs = coefs[:, columns.ravel()] if len(parts) > 1 else coefs
+
+        def field(name: str) -> NDArray[Any]:
+            return np.concatenate([getattr(found, name) for _, found in parts], axis=1)
+
+        intercepts, coef = field("levels")[:, :, 0], None
+        if all(found.direction is not None for _, found in parts):
+            coef = field("direction").reshape(intercepts.size, -1)
         centers = support if kernel.name == "precomputed" else self.X[support]
         expansion = KernelExpansion(kernel, centers, coefs, intercepts.ravel(), coef)
 
@@ -151,5 +149,38 @@ class Grid:
         values = expansion.values(
             self.X[fold.test], accuracy=solver.tol, n_jobs=self.n_jobs, then=shaped
         )
-        n_support = [len(np.unique(np.concatenate([term[0] for term in stage]))) for stage in terms]
+        edges = coefs.indptr[:: intercepts.shape[1]]
+        n_support = [np.count_nonzero(np.bincount(coefs.indices[a:b])) for a, b in pairwise(edges)]
+        n_iter, converged = field("n_iter").sum(axis=1), (field("stop") == "tol").all(axis=1)
         return PathResult(values, np.array(n_support), n_iter, converged, clock() - began)
+
+    def _solve_pairs(
+        self, solver: DualSolver, fold: Fold, pairs: ClassPairs, Cs: Vector
+    ) -> list[tuple[Terms, Solutions]]:
+        parts = []
+        for batch in pairs.batches():
+            places, signs, starts = pairs.lay_out(batch)
+            numbers = pairs.order[places]
+            rows = numbers if solver.source.kernel.name == "precomputed" else self._ranks[numbers]
+            found = solver.solve_batch(
+                c_svc_problem(rows, signs, fold.weights[numbers]), starts, Cs
+            )
+            parts.append((Terms.of(numbers, found.coef, starts), _brief(found)))
+        return parts
+
+    def _regress(
+        self, solver: DualSolver, fold: Fold, Cs: Vector, epsilon: float
+    ) -> tuple[Terms, Solutions]:
+        rows = np.flatnonzero(fold.weights)
+        problem, whole = (
+            svr_problem(rows, self.y[rows], fold.weights[rows], epsilon),
+            np.array([0, len(rows)]),
+        )
+        found = solver.solve_batch(problem, 2 * whole, Cs)
+        return Terms.of(
+            rows, found.coef[:, : len(rows)] + found.coef[:, len(rows) :], whole
+        ), _brief(found)
+
+
+def _brief(found: Solutions) -> Solutions:
+    return found._replace(coef=np.empty(0), gradient=np.empty(0))

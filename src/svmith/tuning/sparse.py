@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
-from svmith.estimators.parameters import ParameterError, resolve_kernel
+from svmith.estimators.parameters import ParameterError, keep_arguments, resolve_kernel
 from svmith.estimators.sparse import SparseSVC
 from svmith.estimators.sparse_base import BaseSparseSVC
 from svmith.kernels import Indices, Kernel, Vector
@@ -82,7 +82,7 @@ class SparseSVCCV(BaseSparseSVC):
         n_jobs: int | None = None,
         max_time: float | None = None,
     ) -> None:
-        self._keep(locals())
+        keep_arguments(self, locals())
 
     def fit(
         self,

@@ -89,7 +89,7 @@ def _svm(split: Split, gammas: Vector, C: float) -> NDArray[np.generic]:
         sides = [(np.arange(n_train), 2.0 * (pairs.codes == at) - 1) for at in range(len(present))]
     else:
         answers = np.zeros((len(gammas), 1, n_test), np.intp)
-        sides = [pairs.members(pair) for pair in range(len(pairs.pairs))]
+        sides = [pairs.lay_out([pair])[:2] for pair in range(len(pairs.pairs))]
     if len(present) == 1:
         classes = np.arange(split.n_classes)[:, None]
         answers[:] = classes == present if split.against_rest else present
