@@ -47,6 +47,8 @@ class Outcome(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
+        if len(parts) == 1:
+            return parts[0]
         fields: Any = zip(*parts, strict=True)
         return cls._make(None if any(x is None for x in f) else np.concatenate(f) for f in fields)
 
@@ -155,7 +157,11 @@ class BaseSVM(BaseEstimator):
             centers = support
         elif kernel.name == "linear":
             coef = outcome.direction
-            coef = sparse.csr_array(weights.T) @ centers if coef is None else coef
+            coef = (
+                (sparse.csr_array(weights.T) if sparse.issparse(centers) else weights.T) @ centers
+                if coef is None
+                else coef
+            )
         self._expansion = KernelExpansion(kernel, centers, weights, intercept, coef)
         stops = sorted(set(outcome.stop.tolist()) - {"tol"})
         self.fit_status_ = int(bool(stops))

@@ -123,18 +123,22 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
         batches = pairs.batches()
         fits = solver.map(fit_batch, [pairs.sizes[batch[0]] for batch in batches])
-        support, coefs = gather_support([fit.terms for fit in fits])
+        support, terms = gather_support([fit.terms for fit in fits])
         codes, outcome = pairs.codes[support], Outcome.join([fit.outcome for fit in fits])
-        layout = dual_coef_layout(coefs, codes, pairs.n_classes)
+        layout = dual_coef_layout(terms, codes, pairs.n_classes)
         null = {pair: test for fit in fits for pair, test in fit.null.items()}
-        for pair in null:  # the multipliers cancel, and this makes them do so exactly
-            coefs.data[coefs.indptr[pair] : coefs.indptr[pair + 1]] = 0
+        if null:  # those pairs' multipliers cancel, and this makes them do so exactly
+            terms.weights[
+                np.isin(np.arange(len(terms.counts)), list(null)).repeat(terms.counts)
+            ] = 0
         self.n_support_ = np.bincount(codes, minlength=pairs.n_classes).astype(np.int32)
         self.n_iter_ = outcome.n_iter.astype(np.int32)
         sigmoids = np.array([sigmoid for fit in fits for sigmoid in fit.sigmoids]).reshape(-1, 2)
         # As in LIBSVM, the sigmoid of two classes gives the first one's probability.
         self.probA_, self.probB_ = sigmoids[:, 0].copy(), sigmoids[:, 1] * self._sigmoid_sign
-        self._finish_fit(X, solver, outcome, pairs.order[support], coefs, layout)
+        self._finish_fit(
+            X, solver, outcome, pairs.order[support], terms.matrix(len(support)), layout
+        )
         if null:
             by_label = dict(zip(self.classes_.tolist(), self.class_weight_.tolist(), strict=True))
             message = null_message(list(null.values()), by_label)

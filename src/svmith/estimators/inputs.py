@@ -93,7 +93,7 @@ def check_labels(
         check_array(labels, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(labels)
     classes = np.unique(labels)
-    codes = np.searchsorted(classes, labels)
+    codes = classes.searchsorted(labels)
     totals = np.bincount(codes, weights)
     factors = class_factors(class_weight, classes, totals)
     if not np.isfinite(factors).all():
@@ -110,6 +110,8 @@ def check_labels(
             f"y has {present.sum():,} classes, and the limit is {MOST_CLASSES:,}. "
             "If y is a quantity, use regression; otherwise merge the rare classes."
         )
+    if present.all() and weights.all():
+        return classes, codes, factors
     codes = np.where(present[codes] & (weights > 0), present.cumsum()[codes] - 1, -1)
     return classes[present], codes, factors[present]
 

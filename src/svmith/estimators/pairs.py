@@ -63,29 +63,40 @@ class Terms(NamedTuple):
     @classmethod
     def of(cls, places: Indices, coef: Vector, starts: Indices) -> "Terms":
         """From stages x variables, for problems end to end. The stages are the outer loop."""
-        entries = np.flatnonzero(coef)
+        entries = (coef != 0).ravel().nonzero()[0]
         edges = np.arange(len(coef))[:, None] * len(places) + starts[1:]
         ends = entries.searchsorted(edges.ravel())
         counts = ends - np.concatenate([[0], ends[:-1]])
         return cls(places[entries % max(1, len(places))], coef.ravel()[entries], counts)
 
+    def matrix(self, n_places: int) -> Matrix:
+        """Places x functions; sparse only where that saves much."""
+        shape = n_places, len(self.counts)
+        if shape[0] * shape[1] > max(20_000, len(self.places)):
+            starts = np.concatenate([[0], self.counts.cumsum()])
+            return sparse.csc_array((self.weights, self.places, starts), shape=shape)
+        matrix = np.zeros(shape)
+        matrix[self.places, np.arange(shape[1]).repeat(self.counts)] = self.weights
+        return matrix
 
-def gather_support(terms: Sequence[Terms]) -> tuple[Indices, Matrix]:
-    """The places that any function uses, and their weights, in a sparse column for each."""
-    places, weights, counts = (np.concatenate(field) for field in zip(*terms, strict=True))
-    used = np.bincount(places).astype(bool)
-    support = np.flatnonzero(used)
-    entries = weights, used.cumsum()[places] - 1, np.concatenate([[0], counts.cumsum()])
-    return support, sparse.csc_array(entries, shape=(len(support), len(counts)))
+
+def gather_support(parts: Sequence[Terms]) -> tuple[Indices, Terms]:
+    """The places that any function uses, and all the terms with their numbers among those."""
+    terms = (
+        parts[0] if len(parts) == 1 else Terms._make(map(np.concatenate, zip(*parts, strict=True)))
+    )
+    used = np.bincount(terms.places).astype(bool)
+    return used.nonzero()[0], terms._replace(places=used.cumsum()[terms.places] - 1)
 
 
-def dual_coef_layout(weights: Matrix, codes: Indices, n_classes: int) -> Vector:
+def dual_coef_layout(terms: Terms, codes: Indices, n_classes: int) -> Vector:
     """scikit-learn's `dual_coef_`: for each support vector, its weight against each other class."""
-    own = codes[weights.indices]
-    pair_sums = [a + b for a, b in combinations(range(n_classes), 2)]
-    other = np.repeat(pair_sums, np.diff(weights.indptr)) - own
+    own = codes[terms.places]
+    other = (
+        np.array([a + b for a, b in combinations(range(n_classes), 2)]).repeat(terms.counts) - own
+    )
     layout = np.zeros((n_classes - 1, len(codes)))
-    layout[other - (other > own), weights.indices] = weights.data
+    layout[other - (other > own), terms.places] = terms.weights
     return layout
 
 
@@ -94,7 +105,10 @@ def tally(values: Vector, n_classes: int, *, break_ties: bool) -> Vector:
 
     `break_ties` adds the sum of the class's values, squashed to less than a third of a win.
     """
-    wins, margins = np.zeros((2, n_classes, len(values)))
+    wins, margins = (
+        np.zeros((n_classes, len(values))),
+        np.zeros((n_classes * break_ties, len(values))),
+    )
     _tally(np.ascontiguousarray(values.T), wins, margins)
     return (wins + margins / (3 * (np.abs(margins) + 1)) if break_ties else wins).T
 
@@ -117,7 +131,7 @@ def _tally(values: Vector, wins: Vector, margins: Vector) -> None:
             for row in range(values.shape[1]):
                 wins[a, row] += values[pair, row] > 0
                 wins[b, row] += values[pair, row] <= 0
-            for row in range(values.shape[1]):
+            for row in range(values.shape[1] if len(margins) else 0):
                 margins[a, row] += values[pair, row]
                 margins[b, row] -= values[pair, row]
             pair += 1

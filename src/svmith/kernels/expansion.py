@@ -41,6 +41,14 @@ class _Terms(NamedTuple):
     weights: NDArray[Any]
 
 
+class _Sums(NamedTuple):
+    intercept: Vector
+    per_spread: Vector  # the reciprocal of each output's share of the rounding bound
+    panel: Vector  # running totals, a vector for each output
+    values: Vector  # outputs x targets
+    nearest: Vector  # for each target, the least of |value| * per_spread
+
+
 @jit(allocates=False)
 def _evaluate(
     formula: Formula,
@@ -49,10 +57,10 @@ def _evaluate(
     numbers: Indices,
     terms: _Terms,
     scratch: Scratch,
-    sums: Vector,
+    sums: _Sums,
     matrix: NDArray[Any],
 ) -> None:
-    """Add the terms to `sums[output, target]`, or else store `matrix[center, target]`."""
+    """Fill `sums.values`, or else `matrix[center, target]`."""
     width, n_targets, n_centers = lanes(matrix), len(targets.offsets), len(centers.offsets)
     for first in range(0, n_targets, width):
         members = numbers[first : min(first + width, n_targets)]
@@ -72,23 +80,41 @@ def _evaluate(
             ):
                 low, high = terms.run_starts[run], terms.run_starts[run + 1]
                 part = weighted_total(values, terms.places[low:high], terms.weights[low:high])
-                accumulate(sums, terms.run_outputs[run] * sums.shape[1] + first, part)
+                accumulate(sums.panel, terms.run_outputs[run] * width, part)
+        for output in range(len(sums.intercept)):
+            found, out, nearest = (
+                sums.panel[output * width :],
+                sums.values[output][first:],
+                sums.nearest[first:],
+            )
+            intercept, per_spread = sums.intercept[output], sums.per_spread[output]
+            for lane in range(len(members)):
+                out[lane], found[lane] = found[lane] + intercept, 0.0
+            for lane in range(len(members)):
+                distance = abs(out[lane]) * per_spread
+                nearest[lane] = distance if distance < nearest[lane] else nearest[lane]
         unscatter(targets, members, scratch.slots)
 
 
 def _gather_terms(weights: Matrix, dtype: DTypeLike) -> _Terms:
-    entries = sparse.coo_array(weights)
-    n_centers, n_outputs = entries.shape
-    centers = entries.row.astype(np.intp)
-    keys = centers // CHUNK * n_outputs + entries.col
-    order = np.argsort(keys, kind="stable")
-    runs, starts = np.unique(keys[order], return_index=True)
+    n_centers, n_outputs = weights.shape
+    if sparse.issparse(weights):
+        entries = weights.tocoo()
+        centers, outputs, values = entries.row.astype(np.intp), entries.col, entries.data
+    else:
+        outputs, centers = weights.T.nonzero()
+        values = weights[centers, outputs]
+    keys = centers // CHUNK * n_outputs + outputs
+    order = keys.argsort(kind="stable")
+    keys = np.concatenate([[-1], keys[order], [-1]])
+    starts = (keys[1:] != keys[:-1]).nonzero()[0]
+    runs = keys[starts[:-1] + 1]
     return _Terms(
-        np.searchsorted(runs, np.arange(n_centers // CHUNK + 2) * n_outputs),
-        np.append(starts, len(keys)),
+        runs.searchsorted(np.arange(n_centers // CHUNK + 2) * n_outputs),
+        starts,
         runs % n_outputs,
         centers[order] % CHUNK * lane_count(dtype),
-        entries.data[order].astype(dtype),
+        values[order].astype(dtype),
     )
 
 
@@ -109,28 +135,31 @@ def _row_values(X: Matrix) -> float:
 class _Centers:
     """An expansion's centers and weights, made ready for the tiles as each is first needed."""
 
-    def __init__(self, kernel: Kernel, centers: Matrix, weights: Matrix) -> None:
-        self.layout, rows, norms = plan_rows(kernel, centers)
-        self.weights, self.cost = weights, cost_per_value(rows) * len(norms)
+    def __init__(self, kernel: Kernel, centers: Matrix, weights: Matrix, intercept: Vector) -> None:
+        self.layout, self.rows, norms = plan_rows(kernel, centers)
+        self.weights, self.cost = weights, cost_per_value(self.rows) * len(norms)
+        self.intercept = np.zeros(weights.shape[1]) + np.ravel(intercept)
         self.ready: dict[Any, tuple[Rows, _Terms]] = {}
-        self.rows, self.spread = rows, None
-        modest = rounding.magnitudes(kernel, norms).max(initial=0) < 1e12
-        if len(norms) > _FEW_CENTERS and modest and not self.layout.differences:
+        self.spread, self.per_spread = np.inf, self.intercept  # infinite where float32 is out
+        many = len(norms) > _FEW_CENTERS and not self.layout.differences
+        if many and rounding.magnitudes(kernel, norms).max() < 1e12:
             squares = (weights * weights).T @ rounding.sizes(kernel, norms) ** 2
-            self.spread = np.sqrt(squares)[:, None] if squares.max() < 1e24 else None
+            if squares.max() < 1e24:
+                self.spread, self.per_spread = squares.max() ** 0.5, (squares + 1e-200) ** -0.5
 
-    def sums(self, targets: Rows) -> Vector:
-        dtype, count = targets.dense.dtype, len(targets.offsets)
+    def sums(self, targets: Rows) -> _Sums:
+        dtype, count, n_outputs = targets.dense.dtype, len(targets.offsets), len(self.intercept)
         if dtype not in self.ready:
             rows = self.rows if dtype == np.float64 else narrowed(self.rows)
             self.ready[dtype] = rows, _gather_terms(self.weights, dtype)
         rows, terms = self.ready[dtype]
-        # An odd number of cache lines between outputs keeps them out of each other's cache sets.
-        sums = np.zeros((self.weights.shape[1], -(-count // 64) * 64 + 8))
+        buffers = np.zeros(n_outputs * lane_count(dtype)), np.empty((n_outputs, count))
+        sums = _Sums(self.intercept, self.per_spread, *buffers, np.full(count, np.inf))
         numbers, nothing = np.arange(max(count, len(rows.offsets))), np.empty((0, 0), dtype)
-        scratch = make_scratch(targets)
-        _evaluate(self.layout.formula, targets, rows, numbers, terms, scratch, sums, nothing)
-        return sums[:, :count]
+        _evaluate(
+            self.layout.formula, targets, rows, numbers, terms, make_scratch(targets), sums, nothing
+        )
+        return sums
 
 
 @dataclass(eq=False)
@@ -153,7 +182,7 @@ class KernelExpansion:
 
     @cached_property
     def _centers(self) -> _Centers:
-        return _Centers(self.kernel, self.centers, self.weights)
+        return _Centers(self.kernel, self.centers, self.weights, self.intercept)
 
     def values(
         self,
@@ -177,7 +206,7 @@ class KernelExpansion:
             part = X if len(spans) == 1 else X[span]
             with np.errstate(over="ignore", invalid="ignore"):
                 values = self._direct(part) if direct else self._tiled(part, accuracy).T
-                if not np.isfinite(values.sum()) and not np.isfinite(values).all():
+                if self.kernel.name != "rbf" and not np.isfinite(values).all():
                     raise overflow_error(self.kernel)
             return then(values) if then else values
 
@@ -197,25 +226,24 @@ class KernelExpansion:
         return (product.toarray() if sparse.issparse(product) else product) + self.intercept
 
     def _tiled(self, X: Matrix, accuracy: float) -> Vector:
-        centers, intercept = self._centers, np.reshape(self.intercept, (-1, 1))
+        centers = self._centers
 
         def precise(X: Matrix) -> Vector:
-            return centers.sums(encode(centers.layout, X, np.float64)[0]) + intercept
+            return centers.sums(encode(centers.layout, X, np.float64)[0]).values
 
-        if centers.spread is None or rounding.SMALLEST_UNIT * centers.spread.max() > accuracy:
+        if not rounding.SMALLEST_UNIT * centers.spread < accuracy:
             return precise(X)
         targets, norms = encode(centers.layout, X, np.float32)
         units = rounding.units(self.kernel, targets, norms)
-        trusted = (units < 0.01) & (units * centers.spread.max() <= accuracy)
+        trusted = units < min(0.01, accuracy / (centers.spread + 1e-300))
         if not trusted.any():
             return precise(X)
-        values = centers.sums(targets)
-        values += intercept
-        trusted &= (np.abs(values) / centers.spread).min(axis=0) > units
+        sums = centers.sums(targets)
+        trusted &= sums.nearest > units
         if not trusted.all():
             doubtful = np.flatnonzero(~trusted)
-            values[:, doubtful] = precise(X[doubtful])
-        return values
+            sums.values[:, doubtful] = precise(X[doubtful])
+        return sums.values
 
 
 def kernel_matrix(
@@ -238,5 +266,6 @@ def kernel_matrix(
 def _fill_matrix(layout: Layout, A: Matrix, targets: Rows, matrix: NDArray[Any]) -> None:
     rows, numbers = encode(layout, A, matrix.dtype)[0], np.arange(max(matrix.shape))
     terms = _Terms(numbers, numbers, numbers, numbers, rows.offsets)  # not read
-    scratch, nothing = make_scratch(targets), np.empty((0, 0))
+    none = np.empty(0)
+    scratch, nothing = make_scratch(targets), _Sums(none, none, none, none[:, None], none)
     _evaluate(layout.formula, targets, rows, numbers, terms, scratch, nothing, matrix)

@@ -6,6 +6,8 @@ A sum of `weight[j] * K(i, j)` from float32 tiles is off by less than
 allows for.
 """
 
+import math
+
 import numpy as np
 
 from svmith.kernels.kernel import Kernel, Vector
@@ -37,8 +39,10 @@ def units(kernel: Kernel, rows: Rows, norms: Vector) -> Vector:
 
 def sizes(kernel: Kernel, norms: Vector) -> Vector:
     """Each row's share of the bound, when it is a term of the sum."""
-    _, copies = np.unique(norms, return_counts=True)
-    alike = np.sqrt((copies * copies).sum() / max(1, len(norms)))
+    ordered = np.sort(norms)
+    sample = ordered[:: len(norms) // 256 + 1]
+    copies = ordered.searchsorted(sample, "right") - ordered.searchsorted(sample)
+    alike = math.sqrt(copies.sum() / max(1, len(sample)))
     if kernel.name == "sigmoid":
         return alike * np.sqrt(np.maximum(1, norms + abs(kernel.coef0)))
     return alike * magnitudes(kernel, norms)

@@ -13,7 +13,7 @@ from svmith.kernels.kernel import Kernel, Matrix, Vector, overflow_error
 from svmith.kernels.operator import KernelOperator, make_operator
 from svmith.kernels.rows import Rows, cost_per_value, narrowed, plan_rows
 
-_WIDE = 45  # the `cost_per_value` from which reading a value beats computing it
+_WIDE = 90  # the `cost_per_value` from which reading a value beats computing it
 
 
 class KernelSource:
@@ -43,7 +43,7 @@ class KernelSource:
             and not self.layout.differences
         )
         wide = self.cost >= _WIDE and kernel.name != "linear"
-        self._budget = wide * cache_size * 2**20 / (1 + self.allows_float32)
+        self._budget = wide * cache_size * 2**20
         self._ready: dict[Any, tuple[Rows, RowCache]] = {}
         self._lock = threading.Lock()
 
@@ -70,5 +70,6 @@ class KernelSource:
         with self._lock:
             if dtype not in self._ready:
                 rows = self.rows if dtype == np.float64 else narrowed(self.rows)
-                self._ready[dtype] = rows, make_cache(rows, self._budget)
+                does_the_bulk = not any(len(cache.state) for _, cache in self._ready.values())
+                self._ready[dtype] = rows, make_cache(rows, self._budget * does_the_bulk)
         return make_operator(self.layout.formula, *self._ready[dtype], n_targets, block_size)

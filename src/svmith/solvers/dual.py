@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from svmith.kernels import Indices, Vector
 from svmith.kernels.features import Features
 from svmith.kernels.source import KernelSource
-from svmith.runtime.threads import fan_out
+from svmith.runtime.threads import fan_out, thread_count
 from svmith.runtime.watch import Watch
 from svmith.solvers.coarse import guess, thinned
 from svmith.solvers.interior import interior_cycles, solve_interior
@@ -63,10 +63,11 @@ class DualSolver:
     def map(self, function: Callable[[int], Result], sizes: Sequence[int]) -> list[Result]:
         """`function(i)` for tasks whose largest problems have `sizes[i]` variables.
 
-        Large problems go one at a time, with all threads on each. Small ones get a thread each.
+        A few large problems go one at a time, with all threads on each. Others get a thread each.
         """
         order = sorted(range(len(sizes)), key=lambda at: -sizes[at])
         n_large = sum(size >= LARGE for size in sizes)
+        n_large *= n_large < 2 * thread_count(self.n_jobs)
         results = [function(at) for at in order[:n_large]]
         results += fan_out(function, order[n_large:], self.n_jobs)
         return [results[at] for at in np.argsort(order)]
@@ -104,7 +105,9 @@ class DualSolver:
     def _run_from_sample(self, problem: DualProblem) -> DualSolution:
         """Solve a large problem from the solution on a sample, and that one likewise."""
         fewest = K["coarse"] if problem.start is None else K["coarse"] / 6
-        if (problem.high > problem.low).sum() < fewest or self.max_iter >= 0:
+        sides = np.count_nonzero(problem.high), np.count_nonzero(problem.low)
+        few_supports = problem.start is None and min(sides) < 1000
+        if sum(sides) < fewest or few_supports or self.max_iter >= 0:
             return self._run_smo(problem, [1.0])[0]
         thin = thinned(problem)
         coarse = self.with_tol(max(self.tol, K["rough"]))._run_from_sample(thin)
@@ -162,7 +165,9 @@ class DualSolver:
             return [_uncentered(features, s) for s in self._solve_kernel(problem, scales)]
         noise, allowed = self._noise(problem), 0.03 * self.tol
         blur = float((np.maximum(problem.high, -problem.low) * noise).mean())
-        sound = [scale for scale in scales if scale * blur <= allowed]
+        n, cost = len(problem.rows), self.source.cost
+        quick = n / 30 * (cost * (n / 2 + 2000) + 1e5) < budget  # about a round for each 30 rows
+        sound = [scale for scale in scales if quick and scale * blur <= allowed]
         tried = self._run_smo(problem, sound, K["lin"] * budget) if sound else []
         solutions = list(takewhile(lambda solution: solution.stop != "conditioning", tried))
         for scale in scales[len(solutions) :]:

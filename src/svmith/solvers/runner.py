@@ -25,7 +25,7 @@ _FEW_VARIABLES = 300  # up to here float32 would save next to nothing
 _TEAM_WORK = 2e7  # variables^2 x cost, from which helper threads pay for their start
 K: Any = {
     "inner": 0.1,
-    "inner2": 0.1,
+    "inner2": 0.3,
     "grow": 1.0,
     "phase": 0.25,
     "trust": 0.0,
@@ -34,9 +34,12 @@ K: Any = {
     "free": 0.5,
     "cap": 0,
     "late": 0.03,
-    "q": 256,
+    "q": 0,
     "few": 300,
     "lin": 1.0,
+    "stats": 1,
+    "small": 256,
+    "phase2": 0.05,
     "stride": 6,
     "band": 1.0,
     "wake": 0.4,
@@ -54,6 +57,9 @@ class Runner:
     ) -> None:
         self.source, self.max_iter, self.shrinking = source, max_iter, bool(shrinking)
         self.watch, self.n_jobs = watch, n_jobs
+        names = {s.CONVERGED: "tol", s.OUT_OF_TIME: "max_time"}
+        names |= {s.OUT_OF_STEPS: "max_iter"} if max_iter >= 0 else {}
+        self._stops = np.array([names.get(status, "conditioning") for status in range(6)], "U12")
         self.spaces: dict[Any, s.Workspace] = {}
 
     def run(
@@ -67,14 +73,14 @@ class Runner:
     ) -> Solutions:
         source, sizes = self.source, starts[1:] - starts[:-1]
         n, stages, longest = len(problem.rows), len(scales), int(sizes.max())
-        variables, tallies = np.zeros((n, 8)), np.zeros((len(sizes), 12))
+        variables, tallies = np.zeros((n, 8)), np.zeros((len(sizes), 10))
         variables[:, LOW], variables[:, HIGH] = problem.low * scales[0], problem.high * scales[0]
         variables[:, s.SLOPE] = variables[:, s.LINEAR] = problem.linear
         if problem.start is not None:
             variables[:, COEF], variables[:, s.ERROR] = problem.start * scales[0], np.inf
         held = problem.low == problem.high
         variables[held if dormant is None else held | dormant, s.ERROR] = s.DORMANT
-        tallies[:, s.BLOCK_SIZE] = K["q"]
+        tallies[:, s.BLOCK_SIZE] = K["q"] or self._first_block(longest)
         coef, gradient = np.empty((2, stages, n))
         summaries = np.empty((stages, len(sizes), s.SUMMARY))
         splits = sizes if problem.split is None else np.array([problem.split], np.intp)
@@ -86,6 +92,8 @@ class Runner:
         floor = 1e-14 * (float(np.abs(problem.linear).max(initial=0)) or 100.0)
         max_steps = float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * longest))
         STATS[:10] = list(K.values())[:10]
+        STATS[2] *= 8 if source.kernel.name == "precomputed" else max(1, source.cost / 50)
+        STATS[3] = K["phase"] if longest > 4000 else K["phase2"]
         settings = s.Settings(
             max(tol, floor),
             K["wake"],
@@ -100,25 +108,30 @@ class Runner:
             variables[:, s.SIZE] = source.sizes[problem.rows]
             self._run_in(np.float32, batch, settings, longest)
             variables[:, s.UNIT] = 0
-        STATS[16] += tallies[:, s.CYCLES].sum()
+        if K["stats"]:
+            STATS[16] += tallies[:, s.CYCLES].sum()
         if tallies[:, s.STAGE].min() < stages:
             self._run_in(np.float64, batch, settings, longest)
-        STATS[17] += tallies[:, s.CYCLES].sum()
-        STATS[18] = tallies[:, s.BLOCK_SIZE].max()
+        if K["stats"]:
+            STATS[17] += tallies[:, s.CYCLES].sum()
         return self._solutions(batch, tol)
+
+    def _first_block(self, n: int) -> int:
+        """Larger blocks take fewer rounds, but their own kernel must stay a small share of each."""
+        if self.source.kernel.name == "precomputed":
+            return 64
+        return (
+            128 if K["small"] < n < 4000 or (n >= 4000 and self.source.rows.n_dense > 100) else 256
+        )
 
     def _solutions(self, batch: s.Batch, tol: float) -> Solutions:
         summaries = batch.summaries
-        status, steps = summaries[:, :, s.STATUS], summaries[:, :, s.STEPS]
-        top, bottom = summaries[:, :, s.TOP : s.TOP + 2], summaries[:, :, s.BOTTOM : s.BOTTOM + 2]
-        # A group that can move only one way is in balance at its one edge.
-        upper = np.where(top > -np.inf, top, np.where(bottom < np.inf, bottom, 0.0))
-        levels = (upper + np.where(bottom < np.inf, bottom, upper)) / 2
-        violation = summaries[:, :, s.VIOLATION]
-        stop = np.where((status == s.CONVERGED) & (violation < tol), "tol", "conditioning")
-        stop[status == s.OUT_OF_TIME] = "max_time"
-        if self.max_iter >= 0:
-            stop[(status == s.OUT_OF_STEPS) & (steps >= self.max_iter)] = "max_iter"
+        status, steps, violation = (summaries[:, :, at] for at in (s.STATUS, s.STEPS, s.VIOLATION))
+        stop = self._stops[status.astype(np.intp)]
+        if violation.max() >= tol:
+            stop[(violation >= tol) & (stop == "tol")] = "conditioning"
+            stop[(steps < self.max_iter) & (stop == "max_iter")] = "conditioning"
+        levels = summaries[:, :, s.LEVEL : s.LEVEL + 2]
         return Solutions(
             batch.starts, batch.coef, batch.gradient, levels, steps.astype(np.intp), violation, stop
         )

@@ -13,13 +13,13 @@ from svmith.solvers.block import COEF, HIGH, LOW
 from svmith.solvers.phase import run_phase, take_sums
 from svmith.solvers.state import (
     BLOCK_SIZE,
-    BOTTOM,
     CONVERGED,
     CYCLES,
     DORMANT,
     ERROR,
     HAS_BLOCK,
     IMPRECISE,
+    LEVEL,
     LINEAR,
     OUT_OF_STEPS,
     OUT_OF_TIME,
@@ -30,7 +30,6 @@ from svmith.solvers.state import (
     STATUS,
     STEPS,
     SUMMARY,
-    TOP,
     UNIT,
     VIOLATION,
     Batch,
@@ -63,7 +62,9 @@ def _survey(
             down = v[i, SLOPE] if awake & (v[i, COEF] > v[i, LOW]) else np.inf
             top, may_top = max(top, up), max(may_top, up + v[i, ERROR])
             bottom, may_bottom = min(bottom, down), min(may_bottom, down - v[i, ERROR])
-        tally[TOP + group], tally[BOTTOM + group] = top, bottom
+        # A group that can move only one way is in balance at its one edge.
+        upper = top if top > -np.inf else bottom if bottom < np.inf else 0.0
+        tally[LEVEL + group] = (upper + (bottom if bottom < np.inf else upper)) / 2
         tally[VIOLATION] = max(tally[VIOLATION], top - bottom)
         worst = max(worst, may_top - may_bottom)
         margin = settings.tol - trust * max(0.0, top - bottom)

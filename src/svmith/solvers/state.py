@@ -17,11 +17,10 @@ PENDING, CONVERGED, OUT_OF_STEPS, OUT_OF_TIME, IMPRECISE, STALLED = range(6)
 # nearly solved, and its gradient is computed then.
 DORMANT = -1.0
 SLOPE, ERROR, LINEAR, UNIT, SIZE = range(3, 8)
-# Entries of `State.tally`. TOP and BOTTOM have one for either group.
-STATUS, STEPS, TOP, BOTTOM, VIOLATION, STAGE, BLOCK_SIZE, COUPLED, CYCLES, HAS_BLOCK = (
-    0, 1, 2, 4, 6, 7, 8, 9, 10, 11,
-)  # fmt: skip
-SUMMARY = 7  # the entries up to here are kept for each stage
+# Entries of `State.tally`. LEVEL has one for either group.
+STATUS, STEPS, VIOLATION, LEVEL = range(4)
+STAGE, BLOCK_SIZE, COUPLED, CYCLES, HAS_BLOCK = range(5, 10)
+SUMMARY = 5  # the entries up to here are kept for each stage
 
 
 class State(NamedTuple):

@@ -7,7 +7,6 @@ bound. One pass of the kernel over the held-out rows then serves every C and eve
 
 import threading
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,7 +121,8 @@ class Grid:
             if pairs
             else [self._regress(solver, fold, Cs, epsilon)]
         )
-        support, coefs = gather_support([terms for terms, _ in parts])
+        support, terms = gather_support([terms for terms, _ in parts])
+        coefs = terms.matrix(len(support))
         # The columns run through the stages of each part in turn; `columns` puts them in order.
         ends = np.cumsum([found.n_iter.size for _, found in parts])
         columns = np.hstack(
@@ -149,10 +149,12 @@ class Grid:
         values = expansion.values(
             self.X[fold.test], accuracy=solver.tol, n_jobs=self.n_jobs, then=shaped
         )
-        edges = coefs.indptr[:: intercepts.shape[1]]
-        n_support = [np.count_nonzero(np.bincount(coefs.indices[a:b])) for a, b in pairwise(edges)]
+        used = np.zeros((len(Cs), len(support)), bool)
+        used[(columns.ravel().argsort() // columns.shape[1]).repeat(terms.counts), terms.places] = (
+            True
+        )
         n_iter, converged = field("n_iter").sum(axis=1), (field("stop") == "tol").all(axis=1)
-        return PathResult(values, np.array(n_support), n_iter, converged, clock() - began)
+        return PathResult(values, used.sum(axis=1), n_iter, converged, clock() - began)
 
     def _solve_pairs(
         self, solver: DualSolver, fold: Fold, pairs: ClassPairs, Cs: Vector
