@@ -31,9 +31,9 @@ class ClassPairs:
         """The pair's negative class, then its positive one."""
         return [0, 1] if self.n_classes == 2 else list(self.pairs[pair][::-1])
 
-    def batches(self) -> list[list[int]]:
-        """The pairs in runs that are each worth one task, whatever the number of threads."""
-        room = min(max(sum(self.sizes) // 12, 2500), 50_000)
+    def batches(self, shares: int = 12) -> list[list[int]]:
+        """The pairs in about `shares` runs, each worth a task, whatever the number of threads."""
+        room = min(max(sum(self.sizes) // shares, 2500), 50_000)
         runs: list[list[int]] = []
         filled = room + 1
         for pair, size in enumerate(self.sizes):
@@ -63,11 +63,12 @@ class Terms(NamedTuple):
     @classmethod
     def of(cls, places: Indices, coef: Vector, starts: Indices) -> "Terms":
         """From stages x variables, for problems end to end. The stages are the outer loop."""
-        entries = (coef != 0).ravel().nonzero()[0]
+        used = coef != 0
+        entries = used.ravel().nonzero()[0]
         edges = np.arange(len(coef))[:, None] * len(places) + starts[1:]
         ends = entries.searchsorted(edges.ravel())
         counts = ends - np.concatenate([[0], ends[:-1]])
-        return cls(places[entries % max(1, len(places))], coef.ravel()[entries], counts)
+        return cls(np.tile(places, len(coef))[entries], coef.ravel()[entries], counts)
 
     def matrix(self, n_places: int) -> Matrix:
         """Places x functions; sparse only where that saves much."""

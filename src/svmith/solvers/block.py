@@ -53,11 +53,11 @@ def _set(state: Vector, vectors: NDArray[Any], at: int, group: int, coef: float)
 @inner
 def solve_block(
     block: Block, K: NDArray[Any], stride: int, count: int, split: int, goal: float, limit: int
-) -> tuple[int, float, float]:
+) -> tuple[int, float]:
     """Second-order SMO until the violation is below `goal`, for at most `limit` steps.
 
     Whenever SMO has cost as much as a Newton step would, one is taken. Returns the number of
-    steps, their cost in processor cycles, and the part of it that went to Newton steps.
+    steps, and their cost in processor cycles.
     """
     state, vectors, width = block.state, block.vectors, lanes(K)
     gradient, diagonal, padded = vectors[GRADIENT], vectors[DIAGONAL], -(-count // width) * width
@@ -115,7 +115,7 @@ def solve_block(
         raised = state[HIGH, i] if step >= room_i * (1 - 1e-13) else state[COEF, i] + step
         lowered = state[LOW, j] if step >= room_j * (1 - 1e-13) else state[COEF, j] - step
         n_free += _set(state, vectors, i, group, raised) + _set(state, vectors, j, group, lowered)
-    return steps, steps * step_cycles + newton_cycles, newton_cycles
+    return steps, steps * step_cycles + newton_cycles
 
 
 @inner

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from svmith.kernels import Vector
 from svmith.solvers.problems import DualProblem, DualSolution
-from svmith.solvers.runner import K
 
+_STRIDE = 6  # one variable in so many is kept
 _FEWEST = 200  # variables that are kept of either sign
 
 
@@ -44,7 +44,7 @@ def thinned(problem: DualProblem) -> DualProblem:
     factors, span = np.zeros(len(problem.rows)), problem.high - problem.low
     for side in (problem.high > 0, problem.low < 0):
         members = np.flatnonzero(side)
-        sample = members[:: max(1, min(K["stride"], len(members) // _FEWEST))]
+        sample = members[:: max(1, min(_STRIDE, len(members) // _FEWEST))]
         factors[sample] = span[members].sum() / (span[sample].sum() or 1.0)
     thin = problem._replace(low=problem.low * factors, high=problem.high * factors)
     if problem.start is None:
@@ -61,7 +61,7 @@ def guess(problem: DualProblem, coarse: DualSolution) -> Guess | None:
     for group, level in zip(_groups(problem), coarse.levels, strict=False):
         excess[group] -= level
     doubt = np.where(problem.high > problem.low, np.abs(excess), np.inf)
-    count = min(len(doubt) - 1, int(K["band"] * K["stride"] * np.count_nonzero(coarse.coef)) + 256)
+    count = min(len(doubt) - 1, _STRIDE * int(np.count_nonzero(coarse.coef)) + 256)
     dormant = doubt > np.partition(doubt, count)[count]
     start = np.where(excess > 0, problem.high, problem.low) * dormant
     for group in _groups(problem):

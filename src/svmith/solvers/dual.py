@@ -17,13 +17,15 @@ from svmith.runtime.watch import Watch
 from svmith.solvers.coarse import guess, thinned
 from svmith.solvers.interior import interior_cycles, solve_interior
 from svmith.solvers.problems import DualProblem, DualSolution, Solutions
-from svmith.solvers.runner import K, Runner
+from svmith.solvers.runner import Runner
 
 Result = TypeVar("Result")
 Scales = Sequence[float] | Vector
 
 _EPSILON = 2.0**-53
 _HARD_MARGIN = 1e15  # stands for any larger bound in the interior-point method
+_SAMPLED = 18_000  # variables, from which a start from a sample pays
+_SAMPLE_TOL = 0.1
 LARGE = 8000  # variables, from which one problem keeps all threads busy
 
 
@@ -86,7 +88,7 @@ class DualSolver:
     ) -> Solutions:
         """`solve_path` for problems of one group each, which lie end to end from `starts`."""
         plain = self.source.kernel.name != "linear" and self._is_resolved(problems, starts, scales)
-        if plain and (len(starts) > 2 or len(scales) > 1 or len(problems.rows) < K["coarse"]):
+        if plain and (len(starts) > 2 or len(scales) > 1 or len(problems.rows) < _SAMPLED):
             return self._runner.run(problems, starts, np.asarray(scales, float), self.tol)
         spans = map(slice, starts[:-1], starts[1:])
         return Solutions.gather([self.solve_path(problems.part(span), scales) for span in spans])
@@ -104,13 +106,13 @@ class DualSolver:
 
     def _run_from_sample(self, problem: DualProblem) -> DualSolution:
         """Solve a large problem from the solution on a sample, and that one likewise."""
-        fewest = K["coarse"] if problem.start is None else K["coarse"] / 6
+        fewest = _SAMPLED if problem.start is None else _SAMPLED / 6
         sides = np.count_nonzero(problem.high), np.count_nonzero(problem.low)
         few_supports = problem.start is None and min(sides) < 1000
         if sum(sides) < fewest or few_supports or self.max_iter >= 0:
             return self._run_smo(problem, [1.0])[0]
         thin = thinned(problem)
-        coarse = self.with_tol(max(self.tol, K["rough"]))._run_from_sample(thin)
+        coarse = self.with_tol(max(self.tol, _SAMPLE_TOL))._run_from_sample(thin)
         if coarse.stop == "max_time":
             return coarse
         found = guess(problem, coarse) if coarse.stop == "tol" else None
@@ -168,7 +170,7 @@ class DualSolver:
         n, cost = len(problem.rows), self.source.cost
         quick = n / 30 * (cost * (n / 2 + 2000) + 1e5) < budget  # about a round for each 30 rows
         sound = [scale for scale in scales if quick and scale * blur <= allowed]
-        tried = self._run_smo(problem, sound, K["lin"] * budget) if sound else []
+        tried = self._run_smo(problem, sound, budget) if sound else []
         solutions = list(takewhile(lambda solution: solution.stop != "conditioning", tried))
         for scale in scales[len(solutions) :]:
             scaled = problem.scaled(scale, _HARD_MARGIN)

@@ -29,6 +29,7 @@ from svmith.solvers.state import (
     Workspace,
 )
 
+BOUND_SLACK = 30.0  # about how far the rounding bound lies above the true error
 _CONSULT_CYCLES = 5e7
 _KERNEL_CYCLES = 1 / 30  # for one unit of kernel work
 
@@ -80,7 +81,7 @@ def run_phase(
     )
     gradient, rise, fall, old, weights = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
     active, places, moved, chosen = space.lists[0], space.lists[1], space.lists[2], space.chosen[0]
-    unit, knobs = 0.0, settings.knobs
+    unit = 0.0
     for at in range(n_active):
         i = np.uintp(active[at])
         gradient[at], old[at], places[at] = v[i, SLOPE], v[i, COEF], state.rows[i]
@@ -92,15 +93,7 @@ def run_phase(
     while status == CONVERGED:
         size = int(tally[BLOCK_SIZE])
         count, block_split, violation = select_block(
-            numbers,
-            space.buckets,
-            space.chosen,
-            n_active,
-            split,
-            count,
-            size,
-            tally[COUPLED] > 0,
-            knobs[5],
+            numbers, space.buckets, space.chosen, n_active, split, count, size, tally[COUPLED] > 0
         )
         if violation < goal:
             break
@@ -122,16 +115,12 @@ def run_phase(
         if count == n_active:
             target = max(0.9 * goal, 1e3 * block.epsilon * violation)
         else:
-            target = max(knobs[1 if tally[COUPLED] else 0] * violation, 0.5 * settings.tol)
+            target = max((0.3 if tally[COUPLED] else 0.1) * violation, 0.5 * settings.tol)
         limit = int(min(settings.max_steps - tally[STEPS], 1e9))
-        steps, cycles, newton = solve_block(
+        steps, cycles = solve_block(
             block, operator.block, stride, count, block_split, target, limit
         )
         tally[STEPS] += steps
-        knobs[10] += 1
-        knobs[11] += cycles
-        knobs[12] += newton
-        knobs[13] += kernel_work * _KERNEL_CYCLES
         late = spend(
             cycles + 4 * n_active + _KERNEL_CYCLES * kernel_work,
             space.cycles,
@@ -158,7 +147,7 @@ def run_phase(
             for at in range(n_active):
                 gradient[at] -= operator.sums[np.uintp(places[at])]
         # Free variables that keep coming back are strongly coupled: they need one larger block.
-        if revisits > knobs[2] * max(size, min(n_active, knobs[8])) and n_free > knobs[7] * size:
+        if revisits > settings.patience * size and 2 * n_free > size:
             tally[BLOCK_SIZE] = min(len(chosen), -(-size * 3 // 128) * 64)
             tally[COUPLED], revisits = 1, 0
         if late:
@@ -167,7 +156,7 @@ def run_phase(
             status = OUT_OF_STEPS
         elif n_moved == 0:
             status = STALLED
-        elif unit / n_active * np.sqrt(traffic) > 10 * knobs[6] * violation:
+        elif unit / n_active * np.sqrt(traffic) > 10 * BOUND_SLACK * violation:
             status = IMPRECISE
     for at in range(n_active):
         v[np.uintp(active[at]), SLOPE] = gradient[at]

@@ -21,32 +21,11 @@ from svmith.solvers.selection import BUCKETS_PER_PICK
 from svmith.solvers.smo import run_smo
 
 _LARGEST_BLOCK = 1536
-_FEW_VARIABLES = 300  # up to here float32 would save next to nothing
+_FEW_VARIABLES = 256  # up to here, one float64 block holds the whole problem
 _TEAM_WORK = 2e7  # variables^2 x cost, from which helper threads pay for their start
-K: Any = {
-    "inner": 0.1,
-    "inner2": 0.3,
-    "grow": 1.0,
-    "phase": 0.25,
-    "trust": 0.0,
-    "per": 4.0,
-    "noise": 30.0,
-    "free": 0.5,
-    "cap": 0,
-    "late": 0.03,
-    "q": 0,
-    "few": 300,
-    "lin": 1.0,
-    "stats": 1,
-    "small": 256,
-    "phase2": 0.05,
-    "stride": 6,
-    "band": 1.0,
-    "wake": 0.4,
-    "coarse": 18000,
-    "rough": 0.1,
-}
-STATS = np.zeros(20)
+_WAKING_TOL = 0.4  # below this, the errors in a guessed start are what is left to fix
+_WHOLE_PATH = 700  # variables, up to which one float64 block serves a whole path of C
+_SMALL = 4000  # variables, up to which a phase's set-up matters more than its shrinking
 
 
 class Runner:
@@ -80,7 +59,8 @@ class Runner:
             variables[:, COEF], variables[:, s.ERROR] = problem.start * scales[0], np.inf
         held = problem.low == problem.high
         variables[held if dormant is None else held | dormant, s.ERROR] = s.DORMANT
-        tallies[:, s.BLOCK_SIZE] = K["q"] or self._first_block(longest)
+        whole = longest <= (_WHOLE_PATH if stages > 2 else _FEW_VARIABLES)
+        tallies[:, s.BLOCK_SIZE] = longest if whole else self._first_block(longest)
         coef, gradient = np.empty((2, stages, n))
         summaries = np.empty((stages, len(sizes), s.SUMMARY))
         splits = sizes if problem.split is None else np.array([problem.split], np.intp)
@@ -91,38 +71,31 @@ class Runner:
         # Below this floor, steps are lost in the rounding of the gradient.
         floor = 1e-14 * (float(np.abs(problem.linear).max(initial=0)) or 100.0)
         max_steps = float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * longest))
-        STATS[:10] = list(K.values())[:10]
-        STATS[2] *= 8 if source.kernel.name == "precomputed" else max(1, source.cost / 50)
-        STATS[3] = K["phase"] if longest > 4000 else K["phase2"]
+        precomputed = source.kernel.name == "precomputed"
         settings = s.Settings(
-            max(tol, floor),
-            K["wake"],
-            max_steps,
-            max_cycles,
-            self.shrinking,
-            np.uintp(id(self.watch)),
-            STATS,
+            tol=max(tol, floor),
+            waking_tol=_WAKING_TOL,
+            phase_cut=0.25 if longest > _SMALL else 0.05,
+            patience=8.0 if precomputed else max(1.0, source.cost / 50),
+            max_steps=max_steps,
+            max_cycles=max_cycles,
+            shrinking=self.shrinking,
+            watch_id=np.uintp(id(self.watch)),
         )
-        if longest > K["few"] and source.allows_float32:
+        if not whole and source.allows_float32:
             variables[:, s.UNIT] = source.units[problem.rows]
             variables[:, s.SIZE] = source.sizes[problem.rows]
             self._run_in(np.float32, batch, settings, longest)
             variables[:, s.UNIT] = 0
-        if K["stats"]:
-            STATS[16] += tallies[:, s.CYCLES].sum()
         if tallies[:, s.STAGE].min() < stages:
             self._run_in(np.float64, batch, settings, longest)
-        if K["stats"]:
-            STATS[17] += tallies[:, s.CYCLES].sum()
         return self._solutions(batch, tol)
 
     def _first_block(self, n: int) -> int:
         """Larger blocks take fewer rounds, but their own kernel must stay a small share of each."""
         if self.source.kernel.name == "precomputed":
             return 64
-        return (
-            128 if K["small"] < n < 4000 or (n >= 4000 and self.source.rows.n_dense > 100) else 256
-        )
+        return 128 if n < _SMALL or self.source.rows.n_dense > 100 else 256
 
     def _solutions(self, batch: s.Batch, tol: float) -> Solutions:
         summaries = batch.summaries

@@ -38,7 +38,6 @@ def _pick(
     scores: tuple[float, float],
     buckets: Vector,
     chosen: Indices,
-    per_pick: float,
 ) -> int:
     """Fill `chosen` with variables of high `sign * gradient + bar`, and return their number.
 
@@ -46,7 +45,7 @@ def _pick(
     buckets compete. `scores` bounds the scores from below and above.
     """
     (first, last), (floor, ceiling), width = span, scores, lanes(gradient)
-    n_buckets = -(-min(int(per_pick * len(chosen)), last - first) // width) * width
+    n_buckets = -(-min(BUCKETS_PER_PICK * len(chosen), last - first) // width) * width
     if n_buckets == 0:
         return 0
     best, best_at = buckets[0], buckets[1]
@@ -84,7 +83,6 @@ def select_block(
     n_before: int,
     size: int,
     all_free: bool,
-    per_pick: float,
 ) -> tuple[int, int, float]:
     """Write the next block to `blocks[0]`, given the one before in `blocks[1]`.
 
@@ -115,9 +113,7 @@ def select_block(
             sign, bar, edge = (1.0, rise, top) if side == 0 else (-1.0, fall, -bottom)
             wanted = chosen[count : (count + share) // 2 if side == 0 else share]
             scores = edge - 1.001 * (top - bottom), edge
-            for k in range(
-                _pick(gradient, sign, bar, (first, last), scores, buckets, wanted, per_pick)
-            ):
+            for k in range(_pick(gradient, sign, bar, (first, last), scores, buckets, wanted)):
                 rise[wanted[k]] = fall[wanted[k]] = BARRED
                 count += 1
     return count, block_split if block_split else count, violation

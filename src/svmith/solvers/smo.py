@@ -10,7 +10,7 @@ from svmith.kernels import Indices
 from svmith.kernels.operator import aim, work
 from svmith.runtime import inner, jit
 from svmith.solvers.block import COEF, HIGH, LOW
-from svmith.solvers.phase import run_phase, take_sums
+from svmith.solvers.phase import BOUND_SLACK, run_phase, take_sums
 from svmith.solvers.state import (
     BLOCK_SIZE,
     CONVERGED,
@@ -40,9 +40,7 @@ from svmith.solvers.state import (
 
 
 @inner
-def _survey(
-    state: State, settings: Settings, order: Indices, trust: float
-) -> tuple[int, int, int, float]:
+def _survey(state: State, settings: Settings, order: Indices) -> tuple[int, int, int, float]:
     """Measure the violation, and list the active variables before the resting ones.
 
     Returns the number of active variables, how many of them are in the first group, the number of
@@ -67,7 +65,7 @@ def _survey(
         tally[LEVEL + group] = (upper + (bottom if bottom < np.inf else upper)) / 2
         tally[VIOLATION] = max(tally[VIOLATION], top - bottom)
         worst = max(worst, may_top - may_bottom)
-        margin = settings.tol - trust * max(0.0, top - bottom)
+        margin = settings.tol
         if not settings.shrinking or n <= tally[BLOCK_SIZE]:
             top, bottom, margin = np.inf, -np.inf, 0.0
         for i in range(np.uintp(first), np.uintp(last)):
@@ -106,8 +104,7 @@ def _update(
 def _solve(space: Workspace, state: State, settings: Settings) -> int:
     v, tally, n, tol = state.variables, state.tally, len(state.rows), settings.tol
     order, moved, old, weights = space.lists[0], space.lists[2], space.numbers[3], space.numbers[4]
-    precise, status, knobs = space.block.epsilon < 1e-10, CONVERGED, settings.knobs
-    trust = knobs[4]
+    precise, status = space.block.epsilon < 1e-10, CONVERGED
     while True:
         n_stale = 0
         for i in range(n):
@@ -119,7 +116,7 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
             n_terms, size = n_terms + (v[i, COEF] != 0), size + (v[i, COEF] * v[i, SIZE]) ** 2
         if not _update(space, state, settings, order[:n_stale], n_terms, size):
             status = OUT_OF_TIME
-        n_active, split, n_resting, worst = _survey(state, settings, order, trust)
+        n_active, split, n_resting, worst = _survey(state, settings, order)
         violation = tally[VIOLATION]
         if n_active + n_resting < n and status != OUT_OF_TIME:
             done, woken = (
@@ -141,7 +138,7 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
         # float32 goes on while its errors are not what is left to fix. Then float64 computes
         # the active gradients afresh.
         doubt, refresh = worst - violation, False
-        if not precise and doubt > (0.5 * tol if violation < tol else knobs[6] * violation):
+        if not precise and doubt > (0.5 * tol if violation < tol else BOUND_SLACK * violation):
             return IMPRECISE
         for at in range(n_active if precise else 0):
             if v[order[at], ERROR] > 0.05 * tol:
@@ -150,7 +147,8 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
             continue
         goal = 0.97 * tol - (doubt if doubt <= 0.5 * tol else 0.0)
         if n > tally[BLOCK_SIZE]:
-            goal = max(goal, violation * (knobs[3] if 3 * n_active > n_resting else knobs[9]))
+            # With few active variables, catching up costs more than a longer phase.
+            goal = max(goal, violation * (settings.phase_cut if 3 * n_active > n_resting else 0.03))
         status, traffic = run_phase(space, state, settings, n_active, split, goal)
         n_terms, size = 0, 0.0
         for at in range(n_active):
@@ -161,15 +159,12 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
         for at in range(0 if precise else n_active):
             i = order[at]
             v[i, ERROR] = np.sqrt(v[i, ERROR] ** 2 + v[i, UNIT] ** 2 * max(size, traffic))
-        knobs[14] += 1
-        before = tally[CYCLES]
         if status == OUT_OF_TIME or not _update(
             space, state, settings, order[n - n_resting : n], n_terms, size
         ):
             for at in range(n - n_resting, n):  # out of date, so they must not sway the intercept
                 v[order[at], LOW] = v[order[at], HIGH] = v[order[at], COEF]
             status = OUT_OF_TIME
-        knobs[15] += tally[CYCLES] - before
 
 
 @inner

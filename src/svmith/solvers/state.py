@@ -48,12 +48,13 @@ class Batch(NamedTuple):
 
 class Settings(NamedTuple):
     tol: float
-    waking_tol: float
+    waking_tol: float  # the violation at which dormant variables wake
+    phase_cut: float  # the share of the violation that a phase leaves
+    patience: float  # blocks' worth of repeated moves, after which the block grows
     max_steps: float  # for each stage of a problem
     max_cycles: float
     shrinking: bool
     watch_id: np.uintp
-    knobs: Vector
 
 
 class Workspace(NamedTuple):

@@ -327,9 +327,9 @@ class SVCCV(ClassifierMixin, _GridSearch):
         return weights * class_factors(self.class_weight, self.classes_, totals)[targets]
 
     def _predictions(self, values: Vector) -> NDArray[Any]:
-        return vote(values.reshape(-1, values.shape[2]), len(self.classes_)).reshape(
-            values.shape[:2]
-        )
+        if len(self.classes_) == 2:
+            return values[:, :, 0] >= 0
+        return np.array([vote(stage, len(self.classes_)) for stage in values.swapaxes(0, 1)]).T
 
     def _stand_in(self, rows: Matrix, values: Vector, train: Callable[[], Any]) -> Any:
         return HeldOutClassifier(rows, values, train, self.classes_)

@@ -6,20 +6,23 @@ bound. One pass of the kernel over the held-out rows then serves every C and eve
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmith.estimators.pairs import ClassPairs, Terms, gather_support
-from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
+from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector, kernel_matrix
 from svmith.kernels.source import KernelSource
 from svmith.runtime.compiler import clock
-from svmith.runtime.threads import fan_out, thread_count
+from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
 from svmith.runtime.watch import Watch
 from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import Solutions, c_svc_problem, svr_problem
+from svmith.solvers.problems import DualProblem, c_svc_problem, svr_problem
+
+_FEW_TERMS = 3200  # rows x classes, up to which one kernel matrix gives all held-out values
+_FEW_VARIABLES = 10**6  # up to here, the folds' problems are stated once for all kernels
 
 
 class Fold(NamedTuple):
@@ -37,6 +40,21 @@ class PathResult(NamedTuple):
     n_iter: Indices
     converged: NDArray[np.bool_]
     seconds: float
+
+
+class _Batch(NamedTuple):
+    """Problems end to end, at C = 1, and the row of X behind each of their multipliers."""
+
+    problems: DualProblem
+    starts: Indices
+    numbers: Indices
+
+
+class _Shared(NamedTuple):
+    """What the folds of one kernel share."""
+
+    solver: DualSolver
+    matrix: Vector | None  # the kernel between all rows, if there are few
 
 
 class Grid:
@@ -57,11 +75,10 @@ class Grid:
         n_jobs: int | None = None,
         watch: Watch | None = None,
     ) -> None:
-        self.X, self.y, self.cache_size, self.n_jobs = X, y, cache_size, n_jobs
-        self.n_classes = n_classes
-        if n_classes:  # each class's rows lie together in the kernel's cache
-            self._order = np.argsort(y, kind="stable")
-            self._ranks = np.argsort(self._order)
+        self.X, self.y, self.n_classes = X, y, n_classes
+        self.cache_size, self.n_jobs = cache_size, n_jobs
+        # Each class's rows lie together in the kernel's cache.
+        self._order = np.argsort(y, kind="stable") if n_classes else np.arange(len(y))
         self._options: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "watch": watch}
 
     def evaluate(
@@ -75,114 +92,112 @@ class Grid:
     ) -> list[list[PathResult]]:
         """The result of each kernel on each fold, for the rising `Cs`.
 
-        `then` maps blocks of rows x Cs x functions to what is kept of them.
+        The kernels must all be precomputed, or none. `then` maps blocks of rows x Cs x functions
+        to what is kept of them.
         """
-        solvers: dict[int, DualSolver] = {}
+        precomputed = kernels[0].name == "precomputed"
+        rows = np.arange(len(self.y)) if precomputed else np.argsort(self._order)
+        few = len(folds) * len(self.y) * (self.n_classes or 2) < _FEW_VARIABLES
+        stated = [list(self._state(fold, rows, epsilon)) for fold in folds] if few else None
+        shared: dict[int, _Shared] = {}
         pending, lock = [len(folds)] * len(kernels), threading.Lock()
         at_once = min(len(kernels), 1 + -(-(thread_count(self.n_jobs) - 1) // len(folds)))
-
-        k = self.n_classes
-        prepared = [
-            (f, ClassPairs(np.where(f.weights > 0, self.y, -1), k) if k else None) for f in folds
-        ]
 
         def task(number: int) -> PathResult:
             at, fold = divmod(number, len(folds))
             with lock:
-                if at not in solvers:
-                    solvers[at] = self._solver(kernels[at], self.cache_size / at_once)
-            result = self._follow_path(
-                solvers[at], prepared[fold], np.asarray(Cs, float), epsilon, then
-            )
+                if at not in shared:
+                    shared[at] = self._share(kernels[at], self.cache_size / at_once, folds)
+            batches = stated[fold] if stated else self._state(folds[fold], rows, epsilon)
+            result = self._follow_path(shared[at], batches, folds[fold].test, Cs, then)
             with lock:
                 pending[at] -= 1
                 if not pending[at]:
-                    del solvers[at]
+                    del shared[at]
             return result
 
-        results = fan_out(task, range(len(kernels) * len(folds)), self.n_jobs)
+        # The last kernels usually have the largest gamma and take longest, so they go first.
+        with single_threaded_blas():
+            results = fan_out(task, range(len(kernels) * len(folds))[::-1], self.n_jobs)[::-1]
         return [results[at : at + len(folds)] for at in range(0, len(results), len(folds))]
 
-    def _solver(self, kernel: Kernel, cache_size: float) -> DualSolver:
-        X = self.X if kernel.name == "precomputed" or not self.n_classes else self.X[self._order]
-        return DualSolver(KernelSource(kernel, X, cache_size), n_jobs=self.n_jobs, **self._options)
+    def _share(self, kernel: Kernel, cache_size: float, folds: Sequence[Fold]) -> _Shared:
+        given, matrix = kernel.name == "precomputed", None
+        source = KernelSource(kernel, self.X if given else self.X[self._order], cache_size)
+        if given:
+            matrix = self.X
+        elif (
+            kernel.name != "linear"
+            and len(self.y) * (self.n_classes or 2) <= _FEW_TERMS
+            and len(folds) > 1
+        ):
+            matrix = kernel_matrix(kernel, self.X, self.X, n_jobs=1)
+        return _Shared(DualSolver(source, n_jobs=self.n_jobs, **self._options), matrix)
+
+    def _state(self, fold: Fold, rows: Indices, epsilon: float) -> Iterator[_Batch]:
+        """A fold's problems. `rows` has the solver's number for each row of X."""
+        if not self.n_classes:
+            kept = np.flatnonzero(fold.weights)
+            problem = svr_problem(rows[kept], self.y[kept], fold.weights[kept], epsilon)
+            yield _Batch(problem, np.array([0, 2 * len(kept)]), kept)
+            return
+        pairs = ClassPairs(np.where(fold.weights > 0, self.y, -1), self.n_classes)
+        for batch in pairs.batches(shares=1):
+            places, signs, starts = pairs.lay_out(batch)
+            numbers = pairs.order[places]
+            yield _Batch(
+                c_svc_problem(rows[numbers], signs, fold.weights[numbers]), starts, numbers
+            )
 
     def _follow_path(
         self,
-        solver: DualSolver,
-        prepared: tuple[Fold, ClassPairs | None],
-        Cs: Vector,
-        epsilon: float,
+        shared: _Shared,
+        batches: Iterable[_Batch],
+        test: Indices,
+        Cs: Sequence[float] | Vector,
         then: Callable[[Vector], NDArray[Any]] | None,
     ) -> PathResult:
-        began, kernel, (fold, pairs) = clock(), solver.source.kernel, prepared
-        parts = (
-            self._solve_pairs(solver, fold, pairs, Cs)
-            if pairs
-            else [self._regress(solver, fold, Cs, epsilon)]
-        )
-        support, terms = gather_support([terms for terms, _ in parts])
-        coefs = terms.matrix(len(support))
-        # The columns run through the stages of each part in turn; `columns` puts them in order.
-        ends = np.cumsum([found.n_iter.size for _, found in parts])
-        columns = np.hstack(
-            [
-                np.arange(end - found.n_iter.size, end).reshape(len(Cs), -1)
-                for end, (_, found) in zip(ends, parts, strict=True)
+        began, (solver, matrix) = clock(), shared
+        parts, solved = [], []
+        used = np.zeros((len(Cs), len(self.y)), bool)
+        for problems, starts, numbers in batches:
+            found = solver.solve_batch(problems, starts, Cs)
+            coef = found.coef
+            if not self.n_classes:  # a row's two multipliers act as one
+                coef, starts = coef.reshape(len(Cs), 2, -1).sum(axis=1), starts // 2
+            parts.append(Terms.of(numbers, coef, starts))
+            used[np.arange(len(Cs)).repeat((coef != 0).sum(axis=1)), parts[-1].places] = True
+            solved.append(found._replace(coef=np.empty(0), gradient=np.empty(0)))
+
+        def flat(name: str) -> NDArray[Any]:
+            """A field with one entry for each output: the stages of each batch in turn."""
+            fields = [getattr(found, name) for found in solved]
+            return np.concatenate([field.reshape(-1, *field.shape[2:]) for field in fields])
+
+        def by_stage(values: NDArray[Any]) -> NDArray[Any]:
+            """From outputs x rows to stages x functions x rows."""
+            ends = np.cumsum([found.n_iter.size for found in solved]).tolist()
+            blocks = [
+                values[end - found.n_iter.size : end].reshape(*found.n_iter.shape, values.shape[1])
+                for found, end in zip(solved, ends, strict=True)
             ]
-        )
-        coefs = coefs[:, columns.ravel()] if len(parts) > 1 else coefs
-
-        def field(name: str) -> NDArray[Any]:
-            return np.concatenate([getattr(found, name) for _, found in parts], axis=1)
-
-        intercepts, coef = field("levels")[:, :, 0], None
-        if all(found.direction is not None for _, found in parts):
-            coef = field("direction").reshape(intercepts.size, -1)
-        centers = support if kernel.name == "precomputed" else self.X[support]
-        expansion = KernelExpansion(kernel, centers, coefs, intercepts.ravel(), coef)
+            return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
 
         def shaped(values: Vector) -> NDArray[Any]:
-            values = values.reshape(len(values), *intercepts.shape)
+            values = by_stage(values.T).transpose(2, 0, 1)
             return then(values) if then else values
 
-        values = expansion.values(
-            self.X[fold.test], accuracy=solver.tol, n_jobs=self.n_jobs, then=shaped
-        )
-        used = np.zeros((len(Cs), len(support)), bool)
-        used[(columns.ravel().argsort() // columns.shape[1]).repeat(terms.counts), terms.places] = (
-            True
-        )
-        n_iter, converged = field("n_iter").sum(axis=1), (field("stop") == "tol").all(axis=1)
-        return PathResult(values, used.sum(axis=1), n_iter, converged, clock() - began)
-
-    def _solve_pairs(
-        self, solver: DualSolver, fold: Fold, pairs: ClassPairs, Cs: Vector
-    ) -> list[tuple[Terms, Solutions]]:
-        parts = []
-        for batch in pairs.batches():
-            places, signs, starts = pairs.lay_out(batch)
-            numbers = pairs.order[places]
-            rows = numbers if solver.source.kernel.name == "precomputed" else self._ranks[numbers]
-            found = solver.solve_batch(
-                c_svc_problem(rows, signs, fold.weights[numbers]), starts, Cs
+        support, terms = gather_support(parts)
+        functions = terms.matrix(len(support)), flat("levels")[:, 0]
+        if matrix is not None:
+            expansion, X = KernelExpansion(Kernel("precomputed"), support, *functions), matrix
+        else:
+            w = flat("direction") if all(found.direction is not None for found in solved) else None
+            expansion, X = (
+                KernelExpansion(solver.source.kernel, self.X[support], *functions, w),
+                self.X,
             )
-            parts.append((Terms.of(numbers, found.coef, starts), _brief(found)))
-        return parts
-
-    def _regress(
-        self, solver: DualSolver, fold: Fold, Cs: Vector, epsilon: float
-    ) -> tuple[Terms, Solutions]:
-        rows = np.flatnonzero(fold.weights)
-        problem, whole = (
-            svr_problem(rows, self.y[rows], fold.weights[rows], epsilon),
-            np.array([0, len(rows)]),
-        )
-        found = solver.solve_batch(problem, 2 * whole, Cs)
-        return Terms.of(
-            rows, found.coef[:, : len(rows)] + found.coef[:, len(rows) :], whole
-        ), _brief(found)
-
-
-def _brief(found: Solutions) -> Solutions:
-    return found._replace(coef=np.empty(0), gradient=np.empty(0))
+        values = expansion.values(X[test], accuracy=solver.tol, n_jobs=self.n_jobs, then=shaped)
+        n_iter = sum(found.n_iter.sum(axis=1) for found in solved)
+        converged = np.all([(found.stop == "tol").all(axis=1) for found in solved], axis=0)
+        return PathResult(values, used.sum(axis=1), n_iter, converged, clock() - began)
