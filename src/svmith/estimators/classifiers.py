@@ -110,7 +110,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             solutions = self._solve_pairs(solver, *problems)
             values, null = _decision_values(solutions, signs), {}
             lowest, highest = (f.reduceat(values, starts[:-1]) for f in (np.minimum, np.maximum))
-            for at in np.flatnonzero(highest - lowest < _NEARLY_CONSTANT):
+            for at in np.flatnonzero(highest - lowest < _NEARLY_CONSTANT).tolist():
                 span, pair = slice(*starts[at : at + 2]), batches[number][at]
                 members = pairs.order[places[span]], signs[span], weights[places[span]]
                 if test := self._make_null(X, solver, solutions, at, *members, pairs.sides(pair)):
@@ -170,10 +170,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             return None
         labels = tuple(self.classes_[sides].tolist())
         if test := confirm_null(X, solver.source.kernel, rows, signs, C * weights, labels):
-            found.coef[:], found.levels[:] = (
-                signs * test.certificate.alpha[rows],
-                test.certificate.b,
-            )
+            proof: Any = test.certificate
+            found.coef[:], found.levels[:] = signs * proof.alpha[rows], proof.b
             solutions.stop[0, at] = "tol"
             if found.direction is not None:
                 found.direction[:] = 0

@@ -139,13 +139,28 @@ class DualSolver:
         magnitudes = np.maximum(source.magnitudes[problem.rows], 1e-8 * source.typical)
         return _EPSILON * math.sqrt(len(magnitudes)) * source.typical * magnitudes
 
+    def _blur(self, problem: DualProblem, solution: DualSolution) -> float:
+        """The gradient's rounding error at a solution."""
+        return math.sqrt(((solution.coef * self._noise(problem)) ** 2).mean())
+
     def _solve_kernel(self, problem: DualProblem, scales: Scales) -> list[DualSolution]:
         """Solve with the bounds held to what float64 can resolve, and tell if that binds."""
         whole = np.array([0, len(problem.rows)])
-        if problem.start is not None or self._is_resolved(problem, whole, scales):
+        resolved = self._is_resolved(problem, whole, scales)
+        if resolved or problem.start is not None:
             if len(scales) == 1 and (problem.start is None or not problem.is_warm):
-                return [self._run_from_sample(problem.scaled(scales[0], math.inf))]
-            return self._run_smo(problem, scales)
+                solutions = [self._run_from_sample(problem.scaled(scales[0], math.inf))]
+            else:
+                solutions = self._run_smo(problem, scales)
+            # Bounds cannot be lowered under a start, so all that can be done is to say so.
+            return [
+                found
+                if resolved
+                or found.stop != "tol"
+                or self._blur(problem, found) <= self._tolerable_noise
+                else found._replace(stop="conditioning")
+                for found in solutions
+            ]
         limit, solutions = self._tolerable_noise / self._noise(problem), []
         for scale in scales:
             solution = self._run_smo(problem.scaled(scale, limit), [1.0])[0]
@@ -175,7 +190,7 @@ class DualSolver:
         for scale in scales[len(solutions) :]:
             scaled = problem.scaled(scale, _HARD_MARGIN)
             solution = solve_interior(features, scaled, self.tol, self.max_iter, self.watch)
-            blur = math.sqrt(((solution.coef * noise) ** 2).mean())
+            blur = self._blur(problem, solution)
             if solution.stop in ("tol", "conditioning") and blur <= allowed:
                 exact = self._run_smo(scaled._replace(start=solution.coef), [1.0], 3 * budget)[0]
                 if exact.stop == "tol":

@@ -26,7 +26,7 @@ class DualProblem(NamedTuple):
     split: int | None = None
     is_warm: bool = True  # False if `start` is merely feasible
 
-    def part(self, span: slice) -> "DualProblem":
+    def part(self, span: slice | Indices) -> "DualProblem":
         start = None if self.start is None else self.start[span]
         return DualProblem(
             self.rows[span], self.linear[span], self.low[span], self.high[span], start

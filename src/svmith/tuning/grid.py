@@ -198,6 +198,6 @@ class Grid:
                 self.X,
             )
         values = expansion.values(X[test], accuracy=solver.tol, n_jobs=self.n_jobs, then=shaped)
-        n_iter = sum(found.n_iter.sum(axis=1) for found in solved)
+        n_iter = np.sum([found.n_iter.sum(axis=1) for found in solved], axis=0)
         converged = np.all([(found.stop == "tol").all(axis=1) for found in solved], axis=0)
         return PathResult(values, used.sum(axis=1), n_iter, converged, clock() - began)
