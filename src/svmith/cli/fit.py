@@ -101,6 +101,7 @@ def fit(
     from svmith.jobs.learning import fit_model
     from svmith.jobs.training import read_training
     from svmith.report import terminal
+    from svmith.solvers.warm_up import warm_up
     from svmith.tuning.summary import fit_summary
 
     announce_compiling()
@@ -109,8 +110,10 @@ def fit(
         training = read_training(data, reading.keywords(), *columns)
     if not json:
         print(terminal.training_text(training.record), flush=True)
+    spent = monotonic() - start
+    warm_up()
     settings = {
-        "max_time": max_time and max(max_time - (monotonic() - start), max_time / 4),
+        "max_time": max_time and max(max_time - spent, max_time / 4),
         "max_centers": max_centers,
         "scoring": scoring,
         "cv": folds,

@@ -1,10 +1,11 @@
 """How svmith's loops are compiled, and kept on disk for the next process."""
 
+import gc
 import hashlib
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -24,18 +25,22 @@ class _Compilations(event.Listener):
     """Times the compiler, so that deadlines can leave it out."""
 
     def __init__(self) -> None:
-        self.seconds, self.since, self.depth = 0.0, 0.0, 0
+        self.seconds, self.since, self.depth, self.collecting = 0.0, 0.0, 0, True
+        self.waiting: list[Callable[[], object]] = []
         self.announce: Callable[[str], object] | None = _tell_terminal
 
     def on_start(self, _: object) -> None:
         if self.depth == 0:
-            self.since = time.monotonic()
+            self.since, self.collecting = time.monotonic(), gc.isenabled()
+            gc.disable()  # the compiler makes millions of objects, and frees few
         self.depth += 1
 
     def on_end(self, _: object) -> None:
         self.depth -= 1
         if self.depth == 0:
             self.seconds += time.monotonic() - self.since
+            if self.collecting:
+                gc.enable()
 
 
 def _tell_terminal(message: str) -> None:
@@ -52,10 +57,24 @@ def announce_compilation(announce: Callable[[str], object]) -> None:
     _compilations.announce = announce
 
 
+@contextmanager
+def on_first_compilation(start: Callable[[], object]) -> Iterator[None]:
+    """Call `start` if, within this block, a function turns out not to be on disk."""
+    _compilations.waiting = [start]
+    try:
+        yield
+    finally:
+        _compilations.waiting = []
+
+
 def clock() -> float:
     """Monotonic seconds that stand still during compilation."""
     now = _compilations.since if _compilations.depth else time.monotonic()
     return now - _compilations.seconds
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
 
 
 @cache
@@ -65,25 +84,30 @@ def _fingerprint(name: str) -> str:
     homes = {str(getattr(value, "__module__", "")) for value in vars(module).values()}
     used = sorted(home for home in homes - {name} if home.startswith("svmith."))
     source = module.__loader__.get_source(name) or ""
-    return hashlib.sha256("".join([source, *map(_fingerprint, used)]).encode()).hexdigest()[:12]
+    return _digest(source, *map(_fingerprint, used))
 
 
 class _DiskCache(caching.FunctionCache):
     """numba's cache, which on its own misses an edit to a callee in another file."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        name = f"{self._impl.filename_base}.{_fingerprint(function.__module__)}"
+    def _choose_file(self, signature: Any, context: Any) -> None:
+        # A file for each specialization, so that processes can write different ones at once.
+        variant = _digest(signature, context.codegen().magic_tuple())
+        name = f"{self._impl.filename_base}.{_fingerprint(self._py_func.__module__)}.{variant}"
         self._cache_file = caching.IndexDataCacheFile(self._cache_path, name, 0)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        self._choose_file(signature, context)
         found = super().load_overload(signature, context)
         if found is None and _compilations.announce:
             announce, _compilations.announce = _compilations.announce, None
             announce(NOTICE)
+        if found is None and _compilations.waiting:
+            _compilations.waiting.pop()()
         return found
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        self._choose_file(signature, compiled.target_context)
         with suppress(OSError):  # a full disk must not fail a fit
             super().save_overload(signature, compiled)
 
@@ -107,6 +131,9 @@ class _LinkOnly(codegen.JITCodeLibrary):
 
     numba would do both anew at each level of calls, which triples the time to compile.
     """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         pass

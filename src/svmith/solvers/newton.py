@@ -102,31 +102,33 @@ def newton_move(
 
     `work.vectors[3]` and `[4]` bound the move. It sums to zero on either side of `split`.
     """
-    free, U, basis, vectors = work
-    residual, direction, move, below, above = (
-        vectors[0],
-        vectors[1],
-        vectors[2],
-        vectors[3],
-        vectors[4],
-    )
+    free, U, residual = work.free, work.factor, work.vectors[0]
     padded = -(-count // lanes(U)) * lanes(U)
     stride, scale = padded + 8, 0.0
     for a in range(count):
         scale += abs(K[free[a] * block_stride + free[a]]) / count
+        residual[a] = gradient[free[a]] - gradient[free[0 if a < split else split]]
     for a in range(count + 3):
-        row, source = U[a * stride :], K[free[min(a, count - 1)] * block_stride :]
+        row, source = U[a * stride :], free[min(a, count - 1)] * block_stride
         for c in range(a - a % lanes(U), padded):
-            row[c] = item(source, item(free, c)) if c < count else 0.0
+            row[c] = item(K, source + item(free, c)) if c < count else 0.0
         # A constant within a group changes no feasible step, and makes H definite.
         for c in range(a, split if a < split else count):
             row[c] += scale
         row[a] += relative_ridge * scale
     _factorize(U, count, stride, relative_ridge * scale)
+    return _descend(U, work.basis, work.vectors, count, split, stride)
+
+
+@inner
+def _descend(
+    U: Vector, basis: Vector, vectors: Vector, count: int, split: int, stride: int
+) -> float:
+    """Step toward the minimum, holding each variable that reaches a bound, until none does."""
+    residual, direction, move = vectors[0], vectors[1], vectors[2]
+    below, above, padded = vectors[3], vectors[4], stride - 8
     for a in range(padded):
-        residual[a] = (
-            gradient[free[a]] - gradient[free[0 if a < split else split]] if a < count else 0.0
-        )
+        residual[a] = residual[a] if a < count else 0.0
         move[a] = direction[a] = 0.0
     _whiten(U, residual, 0, count, stride)
     blocker, held = 0, 0
