@@ -134,12 +134,14 @@ def fit(
         "model": output,
         "model_bytes": os.path.getsize(output),
     }
-    if report is not None:
-        from svmith.jobs.reports import fit_page
+    try:
+        print(terminal.as_json(record) if json else terminal.fit_text(record), flush=True)
+    finally:  # a reader that has gone, such as `head`, must not cost the report
+        if report is not None:
+            from svmith.jobs.reports import fit_page
 
-        with progress("Drawing the report"):
-            write_report(fit_page(record, model, training), report)
-    print(terminal.as_json(record) if json else terminal.fit_text(record))
+            with progress("Drawing the report"):
+                write_report(fit_page(record, model, training), report)
 
 
 def _default_output(data: str) -> str:

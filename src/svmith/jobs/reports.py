@@ -19,11 +19,11 @@ from svmith.report.page import Figure, Listing, Page, Section
 from svmith.report.tally import ClassTally
 from svmith.tuning.auto.examples import take_rows
 
-_VIEW_ROWS, _VIEW_SUSPECTS = 1000, 60
+_VIEW_ROWS, _VIEW_SUSPECTS, _MOST_COPIES = 1000, 30, 20_000
 
 
 def fit_page(record: Record, model: Any, training: Training) -> Page:
-    best, scoring, held = record["best_params"], record["scoring"], model.held_out_
+    best, scoring, held = record["best_params"], record["scoring"], _by_weight(model.held_out_)
     shown, listings, rows = list[Figure](), list[Listing](), len(held["rows"])
     if rows and record["classes"]:
         tally = ClassTally(labels := model.classes_.tolist())
@@ -46,6 +46,7 @@ def fit_page(record: Record, model: Any, training: Training) -> Page:
         choice += figures.sizes(probe.small, probe.exact, probe.scoring, probe.n_rows)
         about[:0] = figures.importance(probe.drops, probe.scoring)
     basis = f"The plots show {rows:,} rows, each predicted by a model that had not seen it."
+    basis += " Rows are repeated in proportion to their weights." * (training.weights is not None)
     sections = [
         Section("How well it predicts", shown, listings, basis),
         Section("The data", about, list(figures.data_listings(record))),
@@ -57,12 +58,21 @@ def fit_page(record: Record, model: Any, training: Training) -> Page:
     return Page(title, verdict, facts, record["notes"], record["findings"], sections)
 
 
+def _by_weight(held: Record) -> Record:
+    """Held-out rows repeated by weight, so that plain counts agree with the weighted score."""
+    weights = held["weights"]
+    ends, total = weights.cumsum(), weights.sum()
+    count = int(total) if total <= _MOST_COPIES and not (weights % 1).any() else len(weights)
+    rows = np.searchsorted(ends, (np.arange(count) + 0.5) * total / max(count, 1))
+    return {key: values[rows] for key, values in held.items()}
+
+
 def check_page(record: Record, plan: Plan, training: Training) -> Page:
     shown = [*_view(record, plan, training), *figures.class_sizes(record["classes"])]
     sections = [Section("The data", shown, list(figures.data_listings(record)))]
     facts, verdict = list(summaries.training_facts(record)), summaries.check_verdict(record)
     title = f"svmith check: {summaries.data_name(record)}"
-    return Page(title, verdict, facts, (), record["findings"], sections)
+    return Page(title, verdict, facts, (), record["findings"], sections, folds_notes=False)
 
 
 def evaluation_page(evaluation: Evaluation, predictor: Predictor) -> Page:

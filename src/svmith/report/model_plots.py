@@ -81,6 +81,7 @@ def plot_search(
     best_C, best_gamma = chosen or (Cs[-1], gammas[-1])
     ax.plot(best_gamma, best_C, "*", color=RED, markersize=14, markeredgecolor="white")
     ax.set(xscale="log", yscale="log")
+    ax.minorticks_off()
     style.log_axis(ax.xaxis)
     style.log_axis(ax.yaxis)
     return ax
@@ -140,6 +141,9 @@ def plot_sizes(
         ax.axhline(exact[1], color=GRAY, linestyle=":", linewidth=1)
         ax.plot(*exact, "D", color=INK, label="exact SVM")
         ax.legend(loc="lower right", frameon=False, fontsize="small")
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(low, high - 0.05), high)  # a closer look would make noise seem a trend
+    ax.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
     ax.set_xscale("log")
     ax.set_xticks([*sizes, *(exact[:1] if exact else ())])
     ax.minorticks_off()

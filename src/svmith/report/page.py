@@ -53,6 +53,7 @@ class Page(NamedTuple):
     notes: Sequence[str] = ()
     findings: Sequence[Record] = ()
     sections: Sequence[Section] = ()
+    folds_notes: bool = True  # findings that are no warnings start out of sight
 
 
 def page_html(page: Page, command: str) -> str:

@@ -49,10 +49,9 @@ def score_axis(axis: Any, scoring: str) -> None:
 
 def log_axis(axis: Any) -> None:
     """Label a logarithmic axis with plain numbers."""
-    from matplotlib.ticker import FuncFormatter, NullFormatter
+    from matplotlib.ticker import FuncFormatter
 
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(NullFormatter())
 
 
 def rows_named(ax: Axes, names: Sequence[Any]) -> None:

@@ -30,14 +30,14 @@ def plot_confusion(counts: ArrayLike, labels: Sequence[Any], ax: Axes | None = N
     shown = np.sort(np.argsort(-errors, kind="stable")[:MOST_CLASSES])
     counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
     edges, right = np.arange(len(shown) + 1) - 0.5, np.eye(len(shown), dtype=bool)
-    for name, chosen in (("Blues", right), ("Oranges", ~right)):
+    for name, chosen, top in (("Blues", right, 1.15), ("Oranges", ~right, 1.6)):
         shades = np.ma.array(np.sqrt(shares), mask=~chosen | (counts == 0))
-        ax.pcolor(edges, edges, shades, cmap=name, vmin=-0.1, vmax=1.15, ec="white", lw=0.5)
+        ax.pcolor(edges, edges, shades, cmap=name, vmin=-0.1, vmax=top, ec="white", lw=0.5)
     size = 11 if len(shown) <= 4 else 9 if len(shown) <= 8 else 7.5
     for row, column in np.argwhere(counts):
         count = counts[row, column]
         text = f"{count:,}" if len(shown) <= 4 else _compact(count)
-        color = "white" if shares[row, column] > 0.45 else INK
+        color = "white" if row == column and shares[row, column] > 0.45 else INK
         centered = {"ha": "center", "va": "center", "in_layout": False}
         ax.text(column, row, text, color=color, fontsize=size, **centered)
     names = [style.literal(labels[index], 14) for index in shown]

@@ -12,10 +12,10 @@ Record = dict[str, Any]
 Fact = tuple[str, str]
 _USED = {"number": "Numbers", "category": "Categories", "date": "Dates"}
 _ASKED = {
-    "ignored": "ignored, as asked",
-    "weight": "the weights",
-    "group": "the groups",
-    "time": "the order in time",
+    "ignored": "is ignored, as asked",
+    "weight": "gives the weights",
+    "group": "gives the groups",
+    "time": "gives the order in time",
 }
 _NAMED = 12
 
@@ -123,7 +123,7 @@ def column_facts(record: Record) -> Iterator[Fact]:
     for column in columns:
         name, role, reason = shortened(column["name"], 40), column["role"], column["reason"]
         if reason or role in _ASKED:
-            said = f"{name} {reason}" if reason else f"{name} ({_ASKED[role]})"
+            said = f"'{name}' {reason}" if reason else f"'{name}' {_ASKED[role]}"
             remarks["Remarks" if role in _USED else "Set aside"].append(said)
     yield from ((title, _few(lines, "\n")) for title, lines in remarks.items() if lines)
 

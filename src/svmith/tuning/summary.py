@@ -35,4 +35,4 @@ def notebook_html(model: Any) -> str:
     facts = [*summaries.column_facts(record), *summaries.model_facts(record)]
     title = f"{model!r}, fitted on {record['rows']:,} rows"
     verdict = summaries.fit_verdict(record)
-    return summary_html(Page(title, verdict, facts, record["notes"], record["findings"]))
+    return summary_html(Page(title, verdict, facts, record["notes"], summaries.serious(record)))

@@ -1,0 +1,67 @@
+import signal
+import subprocess
+import sys
+import warnings
+
+import pytest
+from command import output, refusal, run
+
+import svmith
+from svmith.cli import app
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["predict", "-h"], []])
+def test_help_loads_no_numerics(arguments):
+    script = (
+        f"import sys; from svmith.cli.app import main; status = main({arguments}); "
+        "sys.exit(status or sorted({'numpy', 'pandas', 'numba'} & set(sys.modules)) or 0)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Usage: svmith" in done.stdout
+
+
+def test_version():
+    assert output("--version").strip() == svmith.__version__
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["fti"], "fti"),
+        (["fit"], "svmith fit --help"),
+        (["fit", "a.csv", "--max-time", "soon"], "soon"),
+        (["fit", "a.csv", "--max-centers", "0"], "--max-centers"),
+        (["fit", "a.csv", "--C", "-1"], "--C"),
+        (["fit", "no such file.csv"], "no such file.csv"),
+        (["predict", "no such model", "a.csv"], "no such model"),
+    ],
+)
+def test_bad_arguments_get_one_message(arguments, words):
+    assert words in refusal(*arguments)
+
+
+def test_an_interrupt_ends_quietly(monkeypatch):
+    monkeypatch.setattr(app, "_dispatch", lambda _: signal.raise_signal(signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert run("fit") == (130, "", "svmith: interrupted.\n")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def test_a_warning_is_one_plain_line_that_cannot_steer_the_terminal(monkeypatch):
+    monkeypatch.setattr(app, "_dispatch", lambda _: warnings.warn("odd \x1b[2J", stacklevel=1))
+    assert run("fit") == (0, "", "svmith: warning: odd \\x1b[2J\n")
+
+
+def test_a_closed_pipe_ends_quietly():
+    script = (
+        "import sys; from svmith.cli import app; "
+        "app._dispatch = lambda _: print('row\\n' * 10**6); sys.exit(app.main([]))"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141

@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pytest
+from command import FIXED, output, plants, refusal, written
+
+import svmith
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return written(plants(), tmp_path / "plants.csv")
+
+
+def fitted(*arguments):
+    return json.loads(output("fit", *arguments, *FIXED, "--json"))
+
+
+def test_fit_says_how_it_read_the_file_and_repeats_exactly(data):
+    text = output("fit", data)
+    for words in ("150 rows", "kind (the last column", "classification", "'plant_id'", "soil"):
+        assert words in text
+    first = data.with_suffix(".svmith").read_bytes()
+    assert output("fit", data) == text
+    assert data.with_suffix(".svmith").read_bytes() == first
+    model = svmith.load("plants.svmith")
+    assert f"{model.cv_score_:.1%}" in text
+    assert model.cv_score_ > 0.8
+    assert model.classes_.tolist() == ["+1", "007", "érable"]
+
+
+def test_the_record_names_the_role_of_each_column(data):
+    frame = plants().assign(w=np.arange(150) % 5, site=np.arange(150) // 10, day=np.arange(150))
+    frame.loc[[1, 2], "kind"] = None
+    flags = "--target KIND --ignore 3,Soil --weight w --group site --time day"
+    record = fitted(written(frame, data), *flags.split())
+    roles = ["id", "number", "ignored", "ignored", "target", "weight", "group", "time"]
+    assert [column["role"] for column in record["columns"]] == roles
+    assert [record[f"rows{x}"] for x in ("", "_without_target", "_without_weight")] == [118, 2, 30]
+    assert "groups" in record["validation"]
+    assert "later" in record["validation"]
+
+
+def test_settings_reach_the_model(data):
+    flags = "--scoring f1_macro --class-weight +1=3 --seed 5 --folds 3 --jobs 1 -o m"
+    record, model = fitted(data, *flags.split()), svmith.load("m")
+    assert (record["best_params"]["C"], record["best_params"]["gamma"]) == (4, 0.25)
+    assert record["best_params"]["class_weight"] == {"+1": 3, "007": 1, "érable": 1}
+    assert (record["scoring"], model.random_state, model.cv) == ("f1_macro", 5, 3)
+
+
+def test_a_small_model_states_its_cost(data):
+    record = fitted(data, "--max-centers", 6)
+    assert record["centers"] <= 6 < record["exact"]["centers"]
+
+
+def test_numbers_with_fractions_mean_regression(data):
+    record = fitted(data, "--target", 2)
+    assert (record["task"], record["scoring"]) == ("regression", "r2")
+    assert record["cv_score"] > 0.7
+
+
+def test_whole_numbers_stay_numbers_in_python(data):
+    frame = plants(labels=(2, 10, -1))
+    fitted(written(frame, data))
+    assert svmith.load("plants.svmith").classes_.tolist() == [-1, 2, 10]
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "words"),
+    [
+        ({}, "--target knid", "Did you mean 'kind'"),
+        ({}, "--ignore kind", "both the target"),
+        ({}, "--ignore 1,2,3,4", "no column to learn from"),
+        ({}, "--weight soil", "weight 'soil' holds"),
+        ({}, "--weight noise", "weight 'noise' is empty"),
+        ({}, "--epsilon 1", "does not apply to classification"),
+        ({}, "--class-weight oak=2", "'oak=2'"),
+        ({}, "--scoring acuracy", "accuracy"),
+        ({}, "-o plants.csv", "an input"),
+        ({}, "--report ./plants.csv", "an input"),
+        ({}, "-o a --report a", "another output"),
+        ({}, "-o missing/m", "folder does not exist"),
+        ({"kind": "oak"}, "", "only one class"),
+        ({"height": [np.inf, *np.linspace(0, 1, 149)]}, "", "infinite"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(data, change, flags, words):
+    before = written(plants().assign(**change), data).read_bytes()
+    assert words in refusal("fit", data, *flags.split())
+    assert [file.read_bytes() for file in data.parent.iterdir()] == [before]
+
+
+def test_check_names_a_leak_and_a_wrong_label_by_its_line(data):
+    frame = plants(300)
+    assert "No faults found" in output("check", written(frame, data))
+    frame.insert(1, "code", np.arange(300) % 3)
+    assert "'code' alone gives the label away" in output("check", written(frame, data))
+    frame.loc[0, "kind"], frame.loc[30, "kind"] = None, "érable"
+    record = json.loads(output("check", written(frame, data), "--ignore", "code", "--json"))
+    (suspects,) = (x["details"]["rows"] for x in record["findings"] if "mislabeled" in x["kind"])
+    assert (32, "007") in [(row["line"], row["suggested"]) for row in suspects]
