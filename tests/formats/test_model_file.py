@@ -12,6 +12,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_iris
+from sklearn.metrics import accuracy_score, make_scorer
+from sklearn.model_selection import KFold
 
 import svmith
 from svmith.formats import model_file
@@ -68,7 +70,7 @@ def change_array(kind, field, function):
 
 
 def test_every_public_estimator_is_listed():
-    assert set(ESTIMATORS) >= set(public_estimators())
+    assert set(ESTIMATORS) == set(public_estimators())
 
 
 @pytest.mark.parametrize("name", public_estimators())
@@ -88,6 +90,22 @@ def test_kernels_and_containers(kernel, container, tmp_path):
     assert_same_answers(model, loaded, rows)
     assert type(loaded.support_vectors_) is type(model.support_vectors_)
     assert loaded.get_params() == model.get_params()
+
+
+@pytest.mark.parametrize("n_rows", [100, 150])
+@pytest.mark.parametrize("settings", [{"max_centers": 6}, {"D": 1.0}])
+def test_small_models_of_two_or_more_classes(n_rows, settings, tmp_path):
+    model = svmith.SparseSVC(**settings).fit(X[:n_rows], y[:n_rows])
+    assert_same_answers(model, round_trip(model, tmp_path), X)
+
+
+def test_a_splitter_is_kept_and_a_scorer_is_described(tmp_path):
+    folds = KFold(3, shuffle=True, random_state=1)
+    model = svmith.SVCCV(Cs=[1, 4], gammas=[0.5], cv=folds, scoring=make_scorer(accuracy_score))
+    loaded = round_trip(model.fit(X, y), tmp_path)
+    assert repr(loaded.cv) == repr(folds)
+    assert loaded.scoring.startswith("<not saved: make_scorer(accuracy_score")
+    assert pd.DataFrame(loaded.cv_results_).equals(pd.DataFrame(model.cv_results_))
 
 
 def test_precomputed_kernel(tmp_path):

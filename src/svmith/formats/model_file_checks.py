@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import is_classifier
 
 from svmith.estimators.base import BaseSVM
+from svmith.estimators.classifiers import BaseSVC
 from svmith.estimators.plan import Plan
+from svmith.estimators.pnn import PNNClassifier
 from svmith.estimators.scaling import SCALINGS, Scaling
 from svmith.kernels.expansion import KernelExpansion
 from svmith.kernels.kernel import KERNEL_NAMES, Kernel
@@ -109,8 +112,8 @@ def check_estimator(model: Any) -> None:
             _check_width(part, width)
         elif hasattr(part, "n_features_in_"):
             require(part.n_features_in_ == width, "its parts disagree on the number of columns")
-    if isinstance(model, BaseSVM):
-        _check_svm(model)
+    if isinstance(model, BaseSVM | PNNClassifier):
+        _check_outputs(model)
 
 
 def _check_width(expansion: KernelExpansion, width: int) -> None:
@@ -120,12 +123,18 @@ def _check_width(expansion: KernelExpansion, width: int) -> None:
         require(expansion.centers.shape[1] == width, "the support vectors have the wrong width")
 
 
-def _check_svm(model: Any) -> None:
+def _check_outputs(model: Any) -> None:
+    """Require a function for each pair of classes or for each class; two classes may share one."""
     require(isinstance(model._expansion, KernelExpansion), "the support vectors are missing")
-    n_outputs = 1
-    if hasattr(model, "decision_function_shape"):
+    n_outputs, allowed = model._expansion.weights.shape[1], [1]
+    if is_classifier(model):
         require(model.classes_.ndim == 1, "the classes are not a list")
-        n_outputs = math.comb(len(model.classes_), 2)
-        _numbers(model.probA_, (n_outputs if len(model.probA_) else 0,), "the sigmoids")
+        n_classes = len(model.classes_)
+        allowed = [n_classes, 1] if n_classes == 2 else [n_classes]
+    if isinstance(model, BaseSVC):
+        allowed = [math.comb(n_classes, 2)]
+        _numbers(model.probA_, (allowed[0] if len(model.probA_) else 0,), "the sigmoids")
         _numbers(model.probB_, model.probA_.shape, "the sigmoids")
-    require(model._expansion.weights.shape[1] == n_outputs, "its classes are miscounted")
+        order = vars(model).get("_voting_order")
+        require(order is None or sorted(order) == list(range(n_classes)), "bad order of voting")
+    require(n_outputs in allowed, "its classes are miscounted")
