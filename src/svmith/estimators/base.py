@@ -16,6 +16,7 @@ from svmith.estimators.inputs import check_rows, is_finite
 from svmith.estimators.parameters import check_parameters, resolve_kernel
 from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
 from svmith.kernels.source import KernelSource
+from svmith.runtime.memory import require_memory
 from svmith.runtime.watch import Watch
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import Solutions
@@ -92,6 +93,9 @@ class BaseSVM(BaseEstimator):
         if callable(self.kernel):
             self._training_rows = X
             self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
+            count = self.shape_fit_[0]
+            remedy = "Use a built-in kernel, which needs no matrix, or fewer rows."
+            require_memory(8 * count**2, f"A kernel function's matrix for {count:,} rows", remedy)
             return self._call_kernel(X, X), watch
         if self.kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("A precomputed kernel cannot be sparse. Pass X.toarray().")

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from svmith.kernels import Indices, Matrix, Vector
+from svmith.runtime.memory import require_memory
 from svmith.runtime.threads import fan_out
 
 MOST_CLASSES = 2000
@@ -19,6 +20,8 @@ MOST_CLASSES = 2000
 
 def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """X as finite float64, C-ordered or canonical CSR. The caller's data is never changed."""
+    if reset and len(shape := getattr(X, "shape", ())) == 2:
+        _require_room(estimator, X, *shape)
     # validate_data costs more than a small prediction, so a plain array passes without it.
     if (
         type(X) is np.ndarray
@@ -38,6 +41,18 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _require_room(estimator: BaseEstimator, X: Any, n_rows: int, n_columns: int) -> None:
+    """A fit holds two to three working copies of the entries, and some numbers for each side."""
+    if getattr(estimator, "kernel", None) != "precomputed":
+        entries = 1.5 * X.nnz if sparse.issparse(X) else n_rows * n_columns
+        require_memory(
+            20 * entries + 200 * n_rows + 50 * n_columns,
+            f"Fitting {n_rows:,} rows of {n_columns:,} columns",
+            "Use fewer rows or columns, or SparseSVC(max_centers=...) on a folder of Parquet files "
+            "or a Dask array, which it reads block by block.",
+        )
 
 
 def is_finite(array: Vector) -> bool:
