@@ -12,7 +12,7 @@ from svmith.analysis.inputs import LINEAR, Array, dense, take
 from svmith.kernels import Kernel, Matrix, kernel_matrix
 from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
 
-_TREE_COLUMNS = 10  # above this a k-d tree visits most rows anyway
+_TREE_COLUMNS = 8  # above this a k-d tree visits most rows anyway
 _BLOCK_VALUES = 2**20
 _GROUPS = 512
 
@@ -86,7 +86,7 @@ def _search_blocks(
         best = order[np.searchsorted(who[order], np.arange(len(part)))[:, None] + np.arange(count)]
         return Neighbors(found[best], np.sqrt(squares[best]))
 
-    step = min(256, max(32, _BLOCK_VALUES // size))
+    step = min(256, max(64, _BLOCK_VALUES // size))
     with single_threaded_blas():
         parts = fan_out(search, np.split(queries, range(step, len(queries), step)), n_jobs)
     return Neighbors(*(np.concatenate(field) for field in zip(*parts, strict=True)))
