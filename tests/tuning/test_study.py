@@ -158,3 +158,10 @@ def test_bad_input_is_explained(change, message):
     X, y = sample()
     with pytest.raises(ValueError, match=message):
         compare(**{"X": X, "y": y} | change)
+
+
+def test_the_default_grid_does_not_favor_one_unit_of_length():
+    X, y = load_wine(return_X_y=True)
+    unit, symmetric = compare(X, y, classifiers="pnn", normalizations=["unit", "symmetric"]).results
+    assert unit.accuracy == pytest.approx(symmetric.accuracy, abs=0.02)
+    assert 10 < max(unit.best_gammas) < 1000

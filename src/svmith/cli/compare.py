@@ -53,8 +53,8 @@ def compare(
     classifier
         Any of knn,pnn,svm. Default: all.
     grid
-        The gammas: standard (1e-4 to 1), wide (1e-5 to 10) or standard,wide. Default: wide; for
-        paper, the SVM takes standard.
+        The gammas: any of standard (1e-4 to 1), wide (1e-5 to 10) and broad (1e-8 to 1000).
+        Default: broad; for paper, wide for PNN and standard for the SVM.
     score
         accuracy, or q: the mean accuracy of each class against the rest (default for paper).
     folds

@@ -20,10 +20,14 @@ from svmith.tuning.study_sweeps import Settings, sweep
 from svmith.tuning.study_table import StudyTable
 
 CLASSIFIERS = ("knn", "pnn", "svm")
+# The first two are the paper's. Many best gammas lie beyond them, so "broad" goes further.
 GRIDS = {
-    name: [float(f"{digit}e{power}") for power in range(low, top) for digit in range(1, 10)]
-    + [10.0**top]
-    for name, low, top in (("standard", -4, 0), ("wide", -5, 1))
+    name: [float(f"{digit}e{power}") for power in range(low, top) for digit in digits] + [10.0**top]
+    for name, digits, low, top in (
+        ("standard", range(1, 10), -4, 0),
+        ("wide", range(1, 10), -5, 1),
+        ("broad", (1, 2, 5), -8, 3),
+    )
 }
 
 Names = str | Sequence[str]
@@ -66,9 +70,9 @@ def compare(
     normalizations : sequence of {"none", "symmetric", "unit", "meanabs", "standard"}, optional
         By default all; under "paper", the first two.
     classifiers : sequence of {"knn", "pnn", "svm"}, default=all
-    grid : {"standard", "wide"} or both, optional
-        37 gammas from 1e-4 to 1, or 55 from 1e-5 to 10. By default "wide"; under "paper", the
-        SVM takes "standard".
+    grid : {"standard", "wide", "broad"} or several, optional
+        37 gammas from 1e-4 to 1, 55 from 1e-5 to 10, or 34 from 1e-8 to 1000. By default
+        "broad"; under "paper", "wide" for PNN and "standard" for the SVM.
     gammas : sequence of float, optional
         A grid of your own instead, which the results call "custom".
     score : {"accuracy", "q"}, optional
@@ -253,7 +257,7 @@ def _grids(
         given = {"custom": sorted(set(map(float, values)))}
     elif grid is not None:
         given = {name: list(GRIDS[name]) for name in _choices("grid", grid, tuple(GRIDS))}
-    usual = {"pnn": "wide", "svm": "standard" if paper else "wide"}
+    usual = {"pnn": "wide", "svm": "standard"} if paper else {"pnn": "broad", "svm": "broad"}
     return {
         name: (given or {usual[name]: list(GRIDS[usual[name]])}) if name in usual else {None: [0.0]}
         for name in classifiers

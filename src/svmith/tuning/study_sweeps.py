@@ -1,5 +1,6 @@
 """The study's three classifiers on one split, each for all gammas and problems at once."""
 
+import math
 import warnings
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.kernels.log_sums import distances, log_sums, row_blocks
 from svmith.kernels.source import KernelSource
 from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import c_svc_problem
+from svmith.solvers.problems import DualProblem, c_svc_problem
 
 Hits = NDArray[np.bool_]  # gammas x problems x test rows: whether the answer was right
+Trail = list[tuple[float, Vector]]  # a problem's last two gammas, with their multipliers
 
 
 class Split(NamedTuple):
@@ -101,12 +103,13 @@ def _svm(split: Split, gammas: Vector, C: float) -> NDArray[np.generic]:
         for rows, signs in sides
     ]
     values = np.empty((len(problems), n_test))
+    trails: list[Trail] = [[] for _ in problems]
     for at, gamma in enumerate(gammas):
         solver = DualSolver(KernelSource(Kernel("rbf", gamma), X), n_jobs=1)
-        for number, problem in enumerate(problems):
-            solution = solver.solve(problem)
+        for number, (problem, trail) in enumerate(zip(problems, trails, strict=True)):
+            solution = solver.solve(problem._replace(start=_forecast(problem, trail, gamma)))
+            trail[:] = [*trail[-1:], (gamma, solution.coef)]
             values[number] = solution.levels[0] - solution.gradient[-n_test:]
-            problems[number] = problem._replace(start=solution.coef)  # for the next gamma
             if solution.stop != "tol":
                 message = f"Some SVMs are too ill-conditioned to solve exactly at C={C:g}. Lower C."
                 warnings.warn(message, ConvergenceWarning, stacklevel=1)
@@ -115,3 +118,19 @@ def _svm(split: Split, gammas: Vector, C: float) -> NDArray[np.generic]:
         else:
             answers[at, 0] = present[vote(values.T, len(present))]
     return answers
+
+
+def _forecast(problem: DualProblem, trail: Trail, gamma: float) -> Vector | None:
+    """A feasible start at `gamma`: the free multipliers go on along their line in log gamma."""
+    if len(trail) < 2:
+        return trail[0][1] if trail else None
+    (first, before), (second, coef) = trail
+    reach = min(math.log(gamma / second) / math.log(second / first), 9.0)
+    below, above = problem.low - coef, problem.high - coef
+    move = np.clip(reach * (coef - before), below, above) * (below * above < 0)
+    ups, downs = np.maximum(move, 0), np.minimum(move, 0)
+    rise, fall = ups.sum(), -downs.sum()
+    if not (both := min(rise, fall)):
+        return coef
+    # Shortening the longer side keeps the sum at 0.
+    return np.clip(coef + ups * (both / rise) + downs * (both / fall), problem.low, problem.high)
