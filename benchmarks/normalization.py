@@ -1,0 +1,190 @@
+"""The two tables and the figure of Xiao and Cai (2009), beside the published numbers.
+
+With --race, times `svmith compare --protocol paper` against scikit-learn instead.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import svmith
+from benchmarks import tables
+from benchmarks.normalization_peer import peer_scores
+
+CLASSIFIERS, METHODS = ("knn", "pnn", "svm"), ("none", "symmetric")
+# Table 1: Q in % for each classifier, unscaled and then scaled.
+PUBLISHED = {
+    "auto-mpg": (81.6, 83.2, 82.7, 85.6, 84.2, 90.4),
+    "breast-w": (96.6, 96.6, 97.4, 97.4, 97.1, 97.3),
+    "clean1": (85.1, 83.0, 87.0, 88.0, 85.1, 96.2),
+    "diabetes": (70.4, 72.9, 73.6, 77.2, 74.8, 78.5),
+    "flag": (81.1, 82.8, 78.4, 82.9, 86.7, 88.4),
+    "glass": (89.1, 89.5, 91.9, 90.4, 92.1, 92.3),
+    "hayes-roth": (74.2, 71.4, 84.8, 84.3, 90.4, 90.6),
+    "heart-cleveland": (81.3, 83.6, 78.5, 82.5, 85.3, 87.9),
+    "heart-statlog": (66.7, 78.9, 68.9, 83.7, 73.7, 84.8),
+    "iris": (97.3, 96.9, 98.2, 98.0, 98.0, 98.4),
+    "segment": (98.7, 98.8, 99.0, 99.2, 99.0, 99.4),
+    "sonar": (82.7, 83.1, 88.9, 90.9, 92.3, 92.8),
+    "vehicle": (83.1, 85.4, 82.8, 85.3, 89.5, 92.9),
+    "wine": (80.1, 97.4, 85.0, 98.5, 91.9, 99.2),
+}
+PUBLISHED_MEANS = {  # Table 2
+    ("pnn", "standard"): (85.5, 88.9),
+    ("svm", "standard"): (88.3, 92.1),
+    ("pnn", "wide"): (85.8, 89.1),
+    ("svm", "wide"): (90.1, 92.2),
+}
+MOST_DRAWS, DRAWN_ROWS = 10, 2500  # a table gets as many draws as fit in that many rows
+TABLE_1_GRIDS = {"knn": None, "pnn": "wide", "svm": "standard"}
+# The points by which our figures may differ from Table 1. The folds are not the paper's.
+TOLERANCES = {
+    ("mean", "knn", "none"): 1,
+    ("mean", "knn", "symmetric"): 1,
+    ("mean", "svm", "none"): 2,
+    ("mean", "svm", "symmetric"): 1,
+} | {(name, c, m): 3 for name in ("iris", "wine") for c in CLASSIFIERS for m in METHODS}
+
+
+def load(paths):
+    frames = {path.stem: pd.read_csv(path) for path in paths}
+    return {name: (frame.iloc[:, :-1], frame.iloc[:, -1]) for name, frame in frames.items()}
+
+
+def repeated_study(data):
+    """The study with the results of several draws of the folds, where one draw is noisy.
+
+    The second value holds the first draw alone, in which every table counts equally.
+    """
+    studies = []
+    for seed in range(MOST_DRAWS):
+        due = {name: (X, y) for name, (X, y) in data.items() if (seed + 1) * len(y) <= DRAWN_ROWS}
+        options = {"protocol": "paper", "random_state": seed}
+        studies.append(svmith.compare(due, grid=["standard", "wide"], **options))
+        studies.append(svmith.compare(due, grid="broad", classifiers="pnn", **options))
+    return studies[0]._replace(results=[x for study in studies for x in study.results]), studies[0]
+
+
+def mean_q(study, **fields):
+    """In %: the mean over tables of each one's mean over draws."""
+    return 100 * pd.DataFrame(study.select(**fields)).groupby("data").accuracy.mean().mean()
+
+
+def arrow(unscaled, scaled):
+    return f"{unscaled:.1f} → {scaled:.1f}"
+
+
+def print_table_1(study):
+    """Print it, and return the cells that are outside their tolerance."""
+    header = [f"{c.upper()}, {who}" for c in CLASSIFIERS for who in ("paper", "ours")]
+    print(tables.table(["Data", *header]))
+    misses = []
+    for name, figures in (PUBLISHED | {"mean": np.mean([*PUBLISHED.values()], axis=0)}).items():
+        cells, which = [], {} if name == "mean" else {"data": name}
+        for classifier, theirs in zip(CLASSIFIERS, np.reshape(figures, (3, 2)), strict=True):
+            which |= {"classifier": classifier, "grid": TABLE_1_GRIDS[classifier]}
+            ours = [mean_q(study, normalization=method, **which) for method in METHODS]
+            cells += [arrow(*theirs), arrow(*ours)]
+            for method, gap in zip(METHODS, ours - theirs, strict=True):
+                if abs(gap) > TOLERANCES.get((name, classifier, method), np.inf):
+                    misses.append(f"{name}, {classifier}, {method}: {gap:+.2f} points")
+        print(tables.row([name, *cells]))
+    return misses
+
+
+def print_table_2(study, first):
+    ends = {
+        (entry["classifier"], entry["grid"], entry["normalization"]): entry["at_ends"]
+        for entry in first.gamma_distribution()
+    }
+    print(tables.table(["Classifier", "Grid", "Paper", "Ours", "Best gamma at an end, ours"]))
+    for (name, grid), theirs in PUBLISHED_MEANS.items():
+        ours = [mean_q(study, classifier=name, grid=grid, normalization=m) for m in METHODS]
+        shares = " → ".join(f"{ends[name, grid, method]:.0%}" for method in METHODS)
+        print(tables.row([name.upper(), grid, arrow(*theirs), arrow(*ours), shares]))
+    ours = [mean_q(study, classifier="pnn", grid="broad", normalization=m) for m in METHODS]
+    print(tables.row(["PNN", "broad", "", arrow(*ours), ""]))
+
+
+def draw_figure(study, path):
+    """Figure 1: how often each gamma of the wide grid was a fold's best."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    panels = figure.subplots(2, 2, sharex=True, sharey=True)
+    entries = [entry for entry in study.gamma_distribution() if entry["grid"] == "wide"]
+    for panel, entry in zip(panels.T.flat, entries, strict=True):
+        scaled = entry["normalization"] != "none"
+        shares = 100 * np.array(entry["counts"]) / sum(entry["counts"])
+        panel.bar(range(len(shares)), shares, color="#1f6fb2" if scaled else "#777777")
+        panel.set_xticks(range(0, len(shares), 9), [f"{gamma:g}" for gamma in entry["gammas"][::9]])
+        title = f"{entry['classifier'].upper()}, {'scaled to [-1, 1]' if scaled else 'unscaled'}"
+        panel.set_title(title, fontsize=10)
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("Best gamma", fontsize=10)
+    figure.supylabel("% of folds", fontsize=10)
+    figure.savefig(path)
+
+
+def run_command(paths):
+    """The seconds that the whole command takes in a new process, and its JSON."""
+    program = "import sys; from svmith.cli.app import main; sys.exit(main())"
+    command = [sys.executable, "-c", program, "compare", *paths, "--protocol", "paper", "--json"]
+    start = time.perf_counter()
+    output = subprocess.run(command, check=True, capture_output=True).stdout
+    return time.perf_counter() - start, json.loads(output)
+
+
+def race(paths, limit):
+    run_command(paths[-1:])  # compiles what is not yet compiled
+    ours, outcome = run_command(paths)
+    data = load(paths)
+    summaries = svmith.compare(data, protocol="paper", classifiers="knn").tables
+    problems = {x.data: (*data[x.data], np.array(x.folds)) for x in summaries}
+    theirs, scores = peer_scores(problems, outcome["grids"], limit)
+    stopped = len(scores) < len(outcome["results"])
+    gaps = [
+        100 * abs(x["accuracy"] - scores[key])
+        for x in outcome["results"]
+        if (key := (x["data"], x["classifier"], x["normalization"])) in scores
+    ]
+    header = [
+        "svmith, s",
+        "scikit-learn, s",
+        "Ratio",
+        "Cells compared",
+        "Equal",
+        "Largest gap in Q",
+    ]
+    times = [tables.figure(ours), "> " * stopped + tables.figure(theirs)]
+    agreement = [len(gaps), sum(gap < 1e-9 for gap in gaps), f"{max(gaps, default=np.nan):.2f}"]
+    print(tables.table(header, [[*times, tables.ratio(theirs / ours, stopped), *agreement]]))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds uci/")
+    parser.add_argument("--figure", default="best_gamma.png", help="where to write the figure")
+    parser.add_argument("--race", action="store_true")
+    parser.add_argument("--limit", type=float, default=600, help="seconds for scikit-learn")
+    arguments = parser.parse_args()
+    paths = [arguments.data / "uci" / f"{name}.csv" for name in PUBLISHED]
+    if arguments.race:
+        return race(paths, arguments.limit)
+    study, first = repeated_study(load(paths))
+    misses = print_table_1(study)
+    print()
+    print_table_2(study, first)
+    draw_figure(first, arguments.figure)
+    print(f"\n{len(TOLERANCES) - len(misses)} of {len(TOLERANCES)} checks are within tolerance.")
+    return "\n".join(misses) or None
+
+
+if __name__ == "__main__":
+    sys.exit(main())
