@@ -41,7 +41,7 @@ PUBLISHED_MEANS = {  # Table 2
     ("pnn", "wide"): (85.8, 89.1),
     ("svm", "wide"): (90.1, 92.2),
 }
-MOST_DRAWS, DRAWN_ROWS = 10, 2500  # a table gets as many draws as fit in that many rows
+FURTHER = [digit * 10.0**power for power in range(-5, 3) for digit in range(1, 10)] + [1000]
 TABLE_1_GRIDS = {"knn": None, "pnn": "wide", "svm": "standard"}
 # The points by which our figures may differ from Table 1. The folds are not the paper's.
 TOLERANCES = {
@@ -57,23 +57,8 @@ def load(paths):
     return {name: (frame.iloc[:, :-1], frame.iloc[:, -1]) for name, frame in frames.items()}
 
 
-def repeated_study(data):
-    """The study with the results of several draws of the folds, where one draw is noisy.
-
-    The second value holds the first draw alone, in which every table counts equally.
-    """
-    studies = []
-    for seed in range(MOST_DRAWS):
-        due = {name: (X, y) for name, (X, y) in data.items() if (seed + 1) * len(y) <= DRAWN_ROWS}
-        options = {"protocol": "paper", "random_state": seed}
-        studies.append(svmith.compare(due, grid=["standard", "wide"], **options))
-        studies.append(svmith.compare(due, grid="broad", classifiers="pnn", **options))
-    return studies[0]._replace(results=[x for study in studies for x in study.results]), studies[0]
-
-
 def mean_q(study, **fields):
-    """In %: the mean over tables of each one's mean over draws."""
-    return 100 * pd.DataFrame(study.select(**fields)).groupby("data").accuracy.mean().mean()
+    return 100 * np.mean([result.accuracy for result in study.select(**fields)])
 
 
 def arrow(unscaled, scaled):
@@ -98,18 +83,18 @@ def print_table_1(study):
     return misses
 
 
-def print_table_2(study, first):
+def print_table_2(study, further):
     ends = {
         (entry["classifier"], entry["grid"], entry["normalization"]): entry["at_ends"]
-        for entry in first.gamma_distribution()
+        for entry in study.gamma_distribution()
     }
     print(tables.table(["Classifier", "Grid", "Paper", "Ours", "Best gamma at an end, ours"]))
     for (name, grid), theirs in PUBLISHED_MEANS.items():
         ours = [mean_q(study, classifier=name, grid=grid, normalization=m) for m in METHODS]
         shares = " → ".join(f"{ends[name, grid, method]:.0%}" for method in METHODS)
         print(tables.row([name.upper(), grid, arrow(*theirs), arrow(*ours), shares]))
-    ours = [mean_q(study, classifier="pnn", grid="broad", normalization=m) for m in METHODS]
-    print(tables.row(["PNN", "broad", "", arrow(*ours), ""]))
+    ours = [mean_q(further, normalization=m) for m in METHODS]
+    print(tables.row(["PNN", "wide, continued to 1,000", "", arrow(*ours), ""]))
 
 
 def draw_figure(study, path):
@@ -144,10 +129,11 @@ def run_command(paths):
 def race(paths, limit):
     run_command(paths[-1:])  # compiles what is not yet compiled
     ours, outcome = run_command(paths)
+    print(f"svmith took {ours:.1f} s.", file=sys.stderr)
     data = load(paths)
     summaries = svmith.compare(data, protocol="paper", classifiers="knn").tables
     problems = {x.data: (*data[x.data], np.array(x.folds)) for x in summaries}
-    theirs, scores = peer_scores(problems, outcome["grids"], limit)
+    theirs, scores = peer_scores(problems, outcome["grids"], limit * ours)
     stopped = len(scores) < len(outcome["results"])
     gaps = [
         100 * abs(x["accuracy"] - scores[key])
@@ -171,17 +157,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds uci/")
     parser.add_argument("--figure", default="best_gamma.png", help="where to write the figure")
+    parser.add_argument("--seed", type=int, default=0, help="for the folds of the tables")
     parser.add_argument("--race", action="store_true")
-    parser.add_argument("--limit", type=float, default=600, help="seconds for scikit-learn")
+    parser.add_argument("--limit", type=float, default=30, help="the ratio that ends a race")
     arguments = parser.parse_args()
     paths = [arguments.data / "uci" / f"{name}.csv" for name in PUBLISHED]
     if arguments.race:
         return race(paths, arguments.limit)
-    study, first = repeated_study(load(paths))
+    data, options = load(paths), {"protocol": "paper", "random_state": arguments.seed}
+    study = svmith.compare(data, grid=["standard", "wide"], **options)
     misses = print_table_1(study)
     print()
-    print_table_2(study, first)
-    draw_figure(first, arguments.figure)
+    print_table_2(study, svmith.compare(data, classifiers="pnn", gammas=FURTHER, **options))
+    draw_figure(study, arguments.figure)
     print(f"\n{len(TOLERANCES) - len(misses)} of {len(TOLERANCES)} checks are within tolerance.")
     return "\n".join(misses) or None
 
