@@ -17,7 +17,9 @@ NEW = plants(90, seed=1)
 
 
 def fit(folder, frame, *flags, **options):
-    output("fit", written(frame, folder / "train.csv", **options), "-o", folder / "m", *FIXED, *flags)
+    output(
+        "fit", written(frame, folder / "train.csv", **options), "-o", folder / "m", *FIXED, *flags
+    )
     return folder / "m"
 
 
@@ -106,7 +108,9 @@ def test_class_scores_agree_with_scikit_learn(model, new):
     }
     assert {key: scores[key] for key in expected} == pytest.approx(expected)
     assert scores["confusion"] == metrics.confusion_matrix(y, guesses).tolist()
-    assert_allclose([x["f1"] for x in scores["classes"]], metrics.f1_score(y, guesses, average=None))
+    assert_allclose(
+        [x["f1"] for x in scores["classes"]], metrics.f1_score(y, guesses, average=None)
+    )
 
 
 def test_unknown_labels_count_as_wrong_and_gaps_are_left_out(model, new):

@@ -43,7 +43,7 @@ def public_estimators():
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "m.svmith"
-    svmith.save(svmith.SVC(probability=True).fit(X, y), path)
+    svmith.save(svmith.SVC(probability=True).fit(sparse.csr_array(X), y), path)
     return path
 
 
@@ -130,7 +130,7 @@ def test_shared_arrays_are_stored_once_and_numpy_opens_the_file(saved):
     assert loaded.support_vectors_ is loaded._expansion.centers
     with np.load(saved, allow_pickle=False) as archive:
         shapes = [archive[name].shape for name in archive.files if name != "header.json"]
-    assert shapes.count(loaded.support_vectors_.shape) == 1
+    assert shapes.count(loaded.support_vectors_.data.shape) == 2  # the values and their columns
 
 
 def test_equal_models_give_equal_bytes(saved, tmp_path):
@@ -190,12 +190,12 @@ def test_a_cut_or_flipped_file_is_refused_or_unchanged(saved, share, flip):
         (change_array("SVC", "classes_", lambda a: np.arange(9)), "does not fit"),
         (change_array("SVC", "classes_", lambda a: a.astype(object)), "neither numbers nor text"),
         (change_array("SVC", "probA_", lambda a: a[:1]), "does not fit"),
-        (change_array("KernelExpansion", "centers", lambda a: a[:3]), "does not fit"),
-        (change_array("KernelExpansion", "centers", lambda a: a * np.nan), "NaN"),
+        (change_array("KernelExpansion", "intercept", lambda a: a[:2]), "does not fit"),
+        (change_array("KernelExpansion", "intercept", lambda a: a * np.nan), "NaN"),
         (change_array("KernelExpansion", "intercept", lambda a: a.astype("f4")), "float64"),
-        (change_array("csc_array", "indices", lambda a: a + 10**6), "out of range"),
-        (change_array("csc_array", "indices", lambda a: a * 0), "repeated"),
-        (change_array("csc_array", "indptr", lambda a: a[::-1]), "pointers"),
+        (change_array("csr_array", "indices", lambda a: a + 10**6), "out of range"),
+        (change_array("csr_array", "indices", lambda a: a * 0), "repeated"),
+        (change_array("csr_array", "indptr", lambda a: a[::-1]), "pointers"),
     ],
 )
 def test_parts_that_disagree_are_refused(saved, tmp_path, change, words):

@@ -37,7 +37,7 @@ def pages(folder):
         "fit": page(folder, "fit", data, "-o", model, "--kernel", "rbf", "--json"),
         "evaluate": page(folder, "evaluate", model, data),
         "check": page(folder, "check", data),
-        "compare": page(folder, "compare", data, "--normalization", "none,unit", "--folds", 2),
+        "compare": page(folder, "compare", data, "--normalization", "none,unit", "--folds", 3),
     }
 
 
@@ -54,7 +54,9 @@ def test_the_fit_page_shows_the_result_and_its_evidence(pages):
     source, text = pages["fit"]
     assert f"Held-out accuracy: {json.loads(text)['cv_score']:.1%}" in source
     wanted = {"Confusion matrix", "ROC curve", "Calibration", "Column importance", "C and gamma"}
-    assert wanted | {"The rows in two dimensions", "Score against model size"} <= set(titles(source))
+    assert wanted | {"The rows in two dimensions", "Score against model size"} <= set(
+        titles(source)
+    )
     drawn = [html.unescape(text) for text in re.findall(r"<text[^>]*>(.*?)</text>", source)]
     assert ODD[1] in drawn
     assert drawn.index("</svg><script>") < drawn.index("noise")  # the more important comes first
@@ -77,7 +79,7 @@ def test_a_notebook_shows_the_summary_once_the_model_is_fitted(pages, folder):
 
 @pytest.mark.skipif(not BROWSER, reason="needs Chromium")
 def test_in_a_browser_pages_fit_wide_and_narrow_screens(pages, tmp_path):
-    data = written(plants(260, labels=string.ascii_uppercase), tmp_path / "letters.csv")
+    data = written(plants(260, labels=list(string.ascii_uppercase)), tmp_path / "letters.csv")
     letters = page(tmp_path, "fit", data, "-o", tmp_path / "m", *FIXED)[0]
     sources = [letters, *(source for source, _ in pages.values())]
     frames = "".join(

@@ -63,7 +63,7 @@ def value_figures(true: Any, predicted: Any) -> Iterator[Figure]:
 def importance(drops: Mapping[str, float], scoring: str) -> Iterator[Figure]:
     if drops:
         count = min(len(drops), model_plots.MOST_COLUMNS)
-        caption = "What the score loses when one column is shuffled. Like columns share credit."
+        caption = "What the score loses when one column is shuffled. Similar columns share credit."
         caption += f" The first {count} of {len(drops):,}." * (len(drops) > count)
         draw = partial(model_plots.plot_importance, drops, scoring)
         yield Figure("Column importance", caption, draw, bars_height(count))

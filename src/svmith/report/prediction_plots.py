@@ -33,6 +33,8 @@ def plot_confusion(counts: ArrayLike, labels: Sequence[Any], ax: Axes | None = N
     for name, chosen, top in (("Blues", right, 1.15), ("Oranges", ~right, 1.6)):
         shades = np.ma.array(np.sqrt(shares), mask=~chosen | (counts == 0))
         ax.pcolor(edges, edges, shades, cmap=name, vmin=-0.1, vmax=top, ec="white", lw=0.5)
+    for lines in (ax.hlines, ax.vlines):
+        lines(edges, edges[0], edges[-1], color="#e8ebef", linewidth=0.5, zorder=0)
     size = 11 if len(shown) <= 4 else 9 if len(shown) <= 8 else 7.5
     for row, column in np.argwhere(counts):
         count = counts[row, column]
