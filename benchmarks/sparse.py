@@ -26,7 +26,7 @@ from benchmarks.timing import best_time, isolated, time_limit
 C = 10
 LARGE = ["ijcnn1-train", "cod-rna-train", "adult", "covtype-93k"]
 SMALLER = ["svmguide1-train", "svmguide3-train", "spambase", "madelon", "magic", "optdigits"]
-SMALLER += ["pendigits", "usps-train", "letter", "shuttle", "covtype-93k:15000"]
+SMALLER += ["pendigits", "usps-train", "letter", "shuttle"]
 SETS = {
     "accuracy": SMALLER + LARGE,
     "speed": LARGE,
@@ -34,6 +34,7 @@ SETS = {
     "sizes": ["ijcnn1-train", "usps-train", "letter"],
 }
 PREDICTED_ROWS = 2000
+PEER_ROWS = 15_000  # of more support vectors scikit-learn gets a part, which only speeds it up
 
 
 def split_of(options, name):
@@ -90,11 +91,15 @@ def compare(options):
         cells += ["timed out" if np.isnan(score) else f"{score:.2f}" for score in scores[-1]]
         if options.part == "speed":
             # The support vectors alone have the same optimum, and take scikit-learn less time.
-            peer = cached(scikit_learn_svm)(split.X[support], split.y[support], gamma)
+            some = support[:: -(-len(support) // PEER_ROWS)]
+            peer = cached(scikit_learn_svm)(split.X[some], split.y[some], gamma)
             batch, stopped = split.X_test[:PREDICTED_ROWS], np.isnan(theirs)
             slow, fast = (best_time(lambda m=m, X=batch: m.predict(X))[0] for m in (peer, model))
             cells += ["> " * int(stopped) + figure(their_time), figure(our_time)]
-            cells += [ratio(their_time / our_time, stopped), ratio(slow / fast)]
+            cells += [
+                ratio(their_time / our_time, stopped),
+                ratio(slow / fast, len(some) < len(support)),
+            ]
         print(row(cells), flush=True)
     exact, theirs, ours = np.transpose(scores)
     print(f"\nPoints over the exact SVM, on average: {np.mean(ours - exact):+.2f}")

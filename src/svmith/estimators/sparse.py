@@ -33,7 +33,7 @@ class SparseSVC(BaseSparseSVC):
     Parameters
     ----------
     max_centers : int, default=None
-        The most centers to use. Without `D`, None takes about 4 sqrt(n_samples), up to 750, and
+        The most centers to use. Without `D`, None takes about 4 sqrt(n_samples), up to 650, and
         no model gets more than 6,000. With `D`, the path ends before it needs more.
     D : float, default=None
         The published problem's budget for the sum of `alpha_`.
@@ -215,7 +215,7 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
     Parameters
     ----------
     max_centers : int, default=None
-        The most centers to use. None takes about 4 sqrt(n_samples), up to 750.
+        The most centers to use. None takes about 4 sqrt(n_samples), up to 650.
     C : float, default=None
         The cost of the loss. None chooses it on held-out rows.
     epsilon : float, default=0.0

@@ -8,7 +8,7 @@ from svmith.runtime.compiler import clock
 from svmith.runtime.watch import Watch
 from svmith.solvers.sparse.blocks import RowBlocks
 from svmith.solvers.sparse.centers import Centers
-from svmith.solvers.sparse.improve import refit
+from svmith.solvers.sparse.improve import refit, thinned
 from svmith.solvers.sparse.objective import SmallModel, hessian, loss_terms
 
 _SMALLEST_POOL, _MOST_REJECTS = 500, 750  # between these, half of a pool is kept
@@ -31,7 +31,8 @@ def grow(
             return model, False
         began, limit = clock(), watch if len(chosen) else Watch()  # any model beats none
         model, chosen, curvature = _add_centers(model, rows, chosen, size - len(chosen), random)
-        model, _ = refit(model, rows, curvature, passes=_PASSES_PER_ROUND, watch=limit)
+        near = thinned(rows, model, random)
+        model, _ = refit(model, near, curvature, passes=_PASSES_PER_ROUND, watch=limit)
         duration = clock() - began
     return model, True
 

@@ -12,8 +12,19 @@ from svmith.solvers.sparse.centers import Centers
 from svmith.solvers.sparse.descent import Descent, descend
 from svmith.solvers.sparse.objective import SmallModel, hessian, loss_terms
 
+MANY_ROWS = 10_000
+_SAFE_MARGIN, _THINNING = 1.4, 8
 _TOL = 1e-4
 _WIDEST_FILL = 1024  # columns up to which sparse centers may become dense by moving
+
+
+def thinned(rows: RowBlocks, model: SmallModel, random: np.random.Generator) -> RowBlocks:
+    """The rows, with a few heavier stand-ins for those that lie well outside the margin."""
+    if not rows.n_classes or rows.size <= MANY_ROWS:
+        return rows
+    safe = ~model.residuals(model.scores(rows) / _SAFE_MARGIN, rows).any(axis=1)
+    kept = np.flatnonzero(~safe | (random.integers(_THINNING, size=rows.size) == 0))
+    return rows._replace(weights=rows.weights * np.where(safe, _THINNING, 1)).take(kept)
 
 
 def model_hessian(model: SmallModel, sample: RowBlocks, random: np.random.Generator) -> Vector:

@@ -4,6 +4,7 @@ Centers are selected, C is chosen and the centers are moved on a sample of bound
 part of it held out as the judge. The weights are then fitted to all rows.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +15,17 @@ from svmith.solvers.sparse.blocks import RowBlocks, ranks_within
 from svmith.solvers.sparse.centers import Centers
 from svmith.solvers.sparse.descent import Descent
 from svmith.solvers.sparse.greedy import grow
-from svmith.solvers.sparse.improve import can_move, model_hessian, move, refit
+from svmith.solvers.sparse.improve import MANY_ROWS, can_move, model_hessian, move, refit, thinned
 from svmith.solvers.sparse.objective import SmallModel, count_outputs
 from svmith.solvers.sparse.temperature import fit_sharpness, probabilities
 
 MOST_CENTERS = 6000  # the selection holds matrices of about (1.5 x centers)^2 numbers
-_LEAST_SAMPLE, _SAMPLE_ROWS_PER_CENTER, _SAMPLE_VALUES = 2**15, 64, 2**27
+_LEAST_SAMPLE, _SAMPLE_ROWS_PER_CENTER, _SAMPLE_VALUES = 25_000, 64, 2**27
 _HELD_OUT_ROWS = (20, 8192)
 _FIRST_C, _LARGEST_C, _C_STEP, _C_STEPS = 5.0, 1e12, 4.0, 5
 _MOVES, _LAST_MOVE = (8, 32, 40, 40, 40, 40), 30  # passes over the rows
 _WORTHWHILE_GAIN = 5e-4  # of the objective, in a pass
-_THINNED_FROM, _SAFE_MARGIN, _THINNING = 10_000, 1.4, 8
+_SLIGHT_GAIN = 5e-5  # in the held-out Brier score, in a pass
 _PASSES_PER_C, _FINAL_PASSES = 25, 60
 _COSTLY_PASS = 2**26  # kernel values, from which half as many passes are made
 
@@ -67,7 +68,7 @@ def fit_small_model(
         model, finished = grow(model, search.training, count, search.random, _share(watch, 0.5))
     else:
         curvature = model_hessian(model, search.training, search.random)
-        model = search.refit(model, curvature, Watch())  # any weights beat none
+        model, _ = refit(model, search.training, curvature, passes=_PASSES_PER_C, watch=Watch())
     movable = first is nothing and can_move(model)
     if C is None:
         # A C that suits fixed centers may overfit once they move, so a rise must be clear-cut.
@@ -140,18 +141,10 @@ class _Search:
             scores -= rows.targets[:, None]
         return rows.weights * (scores * scores).sum(axis=1)
 
-    def refit(self, model: SmallModel, curvature: Vector, watch: Watch) -> SmallModel:
-        passes = _passes(_PASSES_PER_C, model, self.training)
-        return refit(model, self.training, curvature, passes=passes, watch=watch)[0]
-
     def move(
         self, model: SmallModel, rows: RowBlocks, passes: int, watch: Watch
     ) -> tuple[SmallModel, Descent]:
-        if rows.n_classes and rows.size > _THINNED_FROM:
-            # Rows that a move is unlikely to bring inside the margin need only a few stand-ins.
-            safe = ~model.residuals(model.scores(rows) / _SAFE_MARGIN, rows).any(axis=1)
-            kept = np.flatnonzero(~safe | (self.random.integers(_THINNING, size=rows.size) == 0))
-            rows = rows._replace(weights=rows.weights * np.where(safe, _THINNING, 1)).take(kept)
+        rows = thinned(rows, model, self.random)
         curvature = model_hessian(model, rows, self.random)
         return move(model, rows, curvature, passes=passes, watch=watch)
 
@@ -162,8 +155,10 @@ class _Search:
         """
         if self.held_out is None or watch.expired:
             return model
-        curvature = model_hessian(model, self.training, self.random)
-        best = start = self.refit(model, curvature, watch)
+        rows = thinned(self.training, model, self.random)
+        curvature = model_hessian(model, rows, self.random)
+        solve = partial(refit, passes=_passes(_PASSES_PER_C, model, rows), watch=watch)
+        best = start = solve(model, rows, curvature)[0]
         penalty = np.pad(model.centers.penalty(), (1, 0))
         curvature -= penalty  # what is left is proportional to C
         errors = self.errors(best)
@@ -172,7 +167,7 @@ class _Search:
                 if watch.expired:
                     return best
                 trial = best._replace(C=best.C * factor)
-                trial = self.refit(trial, curvature * (trial.C / start.C) + penalty, watch)
+                trial = solve(trial, rows, curvature * (trial.C / start.C) + penalty)[0]
                 trial_errors = self.errors(trial)
                 if _advantage(trial_errors, errors) < needed:
                     break
@@ -189,12 +184,20 @@ class _Search:
                 break
             trial, found = self.move(model, self.training, passes, watch)
             errors = self.errors(trial)
-            advantage = _advantage(errors, least)
-            if found.gain < _WORTHWHILE_GAIN * passes or advantage < -2:
+            if found.gain < _WORTHWHILE_GAIN * passes or _advantage(errors, least) < -2:
                 break
+            stalls = stalls + 1 if self._stalled(errors, least, passes) else 0
             model, least = trial, min(least, errors, key=np.sum)
-            stalls = stalls + 1 if self.held_out is not None and advantage < 0.5 else 0
         return model
+
+    def _stalled(self, errors: Vector, least: Vector, passes: int) -> bool:
+        """Whether a move gained only noise or, where passes are costly, next to nothing."""
+        rows = self.held_out
+        if rows is None:
+            return False
+        slight = (least - errors).sum() < _SLIGHT_GAIN * passes * rows.weights.sum()
+        costly = rows.n_classes and self.training.size > MANY_ROWS
+        return bool(_advantage(errors, least) < 0.5 or (costly and slight))
 
 
 def _advantage(errors: Vector, rival: Vector) -> float:
