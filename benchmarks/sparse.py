@@ -31,7 +31,7 @@ SETS = {
     "accuracy": SMALLER + LARGE,
     "speed": LARGE,
     "regression": ["abalone-rings", "cadata", "cpu_act", "cpusmall", "kin8nm", "wine-quality"],
-    "sizes": ["ijcnn1-train", "usps-train", "letter"],
+    "sizes": ["spambase", "optdigits"],
 }
 PREDICTED_ROWS = 2000
 PEER_ROWS = 15_000  # of more support vectors scikit-learn gets a part, which only speeds it up
@@ -103,7 +103,8 @@ def compare(options):
         print(row(cells), flush=True)
     exact, theirs, ours = np.transpose(scores)
     print(f"\nPoints over the exact SVM, on average: {np.mean(ours - exact):+.2f}")
-    print(f"Points over Nystroem, where it finished: {np.nanmean(ours - theirs):+.2f}")
+    if not np.isnan(theirs).all():
+        print(f"Points over Nystroem, where it finished: {np.nanmean(ours - theirs):+.2f}")
 
 
 def grow_rows(_):
@@ -127,7 +128,7 @@ def grow_rows(_):
 def plot_sizes(options):
     from matplotlib.figure import Figure
 
-    plot, sizes = Figure((3.6 * len(options.sets), 3.2), layout="constrained"), [8, 32, 128, 512]
+    plot, sizes = Figure((3.6 * len(options.sets), 3.2), layout="constrained"), [8, 24, 72, 216]
     for axes, name in zip(np.ravel(plot.subplots(1, len(options.sets))), options.sets, strict=True):
         split, gamma = split_of(options, name)
         exact, support = joblib.Memory(options.cache, verbose=0).cache(exact_svm)(split, gamma)
@@ -153,7 +154,7 @@ def main():
     parser.add_argument("--sets", nargs="+", help="names of sets, each as NAME or NAME:ROWS")
     parser.add_argument("--limit", type=float, default=300, help="seconds for one baseline fit")
     parser.add_argument("--cache", metavar="DIR", help="keep the exact SVMs here between runs")
-    parser.add_argument("--output", default="sparse-sizes.svg", help="the plot's file")
+    parser.add_argument("--output", default="sparse-sizes.png", help="the plot's file")
     options = parser.parse_args()
     default = SETS.get(options.part) if options.data else ["synthetic-narrow"]
     options.sets = options.sets or default
