@@ -99,13 +99,14 @@ def _evaluate(
 def _gather_terms(weights: Matrix, dtype: DTypeLike) -> _Terms:
     n_centers, n_outputs = weights.shape
     if sparse.issparse(weights):
-        entries = weights.tocoo()
+        entries = weights.tocsc().tocoo()
         centers, outputs, values = entries.row.astype(np.intp), entries.col, entries.data
     else:
         outputs, centers = weights.T.nonzero()
         values = weights[centers, outputs]
     keys = centers // CHUNK * n_outputs + outputs
-    order = keys.argsort(kind="stable")
+    # The entries come output by output, so a stable sort by chunk will do: a radix sort if narrow.
+    order = (centers // CHUNK).astype(np.min_scalar_type(n_centers // CHUNK)).argsort(kind="stable")
     keys = np.concatenate([[-1], keys[order], [-1]])
     starts = (keys[1:] != keys[:-1]).nonzero()[0]
     runs = keys[starts[:-1] + 1]

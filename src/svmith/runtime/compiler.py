@@ -112,6 +112,30 @@ class _DiskCache(caching.FunctionCache):
             super().save_overload(signature, compiled)
 
 
+class _WholeProgram(codegen.JITCodeLibrary):
+    """Code whose callees are private to it, so that LLVM may drop their unused arguments."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr" and function.name.startswith("_ZN6svmith"):
+                function.linkage = "internal"
+        super()._optimize_final_module()
+
+
+class _Pipeline(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *others: Any) -> None:
+        library = _WholeProgram(target.codegen(), "svmith")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *others)
+
+    def compile_extra(self, function: Any) -> Any:
+        return super().compile_extra(function)
+
+    # CPython keeps frames in 16 kB chunks, which it maps and unmaps each time that calls cross
+    # an edge: a million times in one compilation. This large frame leaves a chunk half empty.
+    compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=2**16)
+
+
 def jit(function: Callable[..., Any] | None = None, *, allocates: bool = True) -> Any:
     """Compile a function that Python calls: on first use, without the GIL, cached on disk.
 
@@ -120,7 +144,7 @@ def jit(function: Callable[..., Any] | None = None, *, allocates: bool = True) -
     if function is None:
         return lambda function: jit(function, allocates=allocates)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": allocates}
-    dispatcher: Any = njit(**options)(function)  # type: ignore[call-overload]
+    dispatcher: Any = njit(pipeline_class=_Pipeline, **options)(function)  # type: ignore[call-overload]
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         dispatcher._cache = _DiskCache(function)
     return dispatcher
