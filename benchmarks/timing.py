@@ -11,11 +11,12 @@ import faulthandler
 import multiprocessing
 import os
 import resource
+import signal
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 _PROCESSES = multiprocessing.get_context("forkserver")
@@ -56,6 +57,9 @@ def isolated(function: Callable[..., Any], *args: Any) -> Any:
         if process.exitcode == _WATCHDOG_STATUS:
             raise TimeoutError from None
         raise RuntimeError(f"The process ended with status {process.exitcode}.") from None
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)  # its workers must not slow the next run
     process.join()
     if failure:
         raise RuntimeError(failure)
@@ -63,6 +67,7 @@ def isolated(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _answer(sender, function, args):
+    os.setpgid(0, 0)
     try:
         sender.send((None, function(*args)))
     except Exception:
