@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 
 from benchmarks import datasets
@@ -19,10 +20,14 @@ class Case:
     params: dict[str, Any] = field(default_factory=dict)
     rows: int | None = None  # training and held-out rows together
     standardize: bool = True
+    whole: bool = False
 
     def prepare(self, data: Path | None) -> tuple[datasets.Split, dict[str, Any]]:
         """The rows, and the keyword arguments for the estimator."""
         split = datasets.load(data, self.dataset, self.rows, self.standardize)
+        if self.whole:
+            X, y = np.r_[split.X, split.X_test], np.r_[split.y, split.y_test]
+            split = datasets.Split(X, y, X[:5000], y[:5000])
         params = {"kernel": "rbf", "gamma": 1 / split.X.shape[1], "tol": 1e-3, **self.params}
         gram = partial(rbf_kernel, gamma=params["gamma"])
         if params["kernel"] == "callable":
@@ -77,6 +82,11 @@ GROUPS = {
         "C1e4-magic": _case("magic", rows=8000, C=1e4, gamma=0.005),
         "proba-spambase": _case("spambase", C=10, probability=True, random_state=0),
         "proba-pendigits": _case("pendigits", C=10, probability=True, random_state=0),
+    },
+    # Whole sets, with no rows held out: predictions are timed on the first 5,000.
+    "large": {
+        "cod-rna-272k": Case("cod-rna-test", whole=True),
+        "covtype-93k": Case("covtype-93k", whole=True),
     },
     # These need no files.
     "synthetic": {

@@ -9,11 +9,6 @@ import numpy as np
 from benchmarks.datasets import add_data_option, load, read
 from benchmarks.timing import best_time
 from svmith import SVC, PrunedSVC, confusion_degree, prune
-from svmith.kernels import Kernel
-from svmith.kernels.source import KernelSource
-from svmith.solvers.add_back import solve_from_sample
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import c_svc_problem
 
 DENOISE_SETS = (
     "breast-w clean1 diabetes heart-statlog iris segment sonar thyroid vehicle wine yeast "
@@ -88,13 +83,6 @@ def _gains(name, clean, clean_pruned, noisy, noisy_pruned):
     )
 
 
-def _solve(X, y, gamma, method):
-    """The solver alone, at C = 10."""
-    order = np.argsort(y, kind="stable")
-    problem = c_svc_problem(np.arange(len(y)), 2.0 * y[order] - 1, np.full(len(y), 10.0))
-    return method(DualSolver(KernelSource(Kernel("rbf", gamma), X[order])), problem)
-
-
 def speed(data):
     """RBF, C = 10, the largest class against the rest. A ratio above 1 is a saving."""
     table(
@@ -103,7 +91,7 @@ def speed(data):
         "Support",
         "SVC (s)",
         "PrunedSVC",
-        "From a sample",
+        "No sample start",
         "Unchecked",
         "Accuracy: SVC, unchecked",
     )
@@ -116,15 +104,14 @@ def speed(data):
             for kind, extra in ((SVC, {}), (PrunedSVC, {}), (PrunedSVC, {"add_back": False}))
         ]
         full, safe, unchecked = (_seconds(model.fit, X, y) for model in models)
-        whole, tenth = (
-            _seconds(_solve, X, y, gamma, how) for how in (DualSolver.solve, solve_from_sample)
-        )
+        # A limit on the iterations turns the start from a sample off.
+        plain = _seconds(SVC(C=10, gamma=gamma, max_iter=10**9).fit, X, y)
         row(
             name,
             f"{len(y):,}",
             f"{len(models[0].support_) / len(y):.1%}",
             f"{full:.3f}",
-            *(f"{ratio:.2f}x" for ratio in (full / safe, whole / tenth, full / unchecked)),
+            *(f"{ratio:.2f}x" for ratio in (full / safe, full / plain, full / unchecked)),
             ", ".join(f"{model.score(X_test, y_test):.1%}" for model in models[::2]),
         )
 

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 import sklearn.svm
 from numpy.testing import assert_allclose
 from oracles import gram
@@ -7,7 +6,7 @@ from sklearn.datasets import make_moons
 
 from svmith.kernels import Kernel
 from svmith.kernels.source import KernelSource
-from svmith.solvers.add_back import add_back, solve_from_sample, solve_from_subset, violators
+from svmith.solvers.add_back import add_back, solve_from_subset, violators
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import c_svc_problem, svr_problem
 
@@ -36,18 +35,6 @@ def test_partitions_scanned_apart_reach_the_full_optimum():
     peer = sklearn.svm.SVC(gamma=1.0, tol=TOL).fit(X, Y)
     assert len(members) < 300
     assert_allclose(values(members, solution, ...), peer.decision_function(X), atol=1e-4)
-
-
-@pytest.mark.parametrize("positives", [300, 2])
-def test_a_start_from_a_sample_reaches_the_full_optimum(positives):
-    keep = np.r_[np.flatnonzero(Y == 0), np.flatnonzero(Y)[-positives:]]
-    problem = c_svc_problem(keep, SIGNS[keep], np.full(len(keep), 5.0))
-    problem.high[301::7] = 0  # rows that are held out
-    solution = solve_from_sample(DualSolver(KernelSource(KERNEL, X), tol=TOL), problem)
-    used = keep[problem.high > problem.low]
-    peer = sklearn.svm.SVC(C=5.0, gamma=1.0, tol=TOL).fit(X[used], Y[used])
-    values = SIGNS[keep] - solution.gradient + solution.levels[0]
-    assert_allclose(values, peer.decision_function(X[keep]), atol=1e-4)
 
 
 def test_regression_from_a_subset():

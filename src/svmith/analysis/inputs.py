@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmith.kernels import Kernel, Matrix
+from svmith.kernels.gamma import named_gamma
 from svmith.kernels.kernel import KERNEL_NAMES
 
 Array = NDArray[Any]
@@ -83,14 +84,9 @@ def kernel_space(
             raise ValueError(f"A precomputed kernel must be square; its shape is {X.shape}.")
     if kernel in ("linear", "precomputed"):
         return Kernel(kernel), X
-    if gamma == "auto":
-        gamma = 1 / X.shape[1]
-    elif gamma == "scale":
+    if gamma in ("auto", "scale"):
         share = np.ones(X.shape[0]) if row_weights is None else np.nan_to_num(row_weights, posinf=1)
-        share = share / share.sum() / X.shape[1]
-        near = X if sparse.issparse(X) else X - X[0, 0]
-        variance = (share @ (near * near)).sum() - (share @ near).sum() ** 2
-        gamma = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+        gamma = named_gamma(gamma, kernel, X, share)
     elif isinstance(gamma, str) or not 0 < gamma < np.inf:
         raise ValueError(f'gamma must be "scale", "auto" or a positive number, not {gamma!r}.')
     return Kernel(kernel, float(gamma), degree, coef0), X

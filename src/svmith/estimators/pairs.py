@@ -70,10 +70,10 @@ class Terms(NamedTuple):
         counts = ends - np.concatenate([[0], ends[:-1]])
         return cls(np.tile(places, len(coef))[entries], coef.ravel()[entries], counts)
 
-    def matrix(self, n_places: int) -> Matrix:
-        """Places x functions; sparse only where that saves much."""
+    def matrix(self, n_places: int, small: int = 20_000) -> Matrix:
+        """Places x functions; sparse only if that saves room and it is not `small`."""
         shape = n_places, len(self.counts)
-        if shape[0] * shape[1] > max(20_000, len(self.places)):
+        if shape[0] * shape[1] > max(small, len(self.places)):
             starts = np.concatenate([[0], self.counts.cumsum()])
             return sparse.csc_array((self.weights, self.places, starts), shape=shape)
         matrix = np.zeros(shape)

@@ -6,10 +6,10 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from svmith.kernels import Kernel, Matrix, Vector
-from svmith.kernels.kernel import KERNEL_NAMES, overflow_error
+from svmith.kernels.gamma import named_gamma
+from svmith.kernels.kernel import KERNEL_NAMES
 
 Rule = tuple[Callable[[Any], object], str]
 
@@ -90,27 +90,5 @@ def resolve_kernel(estimator: Any, X: Matrix, weights: Vector) -> Kernel:
     if callable(name) or name in ("precomputed", "linear"):
         return Kernel("precomputed" if callable(name) else name, 0.0)
     if isinstance(gamma, str):
-        variance = _variance(X, weights) if gamma == "scale" else 1.0
-        if not math.isfinite(variance):
-            raise overflow_error(Kernel(name))
-        # Rounded, so that dense and sparse input, which sum in other orders, get one gamma.
-        gamma = float(f"{1 / (X.shape[1] * variance):.11e}") if variance > 1e-300 else 1.0
+        gamma = named_gamma(gamma, name, X, weights)
     return Kernel(name, float(gamma), int(estimator.degree), float(estimator.coef0))
-
-
-def _variance(X: Matrix, weights: Vector) -> float:
-    """Of all entries, with each row counted by its weight."""
-    share = weights / (weights.sum() * X.shape[1])
-    with np.errstate(over="ignore", invalid="ignore"):
-        if sparse.issparse(X):
-            lengths = np.diff(X.indptr)
-            each = np.repeat(share, lengths)
-            mean = (each * X.data).sum()
-            zeros = (share * (X.shape[1] - lengths)).sum()
-            variance = (each * (X.data - mean) ** 2).sum() + zeros * mean**2
-        else:
-            mean, variance, step = np.einsum("i,ij->", share, X), 0.0, 2**16 // X.shape[1] + 1
-            for first in range(0, len(X), step):
-                part = X[first : first + step] - mean
-                variance += (np.einsum("ij,ij->i", part, part) * share[first : first + step]).sum()
-        return 0.0 if variance < (1e-14 * mean) ** 2 else float(variance)

@@ -12,9 +12,6 @@ from svmith.kernels import Indices, Vector
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import DualProblem, DualSolution
 
-_MANY_ROWS = 40_000
-_NARROW = 45  # in `cost_per_value` units: about 35 dense columns
-
 Solve = Callable[[Indices, Vector | None], DualSolution]
 Scan = Callable[[Indices, DualSolution], Indices]
 
@@ -78,41 +75,3 @@ def solve_from_subset(
     coef = np.zeros(len(problem.rows))
     coef[members] = solution.coef
     return members, solution._replace(coef=coef)
-
-
-def sample_pays(solver: DualSolver, problem: DualProblem) -> bool:
-    """Whether `solve_from_sample` is the faster way to solve this C-SVC problem.
-
-    Wide rows are excluded because their cache already saves what the sample would.
-    """
-    source = solver.source
-    return (
-        len(problem.rows) >= _MANY_ROWS
-        and source.kernel.name == "rbf"
-        and source.cost < _NARROW
-        and solver.max_iter < 0
-        and problem.high.max() <= 1e3
-    )
-
-
-def solve_from_sample(solver: DualSolver, problem: DualProblem) -> DualSolution:
-    """`solver.solve(problem)` for a large C-SVC problem, started from its likely support vectors.
-
-    A rough fit to a tenth of the rows says which rows lie near the margin. A rough fit to those
-    is the start of the exact one, to which every other row is added back.
-    """
-    sample = np.arange(0, len(problem.rows), 10)
-    # The sample's penalties rise to make up for some of the rows that it lacks.
-    heavier = problem._replace(low=3 * problem.low, high=3 * problem.high)
-    guess = solve_on(solver.with_tol(max(solver.tol, 0.05)), heavier, sample)
-    near = np.flatnonzero((guess.gradient - guess.levels[0]) * problem.linear > -0.3)
-    start, steps = np.zeros(len(problem.rows)), guess.n_iter
-    two_classes = 0 < np.count_nonzero(problem.linear[near] > 0) < len(near)
-    if guess.stop == "tol" and two_classes and len(near) < 0.6 * len(start):
-        subset = DualProblem(
-            problem.rows[near], problem.linear[near], problem.low[near], problem.high[near]
-        )
-        rough = solver.with_tol(max(solver.tol, 0.1)).solve(subset)
-        start[near], steps = rough.coef, steps + rough.n_iter
-    solution = solver.solve(problem._replace(start=start if start.any() else None))
-    return solution._replace(n_iter=steps + solution.n_iter)

@@ -171,13 +171,14 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
 def _grow(v: np.ndarray, ratio: float) -> None:
     """Widen the bounds for the next stage.
 
-    Multipliers at their bounds mostly stay there, so all grow with the bounds. If there are
-    none, the solution stands.
+    Multipliers at their bounds mostly stay there, so all grow with the bounds, unless the
+    objective peaks nearer to the solution as it stands.
     """
-    growth = 1.0
+    gain = curvature = 0.0
     for i in range(len(v)):
-        if (v[i, COEF] != 0) & ((v[i, COEF] == v[i, LOW]) | (v[i, COEF] == v[i, HIGH])):
-            growth = ratio
+        gain += v[i, COEF] * v[i, LINEAR]
+        curvature += v[i, COEF] * (v[i, LINEAR] - v[i, SLOPE])
+    growth = ratio if gain > curvature * (1 + (ratio - 1) / 8) else 1.0
     for i in range(len(v)):
         v[i, LOW], v[i, HIGH] = v[i, LOW] * ratio, v[i, HIGH] * ratio
         v[i, COEF], v[i, ERROR] = v[i, COEF] * growth, v[i, ERROR] * growth

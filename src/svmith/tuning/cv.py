@@ -329,7 +329,8 @@ class SVCCV(ClassifierMixin, _GridSearch):
     def _predictions(self, values: Vector) -> NDArray[Any]:
         if len(self.classes_) == 2:
             return values[:, :, 0] >= 0
-        return np.array([vote(stage, len(self.classes_)) for stage in values.swapaxes(0, 1)]).T
+        by_pair = values.T.reshape(values.shape[2], -1)
+        return vote(by_pair.T, len(self.classes_)).reshape(values.shape[1], -1).T
 
     def _stand_in(self, rows: Matrix, values: Vector, train: Callable[[], Any]) -> Any:
         return HeldOutClassifier(rows, values, train, self.classes_)

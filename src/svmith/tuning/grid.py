@@ -188,7 +188,7 @@ class Grid:
             return then(values) if then else values
 
         support, terms = gather_support(parts)
-        functions = terms.matrix(len(support)), flat("levels")[:, 0]
+        functions = terms.matrix(len(support), 0 if matrix is None else 10**6), flat("levels")[:, 0]
         if matrix is not None:
             expansion, X = KernelExpansion(Kernel("precomputed"), support, *functions), matrix
         else:

@@ -1,0 +1,35 @@
+"""The values of gamma that have names."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from svmith.kernels.kernel import Kernel, Matrix, Vector, overflow_error
+
+
+def named_gamma(name: str, kernel: str, X: Matrix, weights: Vector) -> float:
+    """What "scale" or "auto" comes to for these weighted rows."""
+    variance = _variance(X, weights) if name == "scale" else 1.0
+    if not math.isfinite(variance):
+        raise overflow_error(Kernel(kernel))
+    # Rounded, so that dense and sparse input, which sum in other orders, get one gamma.
+    return float(f"{1 / (X.shape[1] * variance):.11e}") if variance > 1e-300 else 1.0
+
+
+def _variance(X: Matrix, weights: Vector) -> float:
+    """Of all entries, with each row counted by its weight."""
+    share = weights / (weights.sum() * X.shape[1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        if sparse.issparse(X):
+            lengths = np.diff(X.indptr)
+            each = np.repeat(share, lengths)
+            mean = (each * X.data).sum()
+            zeros = (share * (X.shape[1] - lengths)).sum()
+            variance = (each * (X.data - mean) ** 2).sum() + zeros * mean**2
+        else:
+            mean, variance, step = np.einsum("i,ij->", share, X), 0.0, 2**16 // X.shape[1] + 1
+            for first in range(0, len(X), step):
+                part = X[first : first + step] - mean
+                variance += (np.einsum("ij,ij->i", part, part) * share[first : first + step]).sum()
+        return 0.0 if variance < (1e-14 * mean) ** 2 else float(variance)
