@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -135,9 +134,13 @@ def class_factors(class_weight: Any, classes: NDArray[Any], totals: NDArray[Any]
     """What `class_weight` comes to, for classes with these total row weights."""
     if isinstance(class_weight, str):
         return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
-    if class_weight:
-        return compute_class_weight(class_weight, classes=classes, y=classes)
-    return np.ones(len(classes))
+    given, labels = class_weight or {}, classes.tolist()
+    if (unknown := set(given) - set(labels)) and set(labels) - set(given):
+        raise ValueError(
+            f"class_weight names {sorted(unknown, key=str)}, but the classes are {labels}. "
+            "Use the labels as they are in y."
+        )
+    return np.array([given.get(label, 1.0) for label in labels], float)
 
 
 def _whole_numbers(labels: NDArray[Any]) -> bool:
