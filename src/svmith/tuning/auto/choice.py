@@ -18,7 +18,6 @@ from svmith.tuning.auto.trials import Trials
 MOST_CLASSES = 40  # in a search, whose time grows with the pairs
 _FIRST_SAMPLE, _ALL_FOLDS = 1500, 3000
 _FIRST_PATHS, _LATER_PATHS = 12, 3  # about how many a search takes
-_EVIDENCE = 2.5  # standard errors above chance
 _PROBABILITY_SCORES = ("neg_log_loss", "neg_brier_score", "d2_log_loss_score", "d2_brier_score")
 
 
@@ -58,13 +57,14 @@ class Chooser:
             setting._asdict() | {"rows": n_rows, "score": result.score}
             for setting, result in search.results.items()
         ]
-        if self._may_repair(search, best) and _is_one_sided(*search.guesses(best)):
+        if self._may_repair(search, best) and search.is_one_sided(best):
             judge = Judge("balanced_accuracy", self._judge.classes)
-            other = Search(trials, splits, judge, self._wishes, self._report)
+            wishes = self._wishes._replace(class_weight="balanced")
+            other = Search(trials, splits, judge, wishes, self._report)
             rival = self._run(other, repair=True)
             if rival not in other.results and self._choice and self._choice.repaired:
                 return self._choice
-            if rival in other.results and _beats_chance(other, rival):
+            if rival in other.results and other.beats_chance(rival):
                 search, best, repaired = other, rival, True
         hurried = self._choice.hurried if self._choice else trials.budget.remaining <= 0
         sigmoids = search.calibrate(best)
@@ -102,20 +102,3 @@ class Chooser:
     def _may_repair(self, search: Search, best: Setting) -> bool:
         free = self._wishes.class_weight == "auto" and self._judge.name not in _PROBABILITY_SCORES
         return free and best in search.results and best.balance < 1
-
-
-def _is_one_sided(actual: Any, guesses: Any, weights: Vector) -> bool:
-    """Whether one class takes all but a tenth of the predictions that belong to the others."""
-    favorite = np.bincount(guesses, weights).argmax()
-    return bool(weights[guesses != favorite].sum() < 0.1 * weights[actual != favorite].sum())
-
-
-def _beats_chance(search: Search, setting: Setting) -> bool:
-    actual, guesses, weights = search.guesses(setting)
-    rows = np.unique(np.concatenate([split.test for split in search.splits]))
-    counts, totals = np.bincount(search.trials.examples.y[rows]), np.bincount(actual, weights)
-    seen = counts > 0
-    recalls = np.bincount(actual, weights * (actual == guesses))[seen] / totals[seen]
-    chance = 1 / seen.sum()
-    error = chance * np.sqrt(chance * (1 - chance) * (1 / counts[seen]).sum())
-    return bool(recalls.mean() > chance + _EVIDENCE * error)

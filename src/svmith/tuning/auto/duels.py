@@ -13,6 +13,8 @@ from svmith.estimators.probability import fit_sigmoid
 from svmith.kernels import Indices, Vector
 
 _SOFTNESS = 0.15  # of the mean margin
+_LEAST_MARGIN = 0.6  # narrower ones come of a tiny C, and change with the number of rows
+_FLAT, _FLAT_SLOPE = 0.1, 10.0
 _PLAIN_SLOPE = -3.0  # of a pair that no held-out row tells about
 
 
@@ -36,8 +38,8 @@ def soft_hits(margins: Vector, shares: Vector) -> Vector:
 
     It ranks settings more steadily than a count, which few rows decide.
     """
-    width = _SOFTNESS * (shares @ np.abs(margins))
-    return shares @ expit(margins / np.maximum(width, 1e-12))
+    width = _SOFTNESS * np.maximum(shares @ np.abs(margins), _LEAST_MARGIN)
+    return shares @ expit(margins / width)
 
 
 def fit_sigmoids(duels: Vector, codes: Indices, weights: Vector) -> Vector:
@@ -51,6 +53,9 @@ def fit_sigmoids(duels: Vector, codes: Indices, weights: Vector) -> Vector:
             signs = np.where(codes[rows] == a, 1.0, -1.0)
             values = np.concatenate([duels[members[a], b], -duels[members[b], a]], dtype=float)
             A, B = fit_sigmoid(values, signs, weights[rows])
+            if -A > _FLAT_SLOPE and values.std() < _FLAT:
+                # Nearly constant values shift from fit to fit, which a steep sigmoid would amplify.
+                A, B = -_FLAT_SLOPE, B + (A + _FLAT_SLOPE) * values.mean()
             sigmoids[:, a, b], sigmoids[:, b, a] = (-A, -B), (-A, B)
     return filled(sigmoids)
 

@@ -21,6 +21,7 @@ from svmith.tuning.auto.setting import Wishes, class_weights, trusted_rows
 from svmith.tuning.auto.splits import hold_out
 from svmith.tuning.auto.trials import target_unit
 
+_PILOTED_ROWS = 12_000
 _GROWTH = 4  # from one pilot fit to the next
 _PILOT_SHARE, _SAFE_SHARE = 0.12, 0.75  # of the budget
 _WIDTH_ROWS, _WIDTH_STEPS = 8000, 4  # for choosing a small model's gamma
@@ -84,7 +85,7 @@ class Fitter:
         while sizes[0] // _GROWTH >= min(self.choice.n_rows / 4, 1000) and sizes[0] > 400:
             sizes.insert(0, sizes[0] // _GROWTH)
         if not budget.timed:  # the clock is no danger, so a pilot matters only for large tables
-            sizes = [size for size in sizes if size == total or total > 20_000]
+            sizes = [size for size in sizes if size == total or total > _PILOTED_ROWS]
         power = 1.4 if self.setting.kernel == "linear" and self.X.shape[1] < 500 else 2.0
         model, rate = None, 0.0
         for size in sizes:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
+from svmith.data.targets import match_labels
 from svmith.kernels import Indices, Vector
 from svmith.tuning.held_out import CLASS_METRICS, VALUE_METRICS
 
@@ -62,8 +63,10 @@ class Judge:
                 f"{', '.join(close or metrics)}."
             )
         self._scorer = get_scorer(scoring)
-        if len(classes) != 2 or 1 not in classes.tolist():  # then the second class is positive
-            self.classes = np.arange(len(classes))
+        # The positive class is the second of two, unless the first one spells the number 1.
+        self.classes = np.arange(len(classes))
+        if len(classes) == 2 and match_labels(["1"], classes.tolist())[0] == 0:
+            self.classes = np.array([1, 2])
 
     def check(self, y: NDArray[Any], outputs: Vector) -> None:
         """Refuse a score that does not suit the target, before any work is done."""

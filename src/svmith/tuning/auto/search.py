@@ -18,6 +18,7 @@ _STEP = 4.0
 _GAIN = 0.005  # the share of the remaining error that a costlier setting must remove
 _C_RANGE, _GAMMA_RANGE = (2.0**-9, 2.0**17), (2.0**-10, 2.0**12)  # around the data's own units
 _EPSILON_RANGE = 2.0**-10, 1.0
+_EVIDENCE = 2.5  # standard errors above chance
 
 
 class Result(NamedTuple):
@@ -111,10 +112,25 @@ class Search:
             sigmoids[:, present[:, None], present] = self._sigmoids(setting, self._values(setting))
         return filled(sigmoids)
 
-    def guesses(self, setting: Setting) -> tuple[NDArray[Any], NDArray[Any], Vector]:
-        """The held-out rows' classes, those that the calibrated rule gives, and their weights."""
-        outputs = self._outputs(setting, self._values(setting))
-        return self._y, outputs.argmax(axis=1), self._weights
+    def is_one_sided(self, setting: Setting) -> bool:
+        """Whether one class gets all but a tenth of the predictions that belong to the others."""
+        duels, y, weights = self._values(setting), self._y, self._weights
+        voted = np.where(duels.min(axis=1) > 0, y, self.trials.present[duels.argmin(axis=1)])
+        for guesses in voted, self._outputs(setting, duels).argmax(axis=1):
+            favorite = np.bincount(guesses, weights).argmax()
+            if weights[guesses != favorite].sum() < 0.1 * weights[y != favorite].sum():
+                return True
+        return False
+
+    def beats_chance(self, setting: Setting) -> bool:
+        """Whether the calibrated rule's balanced accuracy is clearly above that of guessing."""
+        hits = self._outputs(setting, self._values(setting)).argmax(axis=1) == self._y
+        counts = np.bincount(self.trials.examples.y[np.unique(self._rows)])
+        seen, totals = counts > 0, np.bincount(self._y, self._weights)
+        recalls = np.bincount(self._y, self._weights * hits)[seen] / totals[seen]
+        chance = 1 / seen.sum()
+        error = chance * np.sqrt(chance * (1 - chance) * (1 / counts[seen]).sum())
+        return bool(recalls.mean() > chance + _EVIDENCE * error)
 
     def _values(self, setting: Setting) -> NDArray[Any]:
         return self.trials.values(setting, [setting.C], self.splits)[setting.C]

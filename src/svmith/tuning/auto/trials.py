@@ -18,7 +18,7 @@ from svmith.tuning.grid import Fold, Grid
 
 _TOL = 0.02  # far below the sampling error of held-out values
 _STEPS_PER_ROW = 150  # a setting that needs more is too slow to be worth having
-_FEW_ROWS = 350  # up to here threads only contend for the interpreter
+_FEW_ROWS = 500  # up to here the interpreter takes more time than the solver
 
 
 def target_unit(examples: Examples) -> float:
@@ -97,7 +97,10 @@ class Trials:
         gaps = [(C, key) for C in Cs for key in keys if (at[C], key) not in self._values]
         if gaps and self.budget.remaining > 0:
             lacking = list(dict.fromkeys(key for _, key in gaps))
-            self._solve(setting, sorted({C for C, _ in gaps}), lacking)
+            path = sorted({C for C, _ in gaps})
+            if len(Cs) > 1 and len(self.y) <= _FEW_ROWS:  # a longer path is cheaper than a second
+                path = [path[0] / 16, path[0] / 4, *path, path[-1] * 4]
+            self._solve(setting, path, lacking)
         places = [self._held[key].searchsorted(s.test) for key, s in zip(keys, splits, strict=True)]
         found = {}
         for C in Cs:

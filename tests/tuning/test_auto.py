@@ -1,0 +1,229 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import metrics, svm
+from sklearn.datasets import make_blobs, make_circles, make_friedman1, make_moons
+from sklearn.model_selection import KFold
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import svmith
+from svmith import AutoSVC, AutoSVR
+from svmith.tuning.auto import fitting, job
+
+QUICK = {"kernel": "rbf", "scale": "standard", "check": False}
+
+
+def noise(rows, columns=10, seed=0):
+    random = np.random.default_rng(seed)
+    return random.normal(size=(rows, columns)), random.permutation(rows) % 2
+
+
+@parametrize_with_checks([kind(C=4.0, gamma=0.1, **QUICK) for kind in (AutoSVC, AutoSVR)])
+def test_scikit_learn_protocol(estimator, check):
+    check(estimator)
+
+
+def test_a_messy_frame_is_learned_saved_and_matched_by_name(tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "customer id": np.arange(300),
+            "color": random.choice(["red", "green", "blue"], 300),
+            "size": random.normal(size=300) * 1e4,
+            "day": pd.date_range("2020-01-01", periods=300).astype(str),
+            "constant": 1,
+        }
+    )
+    y = np.where((frame.color == "red") ^ (frame["size"] > 0), "yes", "no").astype(object)
+    frame.loc[:9, "size"], y[10], y[11], y[12:14] = np.nan, None, "single", "double"
+    shares = []
+    model = AutoSVC().fit(frame[:240], y[:240], progress=lambda share, _: shares.append(share))
+    assert model.score(frame[240:], y[240:]) > 0.85
+    assert model.classes_.tolist() == ["double", "no", "single", "yes"]
+    assert model.n_rows_ == 239
+    assert "1 row without a target" in model.notes_[0]
+    assert shares == sorted(shares)
+    assert (shares[0], shares[-1]) == (0, 1)
+    assert any("customer id" in item["message"] for item in model.findings_)
+    new = frame[240:].assign(color="violet")[["day", "size", "color"]]
+    svmith.save(model, tmp_path / "model.svmith")
+    probabilities = svmith.load(tmp_path / "model.svmith").predict_proba(new)
+    assert_array_equal(model.classes_[probabilities.argmax(axis=1)], model.predict(new))
+
+
+def test_the_model_is_the_exact_svm_of_its_parameters():
+    X, y = make_moons(200, noise=0.3, random_state=0)
+    model = AutoSVC(**QUICK).fit(X, y)
+    rows, best = model.plan_.transform(X), model.best_params_
+    oracle = svm.SVC(C=best["C"], gamma=best["gamma"]).fit(rows, y)
+    assert_allclose(
+        model.best_estimator_.decision_function(rows), oracle.decision_function(rows), atol=0.02
+    )
+    assert_allclose(rows[model.best_estimator_.support_], model.best_estimator_.support_vectors_)
+
+
+def test_the_search_widens_far_from_its_start():
+    X = np.random.default_rng(0).random((900, 2))
+    y = (X * 6).astype(int).sum(axis=1) % 2
+    assert AutoSVC(**QUICK).fit(X[:700], y[:700]).score(X[700:], y[700:]) > 0.8
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+def test_the_score_of_noise_stays_at_chance(copies):
+    scores = []
+    for seed in range(5):
+        X, y = noise(80, seed=seed)
+        scores.append(AutoSVC(**QUICK).fit(X.repeat(copies, axis=0), y.repeat(copies)).cv_score_)
+    assert np.mean(scores) < 0.56
+
+
+def test_a_held_out_label_cannot_reach_its_own_prediction():
+    X, y = make_moons(120, noise=0.4, random_state=0)
+    cv = [(np.arange(90), np.arange(90, 120))]
+    first = AutoSVC(cv=cv, **QUICK).fit(X, y).held_out_
+    second = AutoSVC(cv=cv, **QUICK).fit(X, np.r_[y[:90], 1 - y[90:]]).held_out_
+    assert_allclose(first["probabilities"], second["probabilities"], atol=0.01)
+
+
+def test_repeats_of_coarse_columns_are_not_copies():
+    X = np.random.default_rng(0).integers(2, size=(200, 2))
+    assert AutoSVC(**QUICK).fit(X, X[:, 0] ^ X[:, 1]).cv_score_ == pytest.approx(1)
+
+
+def test_groups_keep_subjects_out_of_their_own_score():
+    centers, labels = noise(40)
+    groups = np.arange(240) % 40
+    X, y = centers[groups] + 0.01 * noise(240, seed=1)[0], labels[groups]
+    assert AutoSVC(**QUICK).fit(X, y).cv_score_ > 0.95
+    model = AutoSVC(**QUICK).fit(X, y, groups=groups.astype(str))
+    assert model.cv_score_ < 0.7
+    assert model.cv_error_ > 0.04
+
+
+@pytest.mark.parametrize("rows", [300, 2000])
+def test_times_never_train_on_the_future(rows):
+    steps = np.random.default_rng(0).permutation(rows)
+    X, y = steps[:, None] / rows, np.sin(steps * 60 / rows)
+    days = (pd.Timestamp("2020-01-01") + pd.to_timedelta(steps, "D")).strftime("%d/%m/%Y")
+    fixed = {"C": 4.0, "gamma": 100.0, "epsilon": 0.05, **QUICK}
+    assert AutoSVR(**fixed).fit(X, y).cv_score_ > 0.9
+    model = AutoSVR(**fixed).fit(X, y, times=days)
+    assert model.cv_score_ < 0.6
+    assert steps[model.held_out_["rows"]].min() >= 0.4 * rows
+
+
+def test_order_storage_threads_and_weights_as_copies_change_nothing():
+    X, y = make_moons(150, noise=0.3, random_state=0)
+    counts = np.random.default_rng(0).integers(3, size=150)
+    rows = np.random.default_rng(1).permutation(np.arange(150).repeat(counts))
+    expected = AutoSVC(**QUICK).fit(X, y, counts)
+    for X_fit in X[rows], sparse.csr_array(X[rows]):
+        model = AutoSVC(n_jobs=1, **QUICK).fit(X_fit, y[rows])
+        assert (model.best_params_, model.cv_score_) == (expected.best_params_, expected.cv_score_)
+        assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("scoring", ["f1", "roc_auc", "neg_log_loss", "balanced_accuracy"])
+def test_the_score_is_that_of_the_held_out_predictions(scoring):
+    X, y = make_blobs([130, 30], cluster_std=2.0, random_state=0)
+    model = AutoSVC(scoring=scoring, gamma=0.5, cv=KFold(3, shuffle=True, random_state=0), **QUICK)
+    held = model.fit(X, y).held_out_
+    expected = {
+        "f1": metrics.f1_score(y, held["predicted"]),
+        "roc_auc": metrics.roc_auc_score(y, held["probabilities"][:, 1]),
+        "neg_log_loss": -metrics.log_loss(y, held["probabilities"]),
+        "balanced_accuracy": metrics.balanced_accuracy_score(y, held["predicted"]),
+    }
+    assert model.cv_score_ == pytest.approx(expected[scoring])
+    assert model.cv_score_ > model.baseline_score_
+
+
+def test_probabilities_are_near_the_true_ones():
+    X, _ = noise(2500, 2)
+    truth = 1 / (1 + np.exp(1 - 2 * X[:, 0]))
+    y = np.random.default_rng(1).random(2500) < truth
+    model = AutoSVC(**QUICK).fit(X, y)
+    assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.09
+    assert model.cv_error_ == pytest.approx(0.019, rel=0.35)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_one_class_model_is_repaired(kernel):
+    random = np.random.default_rng(0)
+    y = np.arange(600) < 60
+    X = random.uniform(size=(600, 2)) * np.where(y, 0.5, 1)[:, None] ** [1, 0]
+    model = AutoSVC(**QUICK | {"kernel": kernel}).fit(X, y)
+    assert metrics.balanced_accuracy_score(y, model.predict(X)) > 0.65
+    assert any("one class" in note for note in model.notes_)
+
+
+def test_denoising_is_tried_only_where_labels_look_noisy():
+    X, y = make_blobs(400, centers=[[0, 0], [7, 0]], random_state=0)
+    flipped = y ^ (np.random.default_rng(0).random(400) < 0.15)
+    for labels, expected in (y, False), (flipped, True):
+        model = AutoSVC(kernel="rbf", scale="standard", gamma=1.0).fit(X, labels)
+        assert any(trial["denoise"] for trial in model.trials_) == expected
+        assert model.score(X, y) > 0.97
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-7, 0), (1e6, 1e10)])
+def test_regression_is_free_of_the_targets_units(unit, offset):
+    X, y = make_friedman1(300, 5, noise=0.5, random_state=0)
+    y = y * unit + offset
+    model = AutoSVR(**QUICK).fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > 0.93
+    assert model.cv_score_ > 0.9 > 0.01 > abs(model.baseline_score_)
+
+
+@pytest.mark.parametrize("kind", [AutoSVC, AutoSVR])
+def test_max_centers_holds_and_its_cost_is_stated(kind):
+    X, y = make_circles(1600, noise=0.15, factor=0.4, random_state=0)
+    model = kind(max_centers=8, gamma=1.0, **QUICK).fit(X, y)
+    assert model.n_centers_ <= 8 < model.exact_["centers"]
+    assert model.cv_score_ > model.exact_["score"] - 0.08
+    assert model.best_estimator_.shape_fit_[0] == 1600
+    assert any("support vectors" in note for note in model.notes_)
+
+
+def test_a_fit_past_the_budget_turns_to_a_small_model(monkeypatch):
+    monkeypatch.setattr(job, "_FIT_SECONDS", 1e-3)
+    monkeypatch.setattr(fitting, "_PILOTED_ROWS", 0)
+    X, y = make_friedman1(2000, 5, noise=0.2, random_state=0)
+    model = AutoSVR(C=4.0, gamma=0.1, epsilon=0.1, **QUICK).fit(X, y)
+    assert model.cv_score_ > model.exact_["score"] > 0.8
+    assert model.best_estimator_.shape_fit_[0] == 2000
+    assert any("too long" in note for note in model.notes_)
+
+
+@pytest.mark.parametrize("rows", [40, 3000])
+def test_no_time_at_all_still_leaves_a_model(rows):
+    X, y = make_blobs(rows, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
+    model = AutoSVC(max_time=1e-6).fit(X, y)
+    assert model.score(X, y) > 0.9
+    assert any("cut short" in note for note in model.notes_)
+
+
+def test_two_rows_give_a_model_and_no_score():
+    model = AutoSVC().fit([[0.0], [1.0]], ["a", "b"])
+    assert model.predict([[0.1], [0.9]]).tolist() == ["a", "b"]
+    assert np.isnan(model.cv_score_)
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments", "message"),
+    [
+        ({"scoring": "acuracy"}, {}, "'acuracy' is unknown.*accuracy"),
+        ({"scoring": "f1"}, {}, "'f1' cannot be used for 3 classes"),
+        ({"scale": "log"}, {}, "'scale' parameter"),
+        ({"cv": 1}, {}, "at least 2 folds"),
+        ({}, {"groups": np.zeros(30)}, "one group"),
+        ({}, {"groups": [1, 2]}, "X has 30 rows"),
+        ({}, {"times": ["early", "late"] * 15}, "numbers or dates"),
+        ({}, {"times": np.r_[np.nan, :29]}, "row 1 is missing"),
+    ],
+)
+def test_bad_input_is_named(options, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        AutoSVC(**options).fit(*make_blobs(30, random_state=0), **arguments)
