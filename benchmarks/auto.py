@@ -128,6 +128,7 @@ def main():
         parser.error(f"{args.part} reads its sets from files: pass --data DIR")
     uci = sorted(path.stem for path in (args.data / "uci").glob("*.csv"))
     names = args.sets or [*uci, *SMALLER_BENCH_SETS]
+    names.sort(key=lambda name: len(datasets.read(args.data, name)[1]))
     if args.part == "accuracy":
         return accuracy(args.data, names)
     return speed(args.data, names, args.timeout)

@@ -9,7 +9,7 @@ from svmith.kernels import Matrix
 from svmith.runtime.watch import Watch
 
 # Nominal seconds on two cores. They set the scale of the default's effort, and need not be exact.
-_PER_PAIR, _PER_STEP, _PER_VALUE = 3e-4, 4e-7, 1.5e-11
+_PER_PAIR, _PER_STEP, _PER_VALUE = 1e-4, 4e-7, 1.5e-11
 
 
 class Budget:

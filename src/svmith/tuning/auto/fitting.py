@@ -23,7 +23,8 @@ from svmith.tuning.auto.trials import target_unit
 
 _PILOTED_ROWS = 12_000
 _GROWTH = 4  # from one pilot fit to the next
-_PILOT_SHARE, _SAFE_SHARE = 0.12, 0.75  # of the budget
+_POWERS = 1.4, 2.2  # of the rows, that the time of a fit grows with
+_PILOT_SHARE, _SAFE_SHARE = 0.1, 0.7  # of the budget
 _WIDTH_ROWS, _WIDTH_STEPS = 8000, 4  # for choosing a small model's gamma
 _MOST_DENOISED = 100_000  # rows, whose neighbors take quadratic time
 
@@ -46,7 +47,7 @@ class Fitter:
         encoded = plan.encode(columns)
         self.plan = plan.rescaled(encoded, self.setting.scale, weights)
         self.X = self.plan.scaling.apply(encoded, copy=False)
-        self.least_small_seconds = 0.3 + 2e-7 * self.X.size
+        self.least_small_seconds = 0.5 + 2e-6 * examples.size + 5e-8 * self.X.size
         self.factors = examples.factors
         if examples.n_classes:
             balance = self.setting.balance
@@ -78,26 +79,30 @@ class Fitter:
     def largest_exact(self, budget: Budget) -> Any:
         """The exact model on all examples, or if that would overrun the budget, on a sample.
 
-        Fits on growing samples foretell the time, and always leave a model in hand.
+        Fits on growing samples foretell the time, and always leave a model in hand. They leave
+        most of the budget to a small model, unless it is too short for one.
         """
-        total = self.examples.size
-        sizes = [total]
-        while sizes[0] // _GROWTH >= min(self.choice.n_rows / 4, 1000) and sizes[0] > 400:
-            sizes.insert(0, sizes[0] // _GROWTH)
-        if not budget.timed:  # the clock is no danger, so a pilot matters only for large tables
-            sizes = [size for size in sizes if size == total or total > _PILOTED_ROWS]
-        power = 1.4 if self.setting.kernel == "linear" and self.X.shape[1] < 500 else 2.0
-        model, rate = None, 0.0
-        for size in sizes:
+        size = total = self.examples.size
+        if budget.timed or total > _PILOTED_ROWS:
+            while size // _GROWTH >= min(self.choice.n_rows / 2, 1000) and size > 400:
+                size = -(-size // _GROWTH)
+        # At first a fixed overhead hides how fast the time grows.
+        model, power, last = None, _POWERS[0], None
+        while True:
             before = budget.remaining
-            hopeless = rate * total**power > _SAFE_SHARE * before
-            if model is not None and hopeless and rate * size**power > _PILOT_SHARE * before:
-                break
             trial = self.exact(budget, size)
-            if model is not None and trial.fit_status_ and budget.remaining <= 0:
-                break
-            model, rate = trial, (before - budget.remaining) / size**power
-        return model
+            left, seconds = budget.remaining, max(before - budget.remaining, 1e-6)
+            if size == total or left <= 0:
+                return model if model is not None and budget.timed and trial.fit_status_ else trial
+            if last:
+                power = np.clip(np.log(seconds / last[1]) / np.log(size / last[0]) + 0.3, *_POWERS)
+            model, last = trial, (size, seconds)
+            reach = size * (_SAFE_SHARE * left / seconds) ** (1 / power)
+            if reach < total and (left > self.least_small_seconds or not budget.timed):
+                reach *= (_PILOT_SHARE / _SAFE_SHARE) ** (1 / power)
+            if reach < min(total, 1.7 * size):
+                return model
+            size = int(min(total, _GROWTH * size, reach))
 
     def small(self, budget: Budget, gamma: float, places: Any = None) -> Any:
         """A model with few centers, on all examples or on those at `places`."""

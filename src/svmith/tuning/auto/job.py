@@ -19,8 +19,8 @@ from svmith.tuning.auto.setting import Wishes
 from svmith.tuning.auto.splits import FOLDS, Folds, Split, asked_splits, hold_out, inner_splits
 from svmith.tuning.auto.trials import Trials
 
-_NESTED_ROWS = 1500  # up to here one held-out part would give too rough a score
-_SEARCH_SECONDS, _FIT_SECONDS = 8.0, 40.0  # nominal, without max_time
+_NESTED_ROWS = 1200  # up to here one held-out part would give too rough a score
+_SEARCH_SECONDS, _FIT_SECONDS = 8.0, 60.0  # nominal, without max_time
 _SEARCH_SHARE, _CHECK_SHARE, _USABLE_SHARE = 0.35, 0.2, 0.95  # of max_time
 
 
@@ -67,7 +67,8 @@ class Job:
             asked = None
             if self.wishes.cv is not None:
                 asked = asked_splits(self.wishes.cv, examples, target, groups)
-            if self._is_small():
+            self._is_nested = self._is_small()
+            if self._is_nested:
                 splits, folds, choice = self._nested(asked)
             else:
                 splits, folds, choice = self._in_turn(
@@ -164,9 +165,8 @@ class Job:
             train = examples.take(split.train)
             choices.append(chooser.on_samples(train, self._plan, self._width, budget))
             self._tell(first + 0.7 * span, "Scoring on held-out rows")
-            # Where few rows are held out, one good fit is worth more than two hurried ones.
-            alone = len(splits) == 1 and len(split.train) > 0.94 * examples.size
-            budget = self._budget(0.95 if alone else 1 / (left + 1.5), _FIT_SECONDS)
+            # If time is short, one good fit on most rows is worth more than two hurried ones.
+            budget = self._budget(0.95 / left, _FIT_SECONDS)
             folds.append(self._assess(split, choices[-1], budget, pilots=True))
             if self._timed and self._whole.remaining < 0.6 * (before - self._whole.remaining):
                 break
@@ -202,26 +202,29 @@ class Job:
         """The model on all rows, or if there is no time for that, the one that was scored."""
         self._tell(0.8, "Fitting on all rows")
         scored, limit = folds[0] if folds else None, self.wishes.max_centers
-        if scored and self._examples.size > _NESTED_ROWS:
-            growth = (self._examples.size / scored.fitter.examples.size) ** 2
+        if scored and not self._is_nested:
+            growth = (self._examples.size / scored.fitter.examples.size) ** (
+                1 if scored.exact else 2
+            )
             partial = scored.model.shape_fit_[0] < scored.fitter.examples.size
-            if partial or self._whole.remaining < scored.seconds * (
-                0.8 if scored.exact else growth
-            ):
+            late = self._whole.remaining < scored.seconds * growth
+            if (partial or late) and self._knows_all(scored.model):
                 return scored.fitter, scored.model
             fitter = Fitter(self._examples, choice, self.wishes, self._plan)
             if scored.exact:
                 gamma = scored.model.gamma if choice.setting.gamma else 0.0
                 return fitter, fitter.small(self._whole, gamma)
+            if partial or late:  # the scored model lacks a class
+                return fitter, fitter.exact(self._whole, scored.model.shape_fit_[0])
         else:
             fitter = Fitter(self._examples, choice, self.wishes, self._plan)
         model = fitter.exact(self._whole.part(0.4) if limit else self._whole)
         if len(model.support_) > (limit or np.inf):
             return fitter, fitter.small(self._whole, fitter.small_gamma(self._whole.part(0.6)))
-        if scored and model.fit_status_ and self._whole.remaining <= 0:
-            complete = (
-                len(scored.model.classes_) == len(model.classes_) if fitter.factors.size else True
-            )
-            if complete:
-                return scored.fitter, scored.model
+        cut_short = model.fit_status_ and self._whole.remaining <= 0
+        if scored and cut_short and self._knows_all(scored.model):
+            return scored.fitter, scored.model
         return fitter, model
+
+    def _knows_all(self, model: Any) -> bool:
+        return len(getattr(model, "classes_", ())) == self._examples.n_classes

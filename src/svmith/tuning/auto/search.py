@@ -18,6 +18,8 @@ _STEP = 4.0
 _GAIN = 0.005  # the share of the remaining error that a costlier setting must remove
 _C_RANGE, _GAMMA_RANGE = (2.0**-9, 2.0**17), (2.0**-10, 2.0**12)  # around the data's own units
 _EPSILON_RANGE = 2.0**-10, 1.0
+_FREE_ROWS, _CROWDED_C = 3000, 2.0**7
+_LARGE_C = 16.0
 _EVIDENCE = 2.5  # standard errors above chance
 
 
@@ -46,6 +48,7 @@ class Search:
         if judge.name == "balanced_accuracy":
             shares = shares / np.bincount(self._y, shares)[self._y]
         self._shares = shares / shares.sum()
+        self._gain = max(_GAIN, 0.2 / np.sqrt(len(np.unique(self._rows)) + 1))  # few rows mislead
 
     def first_guess(self) -> Setting:
         """The setting to start from, and the one that is used if there is no time for others."""
@@ -70,7 +73,7 @@ class Search:
         for scale in self._scales()[1:]:
             if self._differs(scale, best.scale):
                 rival = self._along_C(self._rescaled(best, scale))
-                if self._beats(rival, best, -10 * _GAIN):
+                if self._beats(rival, best, -4 * _GAIN):
                     best = self._better(self._climb_gamma(rival, _STEP), best)
         if wishes.kernel == "auto" and not wishes.gamma and not wishes.max_centers:
             linear = best._replace(kernel="linear", gamma=0.0)
@@ -94,15 +97,26 @@ class Search:
         """Go on from the best settings of a smaller sample."""
         best, *rivals = [self._along_C(setting) for setting in contenders]
         for rival in rivals:
-            best = self._better(rival, best)
+            # A much smaller C is much faster, and need only keep up.
+            fast = rival.kernel == best.kernel and rival.C < best.C / _STEP**2
+            best = self._better(rival, best, -_GAIN if fast else None)
         return self._climb_gamma(best, 2.0)
 
     def contenders(self, best: Setting) -> list[Setting]:
-        """The best setting, and the best of another kind if it comes close."""
+        """The best setting, the best of another kind if it comes close, and a narrow kernel.
+
+        More rows favor narrow kernels, often from the far side of a valley.
+        """
         kind = best.scale, best.kernel, best.denoise
         others = [s for s in self.results if (s.scale, s.kernel, s.denoise) != kind]
         rival = max(others, key=self._merit, default=best)
-        return [best, rival] if others and self._beats(rival, best, -30 * _GAIN) else [best]
+        found = [best, rival] if others and self._beats(rival, best, -10 * _GAIN) else [best]
+        if best.gamma and not self.wishes.gamma and best in self.results:
+            gamma = _STEP / self.trials.scaled(best.scale)[1]
+            narrow = best._replace(C=self.wishes.C or 8 * self._unit_C(best), gamma=gamma)
+            if gamma > _STEP * best.gamma:
+                found.append(narrow)
+        return found
 
     def calibrate(self, setting: Setting) -> Vector:
         """The sigmoids of all classes, from the setting's held-out values."""
@@ -174,16 +188,16 @@ class Search:
     def _merit(self, setting: Setting) -> float:
         return self.results[setting].merit if setting in self.results else -np.inf
 
-    def _beats(self, rival: Setting, holder: Setting, gain: float = _GAIN) -> bool:
+    def _beats(self, rival: Setting, holder: Setting, gain: float | None = None) -> bool:
         if holder not in self.results:
             return rival in self.results
         merit = self._merit(holder)
         name = self.judge.name
         loss = name.startswith("neg_") or (merit < 0 and name != "r2")
         error = abs(merit) if loss else max(abs(1 - merit), 1e-3)
-        return self._merit(rival) > merit + gain * error
+        return self._merit(rival) > merit + (self._gain if gain is None else gain) * error
 
-    def _better(self, rival: Setting, holder: Setting, gain: float = _GAIN) -> Setting:
+    def _better(self, rival: Setting, holder: Setting, gain: float | None = None) -> Setting:
         return rival if self._beats(rival, holder, gain) else holder
 
     def _along_C(self, setting: Setting, above: int = 1) -> Setting:
@@ -191,7 +205,10 @@ class Search:
         if self.wishes.C:
             self._try(setting, [setting.C])
             return setting
-        least, most = np.multiply(_C_RANGE, self._unit_C(setting)).tolist()
+        # A large C is slow on many rows, and they need less of it.
+        crowding = max(1.0, self.trials.examples.source.shape[0] / _FREE_ROWS) ** 2
+        limits = _C_RANGE[0], max(_C_RANGE[1] / crowding, _CROWDED_C)
+        least, most = np.multiply(limits, self._unit_C(setting)).tolist()
         low, high = -1, above
         while True:
             Cs = [C for at in range(low, high + 1) if least <= (C := setting.C * _STEP**at) <= most]
@@ -211,20 +228,25 @@ class Search:
     def _climb(
         self, best: Setting, name: str, step: float, limits: Vector, look_beyond: bool = False
     ) -> Setting:
-        """Step one parameter up, and then down, for as long as that gains."""
+        """Step one parameter up, or else down, for as long as that gains.
+
+        `look_beyond` goes one step further up a plateau, past which fine structure may show.
+        """
         start = best
         for factor in (step, 1 / step):
-            last, patience = start, int(look_beyond)
+            last, patience = start, int(look_beyond and factor > 1)
             while patience >= 0 and limits[0] <= getattr(last, name) * factor <= limits[1]:
                 moved = last._replace(**{name: getattr(last, name) * factor})
                 if name == "gamma" and factor <= 1 / _STEP and not self.wishes.C:
                     moved = moved._replace(C=moved.C * _STEP)  # good settings keep C x gamma
+                elif name == "gamma" and factor > 1 and moved.C > _LARGE_C * self._unit_C(moved):
+                    moved = moved._replace(C=self.wishes.C or moved.C / _STEP)
                 last = self._along_C(moved)
                 if self._beats(last, best):
                     best = last
                 else:  # only a plateau is worth crossing
                     patience -= 1 if self._beats(last, best, -10 * _GAIN) else 2
-            if best is not start and not look_beyond:
+            if best is not start:
                 break
         return best
 

@@ -10,7 +10,7 @@ from svmith.kernels import Indices
 from svmith.tuning.auto.examples import Examples, Target
 
 FOLDS, INNER_FOLDS = 5, 4
-_MOST_HELD_OUT = 20_000
+_MOST_HELD_OUT = 10_000
 _FIRST_PERIOD = 0.4  # the share of the rows, earliest first, that is only ever trained on
 
 

@@ -18,7 +18,7 @@ from svmith.tuning.grid import Fold, Grid
 
 _TOL = 0.02  # far below the sampling error of held-out values
 _STEPS_PER_ROW = 150  # a setting that needs more is too slow to be worth having
-_FEW_ROWS = 500  # up to here the interpreter takes more time than the solver
+_FEW_ROWS, _FEW_CLASSES = 500, 10  # up to here the interpreter takes more time than the solver
 
 
 def target_unit(examples: Examples) -> float:
@@ -98,7 +98,8 @@ class Trials:
         if gaps and self.budget.remaining > 0:
             lacking = list(dict.fromkeys(key for _, key in gaps))
             path = sorted({C for C, _ in gaps})
-            if len(Cs) > 1 and len(self.y) <= _FEW_ROWS:  # a longer path is cheaper than a second
+            if len(Cs) > 1 and len(self.y) <= _FEW_ROWS and len(self.present) <= _FEW_CLASSES:
+                # A longer path is cheaper than a second one.
                 path = [path[0] / 16, path[0] / 4, *path, path[-1] * 4]
             self._solve(setting, path, lacking)
         places = [self._held[key].searchsorted(s.test) for key, s in zip(keys, splits, strict=True)]
