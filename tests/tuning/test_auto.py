@@ -190,10 +190,10 @@ def test_max_centers_holds_and_its_cost_is_stated(kind):
 def test_a_fit_past_the_budget_turns_to_a_small_model(monkeypatch):
     monkeypatch.setattr(job, "_FIT_SECONDS", 1e-3)
     monkeypatch.setattr(fitting, "_PILOTED_ROWS", 0)
-    X, y = make_friedman1(2000, 5, noise=0.2, random_state=0)
+    X, y = make_friedman1(5200, 5, noise=0.2, random_state=0)
     model = AutoSVR(C=4.0, gamma=0.1, epsilon=0.1, **QUICK).fit(X, y)
     assert model.cv_score_ > model.exact_["score"] > 0.8
-    assert model.best_estimator_.shape_fit_[0] == 2000
+    assert model.best_estimator_.shape_fit_[0] == 5200
     assert any("too long" in note for note in model.notes_)
 
 

@@ -21,7 +21,7 @@ from svmith.tuning.auto.setting import Wishes, class_weights, trusted_rows
 from svmith.tuning.auto.splits import hold_out
 from svmith.tuning.auto.trials import target_unit
 
-_PILOTED_ROWS = 12_000
+_PILOTED_ROWS, _MANY_ROWS = 12_000, 200_000
 _GROWTH = 4  # from one pilot fit to the next
 _POWERS = 1.4, 2.2  # of the rows, that the time of a fit grows with
 _PILOT_SHARE, _SAFE_SHARE = 0.1, 0.7  # of the budget
@@ -107,8 +107,12 @@ class Fitter:
     def small(self, budget: Budget, gamma: float, places: Any = None) -> Any:
         """A model with few centers, on all examples or on those at `places`."""
         kind = SparseSVC if self.examples.n_classes else SparseSVR
+        count = self.wishes.max_centers
+        if not count and budget.timed and self.examples.size > _MANY_ROWS:
+            # The rows can support many centers, so time decides. It grows with their square.
+            count = int(np.clip(230 * np.sqrt(max(budget.remaining, 0)), 200, 3000))
         model = kind(
-            max_centers=self.wishes.max_centers,
+            max_centers=count,
             C=self.wishes.C,
             random_state=self.wishes.random_state,
         )

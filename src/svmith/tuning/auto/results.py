@@ -153,8 +153,8 @@ def notes(
         )
     if n_fitted < examples.size:
         found.append(
-            f"The model was fitted on {n_fitted:,} of {examples.size:,} rows, and is the very one "
-            f"that was scored. {more_time} to fit on all."
+            f"A fit on all {examples.size:,} rows would take too long. This model, the best that "
+            f"was scored, was fitted on {n_fitted:,}. {more_time} to fit on all."
         )
     if choice.hurried:
         found.append(f"The search was cut short. {more_time} for a better setting.")

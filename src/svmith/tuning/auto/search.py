@@ -98,7 +98,7 @@ class Search:
         best, *rivals = [self._along_C(setting) for setting in contenders]
         for rival in rivals:
             # A much smaller C is much faster, and need only keep up.
-            fast = rival.kernel == best.kernel and rival.C < best.C / _STEP**2
+            fast = rival.kernel == best.kernel and best.C / rival.C > _STEP**2
             best = self._better(rival, best, -_GAIN if fast else None)
         return self._climb_gamma(best, 2.0)
 
@@ -239,7 +239,7 @@ class Search:
                 moved = last._replace(**{name: getattr(last, name) * factor})
                 if name == "gamma" and factor <= 1 / _STEP and not self.wishes.C:
                     moved = moved._replace(C=moved.C * _STEP)  # good settings keep C x gamma
-                elif name == "gamma" and factor > 1 and moved.C > _LARGE_C * self._unit_C(moved):
+                elif name == "gamma" and factor > 1 and self._unit_C(moved) * _LARGE_C < moved.C:
                     moved = moved._replace(C=self.wishes.C or moved.C / _STEP)
                 last = self._along_C(moved)
                 if self._beats(last, best):
