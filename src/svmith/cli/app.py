@@ -17,7 +17,7 @@ from svmith.cli.messages import COMMAND_LINE, say
 
 # Each is the function of that name in the module `svmith.cli.NAME`, which must import numerics
 # only inside its functions.
-COMMANDS: tuple[str, ...] = ("fit", "predict", "evaluate", "check", "compare")
+COMMANDS: tuple[str, ...] = ("fit", "predict", "evaluate", "check", "compare", "export", "libsvm")
 # These take their arguments as one unparsed list, because LIBSVM's flags break the usual rules.
 _RAW_COMMANDS = ("libsvm",)
 _BAD_INPUT = 2

@@ -1,0 +1,78 @@
+"""`svmith export`."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from svmith.cli.messages import say
+from svmith.cli.options import check_outputs
+from svmith.report.words import printable
+
+
+def export(
+    model: str,
+    /,
+    *,
+    output: Annotated[str, Parameter(name=["--output", "-o"])],
+    format: str | None = None,
+) -> None:
+    """Write a model, with its preprocessing, for LIBSVM or an ONNX runtime.
+
+    Parameters
+    ----------
+    model
+        A model file from 'svmith fit' or svmith.save.
+    output
+        The file to write. For LIBSVM, the scaling goes to OUTPUT.range, and labels that are not
+        whole numbers to OUTPUT.labels.
+    format
+        libsvm or onnx. May be left out if the output ends in .libsvm, .model or .onnx.
+    """
+    from svmith.formats import exporting
+    from svmith.formats.model_file import load
+    from svmith.formats.predictor import predictor_of
+
+    if output == "-":
+        raise ValueError("export writes files, not standard output. Give -o a file name.")
+    chosen = exporting.choose_format(output, format)
+    beside = [f"{output}.range", f"{output}.labels"] if chosen == "libsvm" else []
+    check_outputs([output, *beside], [model])
+    fitted = load(model)
+    written = exporting.export(fitted, output, chosen)
+    print("\n".join(map(printable, written)))
+    predictor = predictor_of(fitted)
+    for note in _libsvm_notes(predictor, written) if beside else _onnx_notes(predictor):
+        say(note)
+
+
+def _libsvm_notes(predictor: Any, written: list[str]) -> list[str]:
+    from svmith.data.names import listing
+
+    path, plan, notes = written[0], predictor.plan, []
+    model, data = shlex.quote(path), "DATA"
+    if predictor.names:
+        notes.append(f"Indices from 1 stand for the columns {listing(predictor.names)}.")
+    if plan is not None:
+        notes.append(f"Scale with: svm-scale -r {shlex.quote(f'{path}.range')} DATA > SCALED")
+        data = "SCALED"
+        if len(plan.flagged):
+            notes.append("LIBSVM has no gaps, so this serves complete rows only. ONNX serves all.")
+    coupled = predictor.rule == "probability" and len(predictor.parts.classes) > 2
+    notes.append(f"Predict with: svm-predict {'-b 1 ' * coupled}{data} {model} OUTPUT")
+    if f"{path}.labels" in written:
+        notes.append(f"LIBSVM's labels are numbers: '{path}.labels' names their classes.")
+    return notes
+
+
+def _onnx_notes(predictor: Any) -> list[str]:
+    from svmith.formats.onnx.graph import DOUBLE, FLOAT
+    from svmith.formats.onnx.inputs import list_inputs
+
+    kinds: dict[int, str] = {FLOAT: "float32", DOUBLE: "float64 days since 1970"}
+    return [
+        f"Input '{name}': rows x {width}, {kinds.get(kind, 'text')}"
+        for name, kind, (width,) in list_inputs(predictor)
+    ]

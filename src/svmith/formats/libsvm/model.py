@@ -1,0 +1,202 @@
+"""LIBSVM's model file."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_svmlight_file
+
+from svmith.data.libsvm_text import MAX_INDEX
+from svmith.data.source import Source
+from svmith.estimators.inputs import MOST_CLASSES
+from svmith.formats.libsvm.text import format_numbers, format_rows
+from svmith.formats.parts import KINDS, Parts, assemble, pair_weights
+from svmith.kernels import Kernel, KernelExpansion, Vector
+from svmith.kernels.kernel import KERNEL_NAMES
+
+LARGEST_INT = 2**31 - 1
+_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
+_KERNELS = ("linear", "polynomial", "rbf", "sigmoid", "precomputed")
+_KERNEL_FIELDS = {
+    "poly": ("degree", "gamma", "coef0"),
+    "rbf": ("gamma",),
+    "sigmoid": ("gamma", "coef0"),
+}
+
+
+def file_sign(n_classes: int) -> int:
+    """LIBSVM's functions favor a pair's first class, even where there are only two."""
+    return -1 if n_classes == 2 else 1
+
+
+def write_model(parts: Parts, stream: IO[str]) -> None:
+    """Write parts whose labels are integers, and whose centers are in LIBSVM's indices."""
+    expansion, k = parts.expansion, len(parts.classes)
+    kernel, sign = expansion.kernel, file_sign(k)
+    centers, counts, coef = parts.by_class()
+    header: dict[str, Any] = {
+        **{name: [getattr(kernel, name)] for name in _KERNEL_FIELDS.get(kernel.name, ())},
+        "nr_class": [k or 2],
+        "total_sv": [len(centers)],
+        "rho": -sign * expansion.intercept,
+        "label": parts.classes,
+        "probA": parts.prob_a,
+        "probB": parts.prob_b,
+        "prob_density_marks": parts.marks,
+        "nr_sv": counts[:k],
+    }
+    stream.write(f"svm_type {_TYPES[KINDS.index(parts.kind)]}\n")
+    stream.write(f"kernel_type {_KERNELS[KERNEL_NAMES.index(kernel.name)]}\n")
+    stream.writelines(format_numbers(x, key) for key, x in header.items() if len(x) or key == "rho")
+    stream.write("SV\n")
+    vectors, serial = expansion.centers[centers], kernel.name == "precomputed"
+    vectors = sparse.csr_matrix(vectors[:, None] if serial else vectors)
+    stream.writelines(format_rows(sign * coef.T + 0.0, vectors, "%d" if serial else "%r"))
+
+
+def read_model(path: str | os.PathLike[str]) -> Parts:
+    """Read a model as parts whose classes are in the file's order."""
+    source = Source(path)
+    if not source.start(64).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"svm_type"):
+        raise ValueError(
+            f"'{source.name}' is not a LIBSVM model, which starts with svm_type. Give a file that "
+            "svm-train, 'svmith libsvm train' or 'svmith export --format libsvm' wrote."
+        )
+    try:
+        return _parse(line for line in source.lines() if not line.isspace())
+    except (ValueError, OverflowError) as error:
+        raise ValueError(
+            f"The LIBSVM model '{source.name}' is damaged: {str(error)[:200].rstrip('.')}. "
+            "Copy it again, or train it anew."
+        ) from None
+
+
+class _Header(dict[str, list[str]]):
+    def choice(self, key: str, names: tuple[str, ...]) -> int:
+        if (name := " ".join(self.get(key, []))) not in names:
+            raise ValueError(f"its {key} '{name}' is none of {', '.join(names)}")
+        return names.index(name)
+
+    def numbers(self, key: str, count: int, *, optional: bool = False) -> Vector:
+        numbers = np.array(self.get(key, []), np.float64)
+        if len(numbers) != count and (len(numbers) or not optional):
+            raise ValueError(f"its line {key} has {len(numbers):,} numbers instead of {count:,}")
+        if not np.isfinite(numbers).all():
+            raise ValueError(f"its line {key} holds NaN or infinity")
+        return numbers
+
+    def integers(self, key: str, count: int, low: int = 0, high: int = LARGEST_INT) -> Any:
+        numbers = self.numbers(key, count)
+        if not np.array_equal(numbers, numbers.round().clip(low, high)):
+            raise ValueError(f"its line {key} needs whole numbers from {low:,} to {high:,}")
+        return numbers.astype(np.int64)
+
+    def kernel(self) -> Kernel:
+        name = KERNEL_NAMES[self.choice("kernel_type", _KERNELS)]
+        fields: dict[str, Any] = {
+            key: (self.integers if key == "degree" else self.numbers)(key, 1).item()
+            for key in _KERNEL_FIELDS.get(name, ())
+        }
+        if fields.get("gamma", 0) < 0:
+            raise ValueError("its gamma is negative")
+        return Kernel(name, 0.0)._replace(**fields)
+
+
+def _parse(lines: Iterator[str]) -> Parts:
+    header = _Header()
+    for key, *words in map(str.split, lines):
+        if key == "SV":
+            break
+        header[key] = words
+    else:
+        raise ValueError("it ends before the line SV")
+    number, kernel = header.choice("svm_type", _TYPES), header.kernel()
+    k = header.integers("nr_class", 1, 1, MOST_CLASSES).item() if number < 2 else 0
+    n_functions, sign = k * (k - 1) // 2 if k else 1, file_sign(k)
+    classes = header.integers("label", k, -LARGEST_INT - 1)
+    counts, total = header.integers("nr_sv", k), header.integers("total_sv", 1).item()
+    if len(set(classes)) < k or (k and counts.sum() != total):
+        raise ValueError("its lines label, nr_sv and total_sv do not agree")
+    coef, centers = _vectors(lines, max(k - 1, 1), total)
+    if kernel.name == "precomputed":
+        centers = centers[:, 0].toarray().ravel()
+        if not np.array_equal(centers, centers.round().clip(1, MAX_INDEX)):
+            raise ValueError("a support vector lacks its row's number, such as 0:1")
+        centers = centers.astype(np.intp)
+    intercept = -sign * header.numbers("rho", n_functions)
+    prob_a = header.numbers("probA", n_functions, optional=True)
+    return Parts(
+        KINDS[number],
+        KernelExpansion(kernel, centers, pair_weights(sign * coef.T, counts), intercept),
+        classes,
+        prob_a,
+        header.numbers("probB", len(prob_a) if k else 0),
+        header.numbers("prob_density_marks", 10, optional=True),
+    )
+
+
+def _vectors(lines: Iterator[str], n_coefs: int, total: int) -> tuple[Vector, sparse.csr_matrix]:
+    rows = [line.split(None, n_coefs) for line in lines]
+    if len(rows) != total:
+        raise ValueError(f"it has {len(rows):,} support vectors instead of {total:,}")
+    if any(len(row) < n_coefs for row in rows):
+        raise ValueError(f"a support vector has fewer than {n_coefs} coefficients")
+    coef = np.array([row[:n_coefs] for row in rows], np.float64).reshape(total, n_coefs)
+    text = "".join(f"0 {''.join(row[n_coefs:]).rstrip()}\n" for row in rows).encode()
+    centers = sparse.csr_matrix(load_svmlight_file(io.BytesIO(text), zero_based=True)[0])
+    if centers.shape[1] > MAX_INDEX + 1:
+        raise ValueError(f"it has an index past the limit of {MAX_INDEX:,}")
+    if not (np.isfinite(coef).all() and np.isfinite(centers.data).all()):
+        raise ValueError("a support vector holds NaN or infinity")
+    return coef, centers
+
+
+def from_libsvm(path: str | os.PathLike[str], n_features: int | None = None) -> Any:
+    """Read a LIBSVM model file as a fitted estimator that predicts the same labels.
+
+    Parameters
+    ----------
+    path : path-like
+        A model that ``svm-train`` or any program built on LIBSVM wrote.
+    n_features : int, optional
+        The number of columns of the rows to predict. The file does not record it, so the default
+        is its highest index. Index 1 is the first column, unless the file uses index 0.
+
+    Returns
+    -------
+    SVC, NuSVC, SVR, NuSVR or OneClassSVM
+        `classes_` is sorted, as always. Training parameters such as `C` are not in the file, and
+        keep their defaults.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a LIBSVM model, or knows only one class.
+    OSError
+        If it cannot be opened.
+    """
+    parts = read_model(path)
+    if len(parts.classes) == 1:
+        raise ValueError(
+            f"'{path}' knows only the class {parts.classes[0]}, and predicts it for every row. "
+            "Train it on at least two classes."
+        )
+    centers, serial = parts.expansion.centers, parts.expansion.kernel.name == "precomputed"
+    centers = centers - 1 if serial else centers[:, int(centers.indices.all()) :]
+    needed = max(1, centers.max(initial=0) + 1 if serial else centers.shape[1])
+    width = needed if n_features is None else n_features
+    if width < needed:
+        raise ValueError(f"n_features={width} is too few: '{path}' uses {needed} columns.")
+    if not serial:
+        centers.resize(centers.shape[0], width)
+        centers = centers.toarray() if 2 * centers.nnz >= centers.shape[0] * width else centers
+    parts = parts.with_expansion(centers=centers)
+    if not len(parts.classes):
+        return assemble(parts, width)
+    order = np.argsort(parts.classes)
+    return assemble(parts.reordered(order), width, _voting_order=np.argsort(order))
