@@ -21,7 +21,7 @@ from svmith.tuning.auto.setting import Wishes, class_weights, trusted_rows
 from svmith.tuning.auto.splits import hold_out
 from svmith.tuning.auto.trials import target_unit
 
-_PILOTED_ROWS, _MANY_ROWS = 12_000, 200_000
+_PILOTED_ROWS = 12_000
 _GROWTH = 4  # from one pilot fit to the next
 _POWERS = 1.4, 2.2  # of the rows, that the time of a fit grows with
 _PILOT_SHARE, _SAFE_SHARE = 0.1, 0.7  # of the budget
@@ -48,6 +48,7 @@ class Fitter:
         self.plan = plan.rescaled(encoded, self.setting.scale, weights)
         self.X = self.plan.scaling.apply(encoded, copy=False)
         self.least_small_seconds = 0.5 + 2e-6 * examples.size + 5e-8 * self.X.size
+        self._pilot = examples.size, np.inf  # the rows and seconds of the last one
         self.factors = examples.factors
         if examples.n_classes:
             balance = self.setting.balance
@@ -96,7 +97,8 @@ class Fitter:
                 return model if model is not None and budget.timed and trial.fit_status_ else trial
             if last:
                 power = np.clip(np.log(seconds / last[1]) / np.log(size / last[0]) + 0.3, *_POWERS)
-            model, last = trial, (size, seconds)
+            model = trial
+            last = self._pilot = size, seconds
             reach = size * (_SAFE_SHARE * left / seconds) ** (1 / power)
             if reach < total and (left > self.least_small_seconds or not budget.timed):
                 reach *= (_PILOT_SHARE / _SAFE_SHARE) ** (1 / power)
@@ -104,15 +106,20 @@ class Fitter:
                 return model
             size = int(min(total, _GROWTH * size, reach))
 
+    def larger_exact(self, budget: Budget) -> Any | None:
+        """After `largest_exact`: spend what is left on a larger sample, if it allows one."""
+        size, seconds = self._pilot
+        reach = size * (_SAFE_SHARE * max(budget.remaining, 0) / seconds) ** (1 / _POWERS[1])
+        if reach < 1.2 * size:
+            return None
+        model = self.exact(budget, int(reach))
+        return None if model.fit_status_ else model
+
     def small(self, budget: Budget, gamma: float, places: Any = None) -> Any:
         """A model with few centers, on all examples or on those at `places`."""
         kind = SparseSVC if self.examples.n_classes else SparseSVR
-        count = self.wishes.max_centers
-        if not count and budget.timed and self.examples.size > _MANY_ROWS:
-            # The rows can support many centers, so time decides. It grows with their square.
-            count = int(np.clip(230 * np.sqrt(max(budget.remaining, 0)), 200, 3000))
         model = kind(
-            max_centers=count,
+            max_centers=self.wishes.max_centers,
             C=self.wishes.C,
             random_state=self.wishes.random_state,
         )

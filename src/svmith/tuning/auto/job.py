@@ -194,6 +194,11 @@ class Job:
         small_outputs, seconds = fitter.outputs(small, X), began - budget.remaining
         scores = [self._judge.score(test.y, x, test.weights) for x in (outputs, small_outputs)]
         if not too_large and scores[0] > scores[1]:
+            if larger := fitter.larger_exact(budget.part(0.95)):
+                model, outputs = larger, fitter.outputs(larger, X)
+            self._notes.append(
+                f"A small model of all the training rows scored lower: {scores[1]:.4g}."
+            )
             return _Fold(split.test, outputs, None, fitter, model, seconds)
         exact = results.Exact(outputs, len(model.support_), n_rows)
         return _Fold(split.test, small_outputs, exact, fitter, small, seconds)
