@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 
 from svmith.estimators.inputs import check_rows, is_finite
-from svmith.estimators.parameters import check_parameters, resolve_kernel
+from svmith.estimators.parameters import RULES, check_parameters, resolve_kernel
 from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
 from svmith.kernels.source import KernelSource
 from svmith.runtime.memory import require_memory
@@ -62,6 +62,7 @@ def sparse_like(X: Matrix, matrix: Any) -> Matrix:
 class BaseSVM(BaseEstimator):
     """Turns parameters and input into a solver, and its solutions into fitted attributes."""
 
+    _rules = RULES
     kernel: Any
     tol: float
     shrinking: bool
@@ -86,7 +87,7 @@ class BaseSVM(BaseEstimator):
 
     def _begin_fit(self, X: Any) -> tuple[Matrix, Watch]:
         """Check the parameters and X, and start the clock. A kernel function is applied here."""
-        check_parameters(self)
+        check_parameters(self, self._rules)
         for stale in ("_expansion", "_voting_order", "_training_rows"):
             self.__dict__.pop(stale, None)
         watch = Watch(self.max_time, _progress_printer(self) if self.verbose else None)

@@ -1,6 +1,7 @@
 """SVC and NuSVC."""
 
 import warnings
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -203,13 +204,19 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     ) -> list[tuple[float, float]]:
         """The pairs' sigmoids. The full fit's `values` stand where a fold cannot give any."""
         rough = solver.with_tol(max(self.tol, _FOLD_TOL * min(1.0, np.ptp(values) / 2)))
+        near = self._near_margin(signs, values)
+        rows, folds, edges = rows[near], folds[near], near.searchsorted(starts)
         for fold in range(_FOLDS):
             held = folds == fold
-            solutions = self._solve_pairs(rough, rows, signs, weights * ~held, starts)
-            held &= (solutions.stop[0] == "tol").repeat(starts[1:] - starts[:-1])
-            values = np.where(held, _decision_values(solutions, signs), values)
+            solutions = self._solve_pairs(rough, rows, signs[near], weights[near] * ~held, edges)
+            held &= (solutions.stop[0] == "tol").repeat(edges[1:] - edges[:-1])
+            values[near[held]] = _decision_values(solutions, signs[near])[held]
         spans = map(slice, starts[:-1], starts[1:])
         return [fit_sigmoid(values[span], signs[span], weights[span]) for span in spans]
+
+    def _near_margin(self, signs: Vector, values: Vector) -> Indices:
+        """The variables that the calibration's folds must hold."""
+        return np.arange(len(signs))
 
     def _constant_message(self, pairs: ClassPairs, fits: list[_Fits]) -> str:
         """Why the model is no classifier, or nothing if it is one."""
@@ -321,6 +328,17 @@ class SVC(BaseSVC):
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
     ) -> Solutions:
         return solver.solve_batch(c_svc_problem(rows, signs, min(self.C, 1e200) * weights), starts)
+
+    def _near_margin(self, signs: Vector, values: Vector) -> Indices:
+        # Leaving out a row beyond the margin changes nothing, so its value is already held out.
+        # Those that are far beyond it would be no support vectors in any fold either.
+        margins, near = signs * values, np.ones(len(signs), bool)
+        for first, last in pairwise([0, *(np.flatnonzero(np.diff(signs)) + 1), len(signs)]):
+            side = margins[first:last]
+            count = 50 + 3 * np.count_nonzero(side <= 1 + self.tol)
+            if count < len(side):
+                near[first:last] = side <= np.partition(side, count)[count]
+        return np.flatnonzero(near)
 
 
 @documented

@@ -8,14 +8,21 @@ from svmith.runtime import jit
 
 _PRIOR_SLOPE = 1.5  # in log odds for each standard deviation of the decision values
 _LEAST_SLOPE = 0.05
+_BINS = 256
 
 
-@jit(allocates=False)
 def fit_sigmoid(values: Vector, signs: Vector, weights: Vector) -> tuple[float, float]:
     """Platt's A and B, with P(positive) = 1 / (1 + exp(A * value + B)), from held-out values.
 
     A weak prior and a floor keep A negative, so that a few unlucky rows cannot invert a model.
     """
+    return _fit_sigmoid(values, signs, weights, np.zeros((2, 2 * _BINS)))
+
+
+@jit(allocates=False)
+def _fit_sigmoid(
+    values: Vector, signs: Vector, weights: Vector, bins: Vector
+) -> tuple[float, float]:
     total = mean = variance = n_positive = 0.0
     for i in range(len(values)):
         total, mean = total + weights[i], mean + weights[i] * values[i]
@@ -25,15 +32,24 @@ def fit_sigmoid(values: Vector, signs: Vector, weights: Vector) -> tuple[float, 
         variance += weights[i] * (values[i] - mean) ** 2 / total
     spread = np.sqrt(variance) if variance > 1e-18 else np.inf
     high, low = (n_positive + 1) / (n_positive + 2), 1 / (len(values) - n_positive + 2)
+    # Either class's rows are pooled in bins, which are finest near the decision boundary.
+    mass, moment, middle = bins[0], bins[1], 0.0 if abs(mean) < 4 * spread else mean
+    for i in range(len(values)):
+        away, weight = (values[i] - middle) / spread, weights[i] * len(values) / total
+        at = int((1 + away / (0.5 + abs(away))) * (_BINS - 1) / 2) + _BINS * (signs[i] > 0)
+        mass[at] += weight
+        moment[at] += weight * (values[i] - mean) / spread
     slope, offset, d_slope, d_offset, best = _PRIOR_SLOPE, 0.0, 0.0, 0.0, np.inf
     for _ in range(100):  # Newton's method, halving any step that does not descend
         # The prior acts on log(slope), so it yields to data that call for a steep sigmoid.
         loss = np.log(slope / _PRIOR_SLOPE) ** 2 / 2
         g_slope, g_offset = np.log(slope / _PRIOR_SLOPE) / slope, 0.0
         h_slope, h_both, h_offset = 1 / slope**2, 0.0, 1e-9
-        for i in range(len(values)):
-            z, target = (values[i] - mean) / spread, high if signs[i] > 0 else low
-            logit, weight = slope * z + offset, weights[i] * len(values) / total
+        for at in range(len(mass)):
+            if mass[at] == 0:
+                continue
+            z, target = moment[at] / mass[at], high if at >= _BINS else low
+            logit, weight = slope * z + offset, mass[at]
             small = np.exp(-abs(logit))
             p = (1 if logit > 0 else small) / (1 + small)
             loss += weight * (max(logit, 0.0) + np.log(1 + small) - target * logit)

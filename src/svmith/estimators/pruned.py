@@ -221,7 +221,9 @@ class PrunedSVC(SVC):
         folds[np.argsort(codes + random.random(len(codes)))] = np.arange(len(codes)) % int(self.cv)
         return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(self.cv)]
 
-    _solve_pairs = BaseSVC._solve_pairs  # each pair is pruned on its own
+    # Each pair, and each of its folds, is pruned on its own and from all its rows.
+    _solve_pairs = BaseSVC._solve_pairs
+    _near_margin = BaseSVC._near_margin
 
     def _solve_pair(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector

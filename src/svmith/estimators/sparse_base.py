@@ -15,7 +15,7 @@ from sklearn.utils import check_random_state
 
 from svmith.estimators.base import BaseSVM, sparse_like
 from svmith.estimators.inputs import check_labels, check_rows, check_weights
-from svmith.estimators.parameters import RULES, Rule, check_parameters
+from svmith.estimators.parameters import RULES, Rule
 from svmith.kernels import KernelExpansion, Matrix, Vector
 from svmith.runtime.watch import Watch
 from svmith.solvers.sparse.blocks import RowBlocks
@@ -49,13 +49,7 @@ class BaseSparseSVM(BaseSVM):
     verbose = False
     tol = 1e-6  # of predicted values
 
-    def _begin_fit(self, X: Any) -> tuple[Matrix, Watch]:
-        check_parameters(self, _OWN_RULES)
-        own = {name: self.__dict__.pop(name) for name in _OWN_RULES.keys() & vars(self).keys()}
-        try:  # the exact estimators' rules would refuse C=None
-            return super()._begin_fit(X)
-        finally:
-            self.__dict__.update(own)
+    _rules = RULES | _OWN_RULES
 
     def _seed(self) -> int:
         state = self.random_state
