@@ -1,30 +1,33 @@
 """SVC and NuSVC."""
 
 import warnings
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from svmith.estimators.base import BaseSVM, NullSolutionWarning, Outcome
+from svmith.estimators.calibration import (
+    FOLD_TOL,
+    deal_folds,
+    decision_values,
+    fit_sigmoids,
+    near_margin,
+)
 from svmith.estimators.inputs import check_labels, check_weights
 from svmith.estimators.null_pairs import confirm_null, null_message
 from svmith.estimators.pairs import ClassPairs, Terms, dual_coef_layout, gather_support, tally, vote
 from svmith.estimators.parameters import keep_arguments
-from svmith.estimators.probability import fit_sigmoid, probabilities
+from svmith.estimators.probability import probabilities
 from svmith.estimators.reference import documented
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem, nu_svc_problem
 
-_FOLDS = 3  # for the decision values that the sigmoids are fitted to
 _NEARLY_CONSTANT = 0.5  # the spread of decision values below which w may be 0
-_FOLD_TOL = 0.05  # far below those values' own sampling error
 
 
 class _Fits(NamedTuple):
@@ -36,11 +39,6 @@ class _Fits(NamedTuple):
     highest: Vector
     sigmoids: list[tuple[float, float]]
     null: dict[int, Any]  # the exact test of each pair that it found null
-
-
-def _decision_values(solutions: Solutions, signs: Vector) -> Vector:
-    lengths = solutions.starts[1:] - solutions.starts[:-1]
-    return signs - solutions.gradient[0] + solutions.levels[0, :, 0].repeat(lengths)
 
 
 def _has_probabilities(estimator: "BaseSVC") -> bool:
@@ -103,13 +101,13 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         solver, rows = self._make_solver(X, weights * (codes >= 0), pairs.order, watch)
         weights = weights[pairs.order] * self.class_weight_[pairs.codes]
         self._check_feasible(np.bincount(pairs.codes, weights))
-        folds = self._deal_folds(pairs.codes) if self._calibrates else None
+        folds = deal_folds(pairs.codes, self.random_state) if self._calibrates else None
 
         def fit_batch(number: int) -> _Fits:
             places, signs, starts = pairs.lay_out(batches[number])
             problems = rows[places], signs, weights[places], starts
             solutions = self._solve_pairs(solver, *problems)
-            values, null = _decision_values(solutions, signs), {}
+            values, null = decision_values(solutions, signs), {}
             lowest, highest = (f.reduceat(values, starts[:-1]) for f in (np.minimum, np.maximum))
             for at in np.flatnonzero(highest - lowest < _NEARLY_CONSTANT).tolist():
                 span, pair = slice(*starts[at : at + 2]), batches[number][at]
@@ -117,7 +115,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
                 if test := self._make_null(X, solver, solutions, at, *members, pairs.sides(pair)):
                     null[pair] = test
             sigmoids = (
-                [] if folds is None else self._calibrate(solver, *problems, folds[places], values)
+                []
+                if folds is None
+                else self._calibrate(solver, solutions, *problems[:3], folds[places])
             )
             terms = Terms.of(places, solutions.coef, starts)
             return _Fits(Outcome.of(solutions), terms, lowest, highest, sigmoids, null)
@@ -182,41 +182,31 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _sigmoid_sign(self) -> int:
         return -1 if len(self.classes_) == 2 else 1
 
-    def _deal_folds(self, codes: Indices) -> Indices:
-        """A stratified fold for each row, given their sorted classes."""
-        seed = (
-            0
-            if self.random_state is None
-            else check_random_state(self.random_state).randint(2**31 - 1)
-        )
-        folds = np.argsort(codes + np.random.default_rng(seed).random(len(codes))) % _FOLDS
-        return np.where(np.bincount(codes)[codes] > _FOLDS - 1, folds, -1)
-
     def _calibrate(
         self,
         solver: DualSolver,
+        full: Solutions,
         rows: Indices,
         signs: Vector,
         weights: Vector,
-        starts: Indices,
         folds: Indices,
-        values: Vector,
     ) -> list[tuple[float, float]]:
-        """The pairs' sigmoids. The full fit's `values` stand where a fold cannot give any."""
-        rough = solver.with_tol(max(self.tol, _FOLD_TOL * min(1.0, np.ptp(values) / 2)))
-        near = self._near_margin(signs, values)
-        rows, folds, edges = rows[near], folds[near], near.searchsorted(starts)
-        for fold in range(_FOLDS):
-            held = folds == fold
-            solutions = self._solve_pairs(rough, rows, signs[near], weights[near] * ~held, edges)
-            held &= (solutions.stop[0] == "tol").repeat(edges[1:] - edges[:-1])
-            values[near[held]] = _decision_values(solutions, signs[near])[held]
-        spans = map(slice, starts[:-1], starts[1:])
-        return [fit_sigmoid(values[span], signs[span], weights[span]) for span in spans]
+        """The sigmoids of the pairs that `full` solves."""
+        values, costs = decision_values(full, signs), self._fold_costs(full, weights)
+        rough = solver.with_tol(max(self.tol, FOLD_TOL * min(1.0, np.ptp(values) / 2)))
 
-    def _near_margin(self, signs: Vector, values: Vector) -> Indices:
-        """The variables that the calibration's folds must hold."""
-        return np.arange(len(signs))
+        def solve(near: Indices, held: Any, starts: Indices) -> Solutions:
+            if costs is None:
+                return self._solve_pairs(rough, rows, signs, weights * ~held, starts)
+            problems = c_svc_problem(rows[near], signs[near], costs[near] * ~held)
+            return rough.solve_batch(problems, starts)
+
+        near = np.arange(len(rows)) if costs is None else near_margin(signs, values)
+        return fit_sigmoids(solve, full, signs, weights, folds, near)
+
+    def _fold_costs(self, full: Solutions, weights: Vector) -> Vector | None:
+        """The costs of the C-SVC problems that `full` solves; None if there are no such."""
+        return None
 
     def _constant_message(self, pairs: ClassPairs, fits: list[_Fits]) -> str:
         """Why the model is no classifier, or nothing if it is one."""
@@ -329,16 +319,8 @@ class SVC(BaseSVC):
     ) -> Solutions:
         return solver.solve_batch(c_svc_problem(rows, signs, min(self.C, 1e200) * weights), starts)
 
-    def _near_margin(self, signs: Vector, values: Vector) -> Indices:
-        # Leaving out a row beyond the margin changes nothing, so its value is already held out.
-        # Those that are far beyond it would be no support vectors in any fold either.
-        margins, near = signs * values, np.ones(len(signs), bool)
-        for first, last in pairwise([0, *(np.flatnonzero(np.diff(signs)) + 1), len(signs)]):
-            side = margins[first:last]
-            count = 50 + 3 * np.count_nonzero(side <= 1 + self.tol)
-            if count < len(side):
-                near[first:last] = side <= np.partition(side, count)[count]
-        return np.flatnonzero(near)
+    def _fold_costs(self, full: Solutions, weights: Vector) -> Vector | None:
+        return min(self.C, 1e200) * weights
 
 
 @documented
@@ -370,6 +352,10 @@ class NuSVC(BaseSVC):
     ) -> None:
         keep_arguments(self, locals())
 
+    def _fold_costs(self, full: Solutions, weights: Vector) -> Vector | None:
+        C = np.maximum.reduceat(np.abs(full.coef[0]) / weights, full.starts[:-1])
+        return np.maximum(C, 1e-12).repeat(np.diff(full.starts)) * weights
+
     def _check_feasible(self, totals: NDArray[Any]) -> None:
         light, heavy = totals.argmin(), totals.argmax()
         limit, labels = 2 * totals[light] / (totals[light] + totals[heavy]), self.classes_.tolist()
@@ -383,8 +369,7 @@ class NuSVC(BaseSVC):
     def _solve_pair(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector
     ) -> DualSolution:
-        # A fold may hold a little less of the lighter class than nu needs.
-        nu = min(self.nu, 1 - abs((signs * weights).sum()) / weights.sum())
+        nu = min(self.nu, 1 - abs((signs * weights).sum()) / weights.sum())  # against rounding
         problem, steps, tol = nu_svc_problem(rows, signs, weights, nu), 0, solver.tol
         while True:
             solution = solver.with_tol(tol).solve(problem)

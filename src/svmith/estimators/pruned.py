@@ -223,7 +223,7 @@ class PrunedSVC(SVC):
 
     # Each pair, and each of its folds, is pruned on its own and from all its rows.
     _solve_pairs = BaseSVC._solve_pairs
-    _near_margin = BaseSVC._near_margin
+    _fold_costs = BaseSVC._fold_costs
 
     def _solve_pair(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector

@@ -1,0 +1,64 @@
+"""Held-out decision values for each pair of classes, and the sigmoids that are fitted to them."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from svmith.estimators.probability import fit_sigmoid
+from svmith.kernels import Indices, Vector
+from svmith.solvers.problems import Solutions
+
+FOLD_TOL = 0.05  # far below the held-out values' own sampling error
+_FOLDS = 3
+_ENOUGH = 400  # held-out support vectors of a pair, after which no more folds are needed
+
+# Solves the pairs on some of their variables, with those of a mask held out, and their starts.
+SolveFold = Callable[[Indices, Any, Indices], Solutions]
+
+
+def decision_values(solutions: Solutions, signs: Vector) -> Vector:
+    lengths = solutions.starts[1:] - solutions.starts[:-1]
+    return signs - solutions.gradient[0] + solutions.levels[0, :, 0].repeat(lengths)
+
+
+def deal_folds(codes: Indices, random_state: Any) -> Indices:
+    """A stratified fold for each row, given their sorted classes; -1 in a tiny class."""
+    seed = 0 if random_state is None else check_random_state(random_state).randint(2**31 - 1)
+    folds = np.argsort(codes + np.random.default_rng(seed).random(len(codes))) % _FOLDS
+    return np.where(np.bincount(codes)[codes] >= _FOLDS, folds, -1)
+
+
+def near_margin(signs: Vector, values: Vector) -> Indices:
+    """The variables that may be support vectors in a fold.
+
+    Leaving out any of the others changes nothing, so their values are held out as they are.
+    """
+    margins, near = signs * values, np.ones(len(signs), bool)
+    for first, last in pairwise([0, *(np.flatnonzero(np.diff(signs)) + 1), len(signs)]):
+        side = margins[first:last]
+        count = 50 + 3 * np.count_nonzero(side <= 1 + FOLD_TOL / 10)
+        if count < len(side):
+            near[first:last] = side <= np.partition(side, count)[count]
+    return np.flatnonzero(near)
+
+
+def fit_sigmoids(
+    solve: SolveFold, full: Solutions, signs: Vector, weights: Vector, folds: Indices, near: Indices
+) -> list[tuple[float, float]]:
+    """Each pair's sigmoid. The `full` fit's values stand where a fold cannot give any."""
+    values, edges = decision_values(full, signs), near.searchsorted(full.starts)
+    fewest = np.add.reduceat(full.coef[0] != 0, full.starts[:-1]).min()
+    n_folds = min(_FOLDS, -(-_ENOUGH * _FOLDS // max(1, fewest)))
+    for fold in range(n_folds):
+        held = folds[near] == fold
+        solutions = solve(near, held, edges)
+        held &= (solutions.stop[0] == "tol").repeat(edges[1:] - edges[:-1])
+        values[near[held]] = decision_values(solutions, signs[near])[held]
+    sigmoids, used = [], np.flatnonzero(folds < n_folds)
+    for first, last in pairwise(used.searchsorted(full.starts)):
+        rows = used[first:last]
+        sigmoids.append(fit_sigmoid(values[rows], signs[rows], weights[rows]))
+    return sigmoids
