@@ -8,6 +8,7 @@ from command import output, refusal, run
 
 import svmith
 from svmith.cli import app
+from svmith.data.output import whole_file
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["predict", "-h"], []])
@@ -41,13 +42,22 @@ def test_bad_arguments_get_one_message(arguments, words):
     assert words in refusal(*arguments)
 
 
-def test_an_interrupt_ends_quietly(monkeypatch):
-    monkeypatch.setattr(app, "_dispatch", lambda _: signal.raise_signal(signal.SIGINT))
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_ends_quietly_and_leaves_no_file(number, monkeypatch, tmp_path):
+    def work(_):
+        with whole_file(tmp_path / "out.csv"):
+            try:
+                signal.raise_signal(number)
+            except KeyboardInterrupt:  # as DuckDB does
+                raise RuntimeError("Query interrupted") from None
+
+    monkeypatch.setattr(app, "_dispatch", work)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        assert run("fit") == (130, "", "svmith: interrupted.\n")
+        assert run("fit") == (128 + number, "", "svmith: interrupted.\n")
     finally:
         signal.signal(signal.SIGINT, previous)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_warning_is_one_plain_line_that_cannot_steer_the_terminal(monkeypatch):

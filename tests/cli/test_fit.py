@@ -43,11 +43,11 @@ def test_the_record_names_the_role_of_each_column(data):
 
 
 def test_settings_reach_the_model(data):
-    written(plants(labels=("oak", "ash")), data)
-    flags = "--scoring f1_macro --class-weight Oak=3 --seed 5 --folds 3 --jobs 1 -o m"
+    written(plants(labels=("+1", "-1")), data)
+    flags = "--scoring f1_macro --class-weight -1=3 --seed 5 --folds 3 --jobs 1 -o m"
     record, model = fitted(data, *flags.split()), svmith.load("m")
     assert (record["best_params"]["C"], record["best_params"]["gamma"]) == (4, 0.25)
-    assert record["best_params"]["class_weight"] == {"oak": 3, "ash": 1}
+    assert record["best_params"]["class_weight"] == {"-1": 3, "+1": 1}
     assert (record["scoring"], model.random_state, model.cv) == ("f1_macro", 5, 3)
 
 

@@ -28,16 +28,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     COMMAND_LINE.set(arguments)
     try:
-        with _plain_surroundings():
+        with _stoppable(), _plain_output():
             status = _dispatch(arguments)
             sys.stdout.flush()
             return status if isinstance(status, int) else 0
     except BrokenPipeError:  # the reader, such as `head`, has what it wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         say("svmith: interrupted.")
-        return 130
+        return 128 + (interrupt.args or [signal.SIGINT])[0]
     except MemoryError as error:
         say(f"svmith: error: {str(error) or 'Out of memory. Use fewer rows or columns.'}")
     except (ValueError, OSError) as error:
@@ -74,17 +74,37 @@ def _dispatch(arguments: list[str]) -> object:
 
 
 @contextmanager
-def _plain_surroundings() -> Iterator[None]:
-    """Warnings as lines, UTF-8 output, and a kill that still removes unfinished files."""
+def _plain_output() -> Iterator[None]:
+    """Write UTF-8, and show each warning as one line."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    is_main = threading.current_thread() is threading.main_thread()
-    previous = is_main and signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"svmith: warning: {message}")
+        yield
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """Turn Ctrl-C or a kill into a KeyboardInterrupt, so that unfinished files are removed."""
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    previous = {
+        number: signal.signal(number, stop)
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if threading.current_thread() is threading.main_thread()
+        and signal.getsignal(number) not in (signal.SIG_IGN, None)
+    }
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: say(f"svmith: warning: {message}")
-            yield
+        yield
+    except BaseException as error:
+        if received:  # DuckDB, and a module that is loading, raise an error of their own
+            raise KeyboardInterrupt(received[0]) from error
+        raise
     finally:
-        if is_main:
-            signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

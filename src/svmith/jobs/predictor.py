@@ -79,7 +79,7 @@ class Predictor:
         if self.source.get("columns"):
             if match_names([name := self.source["target"]], table.names)[0] is not None:
                 return table.find(name)
-            wanted = f"no column '{name}'"
+            fault = f"The data has no column '{name}' to compare the predictions with"
         else:
             spare = table.names[self.plan.n_inputs :]
             if self.plan.names and table.names != numbered_names(len(table.names)):
@@ -87,10 +87,9 @@ class Predictor:
                 spare = [name for at, name in enumerate(table.names) if at not in taken]
             if len(spare) == 1:
                 return spare[0]
-            wanted = "no one column that must be the target"
+            fault = "The model does not say which column holds the true answers"
         raise ValueError(
-            f"The data has {wanted} to compare the predictions with. Name one of "
-            f"{listing(table.names)} with --target, or use 'svmith predict'."
+            f"{fault}. Name one of {listing(table.names)} with --target, or use 'svmith predict'."
         )
 
     def encode(self, table: Table, spare: Sequence[str] = ()) -> Any:
@@ -105,8 +104,9 @@ class Predictor:
         rows = plan.transform(X, table.first_row)
         if not self.prepares and np.isnan(rows.data if sparse.issparse(rows) else rows).any():
             row, column = (part[0] for part in (rows != rows).nonzero())
+            name = f"'{plan.names[column]}'" if plan.names else f"input {column + 1}"
             raise ValueError(
-                f"Row {table.first_row + row + 1:,} has no value of input {column + 1}, and a "
+                f"Row {table.first_row + row + 1:,} has no value of {name}, and a "
                 f"plain {type(self.model).__name__} cannot fill gaps. Fill it in, or use a model "
                 "from 'svmith fit'."
             )

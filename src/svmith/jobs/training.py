@@ -133,9 +133,10 @@ def _values(target: Target, used: NDArray[np.bool_], name: str) -> tuple[Any, li
         )
     codes, distinct = pd.factorize(target.values)
     if not np.ptp(codes[used]):
+        what = "value" if target.task == "regression" else "class"
         raise ValueError(
-            f"The target '{name}' has only one class, '{distinct[codes[used][0]]}', so there is "
-            "nothing to learn. Add rows of another class, or choose a column with --target."
+            f"The target '{name}' has only one {what}, '{distinct[codes[used][0]]}', so there is "
+            f"nothing to learn. Add rows of another {what}, or choose a column with --target."
         )
     if target.task == "regression":
         return target.values, []

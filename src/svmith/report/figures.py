@@ -34,7 +34,8 @@ def class_figures(scores: Record, codes: Any = None, probabilities: Any = None) 
     caption = "Rows by true and predicted class: blue is right, orange is wrong."
     caption += f" These are the {most} most confused classes." * (len(labels) > most)
     draw = partial(prediction_plots.plot_confusion, scores["confusion"], labels)
-    height = min(8.0, 2.7 + 0.17 * len(labels))
+    longest = max(len(shortened(label, 14)) for label in labels)
+    height = min(8.0, 2.6 + 0.17 * len(labels) + 0.05 * longest)
     yield Figure("Confusion matrix", caption, draw, height, len(labels) > 10)
     if probabilities is None:
         return
@@ -83,7 +84,7 @@ def search(trials: Sequence[Record], best: Record, scoring: str) -> Iterator[Fig
         caption = (
             f"RBF settings tried on {tried[0]['rows']:,} rows, with scale = {scale}. The star is "
             + ("the choice." if is_rbf else "their best, which was not chosen.")
-            + " Search scores are optimistic."
+            + " Search scores are optimistic, and small gaps are noise."
         )
         Cs, gammas, scores = ([x[key] for x in tried] for key in ("C", "gamma", "score"))
         draw = partial(model_plots.plot_search, Cs, gammas, scores, scoring, chosen)

@@ -142,7 +142,7 @@ def plot_sizes(
         ax.plot(*exact, "D", color=INK, label="exact SVM")
         ax.legend(loc="lower right", frameon=False, fontsize="small")
     low, high = ax.get_ylim()
-    ax.set_ylim(min(low, high - 0.05), high)  # a closer look would make noise seem a trend
+    ax.set_ylim(min(low, high - 0.05), high + 0.002)  # a closer look would make noise seem a trend
     ax.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
     ax.set_xscale("log")
     ax.set_xticks([*sizes, *(exact[:1] if exact else ())])

@@ -37,7 +37,8 @@ def fit_verdict(record: Record) -> Verdict:
     headline = f"Held-out {score_name(scoring)}: {_with_error(score, error, scoring)}"
     verdict = _against_baseline(record, headline, score, error, scoring)
     if n_warnings := len(serious(record)):
-        detail = f"{verdict.detail} Read the {counted(n_warnings, 'warning')} before you trust it."
+        warnings = "warning" if n_warnings == 1 else f"{n_warnings} warnings"
+        detail = f"{verdict.detail} Read the {warnings} before you trust the model."
         return Verdict("poor" if verdict.tone == "poor" else "caution", headline, detail)
     return verdict
 

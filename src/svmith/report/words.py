@@ -18,16 +18,19 @@ def printable(text: str) -> str:
 def width(text: str) -> int:
     """The columns that text takes up on a terminal."""
     wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
-    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
+    return (
+        len(text) - text.count("\u200e") + wide - sum(map(bool, map(unicodedata.combining, text)))
+    )
 
 
 def shortened(value: Any, limit: int) -> str:
     """A name on one line of at most `limit` columns. Names often differ at their ends."""
     text = printable(" ".join(str(value).split()))
-    if width(text) <= limit:
-        return text
-    keep = max(2, (limit - 1) * len(text) // width(text))
-    return f"{text[: keep - keep // 3]}…{text[len(text) - keep // 3 :]}"
+    if width(text) > limit:
+        keep = max(2, (limit - 1) * len(text) // width(text))
+        text = f"{text[: keep - keep // 3]}…{text[len(text) - keep // 3 :]}"
+    # Without a left-to-right mark, a figure after Arabic or Hebrew would jump in front of it.
+    return text + "\u200e" * bool({"R", "AL"} & set(map(unicodedata.bidirectional, text)))
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -52,5 +55,5 @@ def score_text(value: float | None, scoring: str) -> str:
     if value is None or value != value:
         return "unknown"
     if is_share(scoring):
-        return f"{min(value, 0.9999):.2%}" if 0.999 < value < 1 else f"{value:.1%}"
+        return f"{min(value, 0.9999):.2%}" if 0.999 < value < 1 - 1e-9 else f"{value:.1%}"
     return number(value) if scoring.startswith(("neg_", "rows")) else f"{value:z.3f}"
