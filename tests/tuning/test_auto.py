@@ -102,6 +102,14 @@ def test_groups_keep_subjects_out_of_their_own_score():
     assert model.cv_error_ > 0.04
 
 
+@pytest.mark.parametrize("name", ["groups", "times"])
+def test_two_groups_or_times_still_get_a_search_and_a_score(name):
+    X, y = make_moons(200, noise=0.15, random_state=0)
+    model = AutoSVC(**QUICK).fit(X, y, **{name: np.arange(200) % 2})
+    assert model.cv_score_ > 0.92
+    assert len(model.trials_) > 5
+
+
 @pytest.mark.parametrize("rows", [300, 2000])
 def test_times_never_train_on_the_future(rows):
     steps = np.random.default_rng(0).permutation(rows)

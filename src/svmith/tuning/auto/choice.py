@@ -12,7 +12,7 @@ from svmith.tuning.auto.examples import Examples
 from svmith.tuning.auto.judge import Judge
 from svmith.tuning.auto.search import Search
 from svmith.tuning.auto.setting import Setting, Wishes
-from svmith.tuning.auto.splits import INNER_FOLDS, Folds, Split
+from svmith.tuning.auto.splits import Split, search_splits
 from svmith.tuning.auto.trials import Trials
 
 MOST_CLASSES = 40  # in a search, whose time grows with the pairs
@@ -83,7 +83,7 @@ class Chooser:
         while True:
             places, weights = examples.sample(size)
             sample = examples.take(places)._replace(weights=weights)
-            splits = Folds(sample, INNER_FOLDS).splits()[: 2 if size > _ALL_FOLDS else None]
+            splits = search_splits(sample)[: 2 if size > _ALL_FOLDS else None]
             trials = Trials(sample, plan, splits, budget, self._wishes.n_jobs)
             choice = self.on(trials, splits)
             cost = trials.seconds(choice.setting) * 2 * _LATER_PATHS

@@ -135,7 +135,7 @@ class Job:
         if asked is None:
             nests = Folds(examples, FOLDS).nested()
             overall = [split for _, inner in nests for split in inner]
-            if examples.times is not None or examples.size < 30:
+            if examples.times is not None or len(np.unique(examples.units)) < 30:
                 overall = Folds(examples, FOLDS).splits()
         else:
             nests, overall = [(s, inner_splits(examples, s.train)) for s in asked], asked

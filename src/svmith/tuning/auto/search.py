@@ -20,7 +20,7 @@ _C_RANGE, _GAMMA_RANGE = (2.0**-9, 2.0**17), (2.0**-10, 2.0**12)  # around the d
 _EPSILON_RANGE = 2.0**-10, 1.0
 _FREE_ROWS, _CROWDED_C = 3000, 2.0**7
 _LARGE_C = 16.0
-_EVIDENCE = 2.5  # standard errors above chance
+_EVIDENCE = 3.0  # standard errors above chance, of which picking the best setting explains one
 
 
 class Result(NamedTuple):

@@ -58,13 +58,19 @@ class Folds:
         for fold in range(self.count):
             others = range(self.count if self.periods is None else fold)
             inner = usable(self.examples, [self.split(at, fold) for at in others if at != fold])
-            if inner or self.periods is None:
-                found += [(outer, inner) for outer in usable(self.examples, [self.split(fold)])]
+            for outer in usable(self.examples, [self.split(fold)]):
+                found.append((outer, inner or inner_splits(self.examples, outer.train)))
         return found
 
 
+def search_splits(examples: Examples) -> list[Split]:
+    """Folds for a search. Within a single group or time, plain folds are better than none."""
+    plain = examples._replace(groups=None, times=None)
+    return Folds(examples, INNER_FOLDS).splits() or Folds(plain, INNER_FOLDS).splits()
+
+
 def inner_splits(examples: Examples, train: Indices) -> list[Split]:
-    splits = Folds(examples.take(train), INNER_FOLDS).splits()
+    splits = search_splits(examples.take(train))
     return [Split(train[split.train], train[split.test]) for split in splits]
 
 
