@@ -29,6 +29,7 @@ def compare(
     max_rows: int = 2500,
     seed: int = 0,
     jobs: int | None = None,
+    scheduler: str | None = None,
     report: str | None = None,
     json: bool = False,
     reading: Reading = FROM_CONTENT,
@@ -71,6 +72,9 @@ def compare(
         For the folds and the sample. Default: 0.
     jobs
         Threads. Default: all cores.
+    scheduler
+        The address of a running Dask scheduler, such as tcp://127.0.0.1:8786. Its workers take
+        the splits.
     report
         Also write this HTML page.
     json
@@ -83,6 +87,7 @@ def compare(
     check_outputs([report], data, standard_output=False)
 
     from svmith.report.comparison_text import comparison_text
+    from svmith.runtime.cluster import use_scheduler
     from svmith.tuning import study
 
     tables = {
@@ -90,7 +95,7 @@ def compare(
         for name, path in _names(data).items()
     }
     announce_compiling()
-    with progress("Comparing") as update:
+    with use_scheduler(scheduler), progress("Comparing") as update:
         outcome = study.compare(
             tables,
             protocol=protocol,

@@ -42,6 +42,7 @@ def fit(
     class_weight: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None,
     jobs: Jobs = None,
+    scheduler: str | None = None,
     reading: Reading = FROM_CONTENT,
 ) -> None:
     """Read a table, check it, tune an SVM on it, and save the model.
@@ -93,6 +94,9 @@ def fit(
         For the folds and samples. Default: a fixed one, so that a run repeats exactly.
     jobs
         Threads. Default: all cores.
+    scheduler
+        The address of a running Dask scheduler, such as tcp://127.0.0.1:8786. Its workers take
+        the folds and the class pairs.
     """
     start, output = monotonic(), _default_output(data) if output is None else output
     check_outputs([output, report], [data], standard_output=False)
@@ -101,33 +105,35 @@ def fit(
     from svmith.jobs.learning import fit_model
     from svmith.jobs.training import read_training
     from svmith.report import terminal
+    from svmith.runtime.cluster import use_scheduler
     from svmith.solvers.warm_up import warm_up
     from svmith.tuning.summary import fit_summary
 
     announce_compiling()
-    with progress("Reading"):
-        columns = target, task, ignore or [], weight, group, time
-        training = read_training(data, reading.keywords(), *columns)
-    if not json:
-        print(terminal.training_text(training.record), flush=True)
-    spent = monotonic() - start
-    warm_up()
-    settings = {
-        "max_time": max_time and max(max_time - spent, max_time / 4),
-        "max_centers": max_centers,
-        "scoring": scoring,
-        "cv": folds,
-        "kernel": kernel,
-        "scale": scale,
-        "C": C,
-        "gamma": gamma,
-        "epsilon": epsilon,
-        "class_weight": class_weight,
-        "random_state": seed,
-        "n_jobs": jobs,
-    }
-    with progress("Fitting") as update:
-        model = fit_model(training, settings, update)
+    with use_scheduler(scheduler):
+        with progress("Reading"):
+            columns = target, task, ignore or [], weight, group, time
+            training = read_training(data, reading.keywords(), *columns)
+        if not json:
+            print(terminal.training_text(training.record), flush=True)
+        spent = monotonic() - start
+        warm_up()
+        settings = {
+            "max_time": max_time and max(max_time - spent, max_time / 4),
+            "max_centers": max_centers,
+            "scoring": scoring,
+            "cv": folds,
+            "kernel": kernel,
+            "scale": scale,
+            "C": C,
+            "gamma": gamma,
+            "epsilon": epsilon,
+            "class_weight": class_weight,
+            "random_state": seed,
+            "n_jobs": jobs,
+        }
+        with progress("Fitting") as update:
+            model = fit_model(training, settings, update)
     save(model, output)
     record = in_flags(training.record | fit_summary(model)) | {
         "columns": training.columns(model.plan_.roles),

@@ -85,12 +85,16 @@ class BaseSVM(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _begin_fit(self, X: Any) -> tuple[Matrix, Watch]:
-        """Check the parameters and X, and start the clock. A kernel function is applied here."""
+    def _start(self) -> Watch:
+        """Check the parameters, forget an earlier fit, and start the clock."""
         check_parameters(self, self._rules)
         for stale in ("_expansion", "_voting_order", "_training_rows"):
             self.__dict__.pop(stale, None)
-        watch = Watch(self.max_time, _progress_printer(self) if self.verbose else None)
+        return Watch(self.max_time, _progress_printer(self) if self.verbose else None)
+
+    def _begin_fit(self, X: Any) -> tuple[Matrix, Watch]:
+        """Start, and check X. A kernel function is applied here."""
+        watch = self._start()
         if callable(self.kernel):
             self._training_rows = X
             self.shape_fit_ = getattr(X, "shape", None) or (len(X),)

@@ -1,6 +1,7 @@
 """SVC and NuSVC."""
 
 import warnings
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from svmith.data.lazy import by_partition, is_partitioned
 from svmith.estimators.base import BaseSVM, NullSolutionWarning, Outcome
 from svmith.estimators.calibration import (
     FOLD_TOL,
@@ -23,7 +25,9 @@ from svmith.estimators.pairs import ClassPairs, Terms, dual_coef_layout, gather_
 from svmith.estimators.parameters import keep_arguments
 from svmith.estimators.probability import probabilities
 from svmith.estimators.reference import documented
-from svmith.kernels import Indices, Matrix, Vector
+from svmith.kernels import Indices, Kernel, Matrix, Vector
+from svmith.runtime.cluster import chosen_cluster
+from svmith.runtime.watch import Watch
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem, nu_svc_problem
 
@@ -55,6 +59,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     decision_function_shape: str
     break_ties: bool
     random_state: Any
+    _spreads = True  # whether its pairs can be fitted in other processes
 
     def _solve_pair(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector
@@ -70,6 +75,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return Solutions.gather(
             [[self._solve_pair(solver, rows[s], signs[s], weights[s])] for s in spans]
         )
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> bool:
+        """Fit to rows in Dask partitions, and say so, if the formulation allows it."""
+        return False
 
     def _check_feasible(self, totals: NDArray[Any]) -> None:
         """Refuse classes of these total weights, if the formulation has no solution on them."""
@@ -94,6 +103,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         -------
         self
         """
+        if is_partitioned(X) and self._fit_partitions(X, y, sample_weight):
+            return self
         X, watch = self._begin_fit(X)
         weights = check_weights(sample_weight, X.shape[0])
         self.classes_, codes, self.class_weight_ = check_labels(self, y, weights, self.class_weight)
@@ -103,27 +114,17 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._check_feasible(np.bincount(pairs.codes, weights))
         folds = deal_folds(pairs.codes, self.random_state) if self._calibrates else None
 
-        def fit_batch(number: int) -> _Fits:
-            places, signs, starts = pairs.lay_out(batches[number])
-            problems = rows[places], signs, weights[places], starts
-            solutions = self._solve_pairs(solver, *problems)
-            values, null = decision_values(solutions, signs), {}
-            lowest, highest = (f.reduceat(values, starts[:-1]) for f in (np.minimum, np.maximum))
-            for at in np.flatnonzero(highest - lowest < _NEARLY_CONSTANT).tolist():
-                span, pair = slice(*starts[at : at + 2]), batches[number][at]
-                members = pairs.order[places[span]], signs[span], weights[places[span]]
-                if test := self._make_null(X, solver, solutions, at, *members, pairs.sides(pair)):
-                    null[pair] = test
-            sigmoids = (
-                []
-                if folds is None
-                else self._calibrate(solver, solutions, *problems[:3], folds[places])
-            )
-            terms = Terms.of(places, solutions.coef, starts)
-            return _Fits(Outcome.of(solutions), terms, lowest, highest, sigmoids, null)
-
         batches = pairs.batches()
-        fits = solver.map(fit_batch, [pairs.sizes[batch[0]] for batch in batches])
+        sizes = [pairs.sizes[batch[0]] for batch in batches]
+        if len(batches) > 1 and self._spreads and (cluster := chosen_cluster()):
+            plain = self._for_workers(solver.source.kernel)
+            data, rest = cluster.send(X), cluster.send((plain, codes, weights, folds))
+            order = np.argsort(sizes, kind="stable")[::-1]
+            done = cluster.run(_fit_pairs, [(data, rest, batches[at]) for at in order], watch)
+            fits = [done[at] for at in np.argsort(order)]
+        else:
+            fit_batch = partial(self._fit_batch, X, solver, rows, pairs, weights, folds)
+            fits = solver.map(lambda at: fit_batch(batches[at]), sizes)
         support, terms = gather_support([fit.terms for fit in fits])
         codes, outcome = pairs.codes[support], Outcome.join([fit.outcome for fit in fits])
         layout = dual_coef_layout(terms, codes, pairs.n_classes)
@@ -148,6 +149,42 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if message:
             warnings.warn(message, NullSolutionWarning, stacklevel=2)
         return self
+
+    def _fit_batch(
+        self,
+        X: Matrix,
+        solver: DualSolver,
+        rows: Indices,
+        pairs: ClassPairs,
+        weights: Vector,
+        folds: Indices | None,
+        batch: list[int],
+    ) -> _Fits:
+        """Solve, check and calibrate some pairs. The arrays follow `pairs.order`."""
+        places, signs, starts = pairs.lay_out(batch)
+        problems = rows[places], signs, weights[places], starts
+        solutions = self._solve_pairs(solver, *problems)
+        values, null = decision_values(solutions, signs), {}
+        lowest, highest = (f.reduceat(values, starts[:-1]) for f in (np.minimum, np.maximum))
+        for at in np.flatnonzero(highest - lowest < _NEARLY_CONSTANT).tolist():
+            span, pair = slice(*starts[at : at + 2]), batch[at]
+            members = pairs.order[places[span]], signs[span], weights[places[span]]
+            if test := self._make_null(X, solver, solutions, at, *members, pairs.sides(pair)):
+                null[pair] = test
+        sigmoids = (
+            []
+            if folds is None
+            else self._calibrate(solver, solutions, *problems[:3], folds[places])
+        )
+        terms = Terms.of(places, solutions.coef, starts)
+        return _Fits(Outcome.of(solutions), terms, lowest, highest, sigmoids, null)
+
+    def _for_workers(self, kernel: Kernel) -> "BaseSVC":
+        """A copy that holds only what `_fit_batch` needs, and uses one thread."""
+        plain = type(self)(**self.get_params(deep=False))
+        plain.set_params(kernel=kernel.name, gamma=kernel.gamma, n_jobs=1, random_state=None)
+        plain.classes_ = self.classes_
+        return plain
 
     def _make_null(
         self,
@@ -202,7 +239,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             return rough.solve_batch(problems, starts)
 
         near = np.arange(len(rows)) if costs is None else near_margin(signs, values)
-        return fit_sigmoids(solve, full, signs, weights, folds, near)
+        return fit_sigmoids(solve, full, signs, self._sigmoid_weights(rows, weights), folds, near)
+
+    def _sigmoid_weights(self, rows: Indices, weights: Vector) -> Vector:
+        return weights
 
     def _fold_costs(self, full: Solutions, weights: Vector) -> Vector | None:
         """The costs of the C-SVC problems that `full` solves; None if there are no such."""
@@ -233,6 +273,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             f"{'nu' if hasattr(self, 'nu') else 'C'} and gamma."
         )
 
+    @by_partition
     def decision_function(self, X: ArrayLike) -> Vector:
         """Decision values: one for each row with two classes, else one for each class or pair.
 
@@ -250,6 +291,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
         return np.ascontiguousarray(self._values(X, shaped))
 
+    @by_partition
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Each row's class: the most probable with `probability=True`, else the pairs' vote."""
         self._check_fitted()
@@ -272,6 +314,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         )
 
     @available_if(_has_probabilities)
+    @by_partition
     def predict_proba(self, X: ArrayLike) -> Vector:
         """The probability of each class, in the order of `classes_`."""
         self._check_fitted()
@@ -280,9 +323,19 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return self._values(X, self._probabilities)
 
     @available_if(_has_probabilities)
+    @by_partition
     def predict_log_proba(self, X: ArrayLike) -> Vector:
         """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
+
+
+def _fit_pairs(watch: Watch, X: Matrix, setup: tuple[Any, ...], batch: list[int]) -> _Fits:
+    """A cluster's task: one batch of pairs, on a solver of its own."""
+    model, codes, weights, folds = setup
+    pairs = ClassPairs(codes, len(model.classes_))
+    solver, rows = model._make_solver(X, weights, pairs.order, watch)
+    fits: _Fits = model._fit_batch(X, solver, rows, pairs, weights, folds, batch)
+    return fits
 
 
 @documented
@@ -321,6 +374,13 @@ class SVC(BaseSVC):
 
     def _fold_costs(self, full: Solutions, weights: Vector) -> Vector | None:
         return min(self.C, 1e200) * weights
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> bool:
+        if self._spreads:
+            from svmith.estimators.partitioned_svc import fit_partitioned
+
+            fit_partitioned(self, X, y, sample_weight)
+        return self._spreads
 
 
 @documented

@@ -84,11 +84,16 @@ def check_parameters(estimator: Any, rules: dict[str, Rule] = RULES) -> None:
             )
 
 
-def resolve_kernel(estimator: Any, X: Matrix, weights: Vector) -> Kernel:
-    """The estimator's kernel with a number for gamma. A function counts as precomputed."""
+def resolve_kernel(
+    estimator: Any, X: Matrix, weights: Vector, measure: Callable[[], float] | None = None
+) -> Kernel:
+    """The estimator's kernel with a number for gamma. A function counts as precomputed.
+
+    `measure` gives the variance of rows that lie elsewhere. X then tells only their width.
+    """
     name, gamma = estimator.kernel, estimator.gamma
     if callable(name) or name in ("precomputed", "linear"):
         return Kernel("precomputed" if callable(name) else name, 0.0)
     if isinstance(gamma, str):
-        gamma = named_gamma(gamma, name, X, weights)
+        gamma = named_gamma(gamma, name, X, weights, measure)
     return Kernel(name, float(gamma), int(estimator.degree), float(estimator.coef0))

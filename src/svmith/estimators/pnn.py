@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from svmith.data.lazy import by_partition
 from svmith.estimators.inputs import check_labels, check_rows, check_weights
 from svmith.estimators.parameters import RULES, Rule, check_parameters
 from svmith.estimators.scaling import fit_scaling
@@ -122,19 +123,23 @@ class PNNClassifier(ClassifierMixin, BaseEstimator):
         self._expansion = KernelExpansion(kernel, rows, shares, np.zeros(len(totals)))
         return self
 
+    @by_partition
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the most probable class of each row."""
         best = self._log_joint(X, every_class=False).argmax(axis=1)
         return self.classes_[best]
 
+    @by_partition
     def predict_proba(self, X: ArrayLike) -> Vector:
         """Return the probability of each of `classes_`, as an array of rows x classes."""
         return softmax(self._log_joint(X, every_class=False), axis=1)
 
+    @by_partition
     def predict_log_proba(self, X: ArrayLike) -> Vector:
         """Return the logarithms of the probabilities, finite even where those round to 0."""
         return log_softmax(self._log_joint(X, every_class=True), axis=1)
 
+    @by_partition
     def log_scores(self, X: ArrayLike) -> Vector:
         """Return the logarithm of each class's mean kernel value, as rows x classes."""
         return self._log_joint(X, every_class=True) - np.log(self.class_prior_)

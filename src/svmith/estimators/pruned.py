@@ -85,6 +85,7 @@ class PrunedSVC(SVC):
         As in `SVC`.
     """
 
+    _spreads = False  # its pairs record what they prune
     rule: str | None
     add_back: bool
     denoise: bool

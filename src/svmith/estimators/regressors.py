@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OutlierMixin, RegressorMixin
 
+from svmith.data.lazy import by_partition
 from svmith.estimators.base import BaseSVM, NullSolutionWarning, Outcome
 from svmith.estimators.inputs import check_values, check_weights
 from svmith.estimators.parameters import keep_arguments
@@ -82,6 +83,7 @@ class BaseSVR(RegressorMixin, _OneFunction):
             )
         return self
 
+    @by_partition
     def predict(self, X: ArrayLike) -> Vector:
         """The fitted function at each row."""
         return self._function(X)
@@ -208,14 +210,17 @@ class OneClassSVM(OutlierMixin, _OneFunction):
             )
         return self
 
+    @by_partition
     def decision_function(self, X: ArrayLike) -> Vector:
         """Positive for rows inside the region, negative for outliers."""
         return self._function(X)
 
+    @by_partition
     def score_samples(self, X: ArrayLike) -> Vector:
         """`decision_function` without its offset: the lower, the more unusual the row."""
         return self._function(X) + self.offset_
 
+    @by_partition
     def predict(self, X: ArrayLike) -> NDArray[np.intp]:
         """+1 for rows inside the region, -1 for outliers."""
         return np.where(self._function(X, signs_only=True) > 0, 1, -1)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,23 +58,35 @@ def fit_scaling(
         return Scaling(method, offset, factor)
     X = sparse.csr_matrix(X, dtype=np.float64) if sparse.issparse(X) else np.asarray(X, np.float64)
     X, weights = weighted_rows(X[:, :n_scaled], sample_weight)
-    low, high = column_ranges(X)
+    shares = np.full(X.shape[0], 1 / X.shape[0]) if weights is None else weights / weights.sum()
+    center, factor[:n_scaled] = center_and_factor(
+        method, *column_ranges(X), lambda: shares @ X, partial(mean_deviation, X, shares)
+    )
+    full = X.getnnz(axis=0) == X.shape[0] if sparse.issparse(X) else True
+    offset[:n_scaled] = np.where(full, center, 0.0)
+    return Scaling(method, offset, factor)
+
+
+def center_and_factor(
+    method: str,
+    low: Vector,
+    high: Vector,
+    mean: Callable[[], Vector],
+    deviation: Callable[[Vector, Vector, int], Vector],
+) -> tuple[Vector, Vector]:
+    """A scaling from the columns' ranges and, where the method needs them, their moments."""
     if method == "unit":
         center, spread = low, high - low
     elif method == "symmetric":
         center, spread = low / 2 + high / 2, high / 2 - low / 2
     else:
-        shares = np.full(X.shape[0], 1 / X.shape[0]) if weights is None else weights / weights.sum()
-        center = np.clip(shares @ X, low, high)
+        center = np.clip(mean(), low, high)
         # Measured in ranges, deviations neither overflow nor vanish when squared.
         ranges = np.where(high > low, high - low, 1.0)
         power = 1 if method == "meanabs" else 2
-        spread = ranges * _mean_deviation(X, shares, center, ranges, power) ** (1 / power)
+        spread = ranges * deviation(center, ranges, power) ** (1 / power)
     varies = (high > low) & (spread > np.finfo(np.float64).tiny)
-    factor[:n_scaled] = np.divide(1.0, spread, out=np.zeros_like(spread), where=varies)
-    full = X.getnnz(axis=0) == X.shape[0] if sparse.issparse(X) else True
-    offset[:n_scaled] = np.where(full, center, 0.0)
-    return Scaling(method, offset, factor)
+    return center, np.divide(1.0, spread, out=np.zeros_like(spread), where=varies)
 
 
 def weighted_rows(X: Any, sample_weight: Any) -> tuple[Any, Vector | None]:
@@ -101,7 +115,8 @@ def column_ranges(X: Any) -> tuple[Vector, Vector]:
     return low, high
 
 
-def _mean_deviation(X: Any, shares: Vector, center: Vector, unit: Vector, power: int) -> Vector:
+def mean_deviation(X: Any, shares: Vector, center: Vector, unit: Vector, power: int) -> Vector:
+    """Each column's sum of ``share * abs((x - center) / unit) ** power``."""
     if sparse.issparse(X):
         columns, width = X.indices, X.shape[1]
         entry_shares = np.repeat(shares, np.diff(X.indptr))

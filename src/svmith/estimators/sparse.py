@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from svmith.data.lazy import by_partition, is_partitioned
 from svmith.estimators.base import NullSolutionWarning
 from svmith.estimators.inputs import check_values, check_weights
 from svmith.estimators.parameters import keep_arguments, resolve_kernel
@@ -14,7 +15,7 @@ from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
 from svmith.kernels import Kernel, Vector
 from svmith.runtime.threads import single_threaded_blas
 from svmith.runtime.watch import Watch
-from svmith.solvers.sparse.blocks import RowBlocks
+from svmith.solvers.sparse.blocks import RowBlocks, Span
 from svmith.solvers.sparse.centers import Centers
 from svmith.solvers.sparse.published import VotePath, solve_published
 from svmith.solvers.sparse.search import fit_small_model
@@ -123,8 +124,12 @@ class SparseSVC(BaseSparseSVC):
         -------
         self
         """
-        rows, weights, watch = self._begin_rows(X, y, sample_weight)
-        kernel, seed = resolve_kernel(self, rows.X, weights), self._seed()
+        if is_partitioned(X):
+            rows, kernel, watch = self._begin_partitions(X, y, sample_weight, labels=True)
+        else:
+            rows, weights, watch = self._begin_rows(X, y, sample_weight)
+            kernel = resolve_kernel(self, rows.X, weights)
+        seed = self._seed()
         with single_threaded_blas():
             if self.D is None:
                 finished = self._fit_small(rows, kernel, self.max_centers, seed, watch)
@@ -264,14 +269,17 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
         -------
         self
         """
-        table, watch = self._begin_fit(X)
-        target = check_values(self, y, table.shape[0])
-        weights = check_weights(sample_weight, table.shape[0])
-        # Both terms of the objective scale alike, so this changes only the size of the numbers.
-        low, high = target[weights > 0].min(), target[weights > 0].max()
-        middle, scale = low / 2 + high / 2, (high / 2 - low / 2) or 1.0
-        rows = RowBlocks(table, (target.clip(low, high) - middle) / scale, weights, 0, self.n_jobs)
-        kernel, seed, epsilon = resolve_kernel(self, table, weights), self._seed(), self.epsilon
+        if is_partitioned(X):
+            rows, kernel, watch = self._begin_partitions(X, y, sample_weight, labels=False)
+            span = rows.span
+        else:
+            table, watch = self._begin_fit(X)
+            target = check_values(self, y, table.shape[0])
+            weights = check_weights(sample_weight, table.shape[0])
+            span = Span.of(target[weights > 0])
+            rows = RowBlocks(table, span.reduce(target), weights, 0, self.n_jobs)
+            kernel = resolve_kernel(self, table, weights)
+        seed, epsilon, middle, scale = self._seed(), self.epsilon, span.middle, span.scale
         with single_threaded_blas():
             model, objective, _, finished = fit_small_model(
                 rows,
@@ -282,11 +290,12 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
                 seed=seed,
                 watch=watch,
             )
-        self._store(table, model.centers, model.coef[1:] * scale, model.coef[0] * scale + middle)
+        self._store(rows.X, model.centers, model.coef[1:] * scale, model.coef[0] * scale + middle)
         self.objective_, self.C_ = float(objective) * float(scale) * float(scale), model.C
         self._report(finished=finished)
         return self
 
+    @by_partition
     def predict(self, X: ArrayLike) -> Vector:
         """The fitted function at each row."""
         return self._values(X, lambda values: values[:, 0])

@@ -13,10 +13,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
 from sklearn.utils import check_random_state
 
+from svmith.data.lazy import by_partition
 from svmith.estimators.base import BaseSVM, sparse_like
 from svmith.estimators.inputs import check_labels, check_rows, check_weights
 from svmith.estimators.parameters import RULES, Rule
-from svmith.kernels import KernelExpansion, Matrix, Vector
+from svmith.kernels import Kernel, KernelExpansion, Matrix, Vector
 from svmith.runtime.watch import Watch
 from svmith.solvers.sparse.blocks import RowBlocks
 from svmith.solvers.sparse.centers import Centers
@@ -50,6 +51,16 @@ class BaseSparseSVM(BaseSVM):
     tol = 1e-6  # of predicted values
 
     _rules = RULES | _OWN_RULES
+
+    def _begin_partitions(
+        self, X: Any, y: Any, sample_weight: Any, *, labels: bool
+    ) -> tuple[Any, Kernel, Watch]:
+        """Rows that stay in their Dask partitions, the kernel for them, and the clock."""
+        from svmith.estimators.partitioned import PartitionedRows
+
+        watch = self._start()
+        rows = PartitionedRows(self, X, y, sample_weight, labels=labels)
+        return rows, rows.kernel(self), watch
 
     def _seed(self) -> int:
         state = self.random_state
@@ -134,20 +145,24 @@ class BaseSparseSVC(ClassifierMixin, BaseSparseSVM):
         step = 2**20 // self.n_centers_ + 1
         return np.concatenate([votes(X[at : at + step]) for at in range(0, X.shape[0], step)])
 
+    @by_partition
     def decision_function(self, X: ArrayLike) -> Vector:
         """Each class's score. With two classes, one value that is positive for `classes_[1]`."""
         scores = self._scores(X)
         return np.ascontiguousarray(scores[:, 0] if scores.shape[1] == 1 else scores)
 
+    @by_partition
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Each row's class with the highest score, which is also the most probable one."""
         winners = class_scores(self._scores(X, signs_only=True)).argmax(axis=1)
         return self.classes_[winners]
 
+    @by_partition
     def predict_proba(self, X: ArrayLike) -> Vector:
         """The probability of each class, in the order of `classes_`."""
         return probabilities(self._scores(X), self._sharpness)
 
+    @by_partition
     def predict_log_proba(self, X: ArrayLike) -> Vector:
         """The logarithm of `predict_proba`."""
         scores = class_scores(self._scores(X))

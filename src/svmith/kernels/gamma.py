@@ -1,6 +1,7 @@
 """The values of gamma that have names."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -8,16 +9,20 @@ from scipy import sparse
 from svmith.kernels.kernel import Kernel, Matrix, Vector, overflow_error
 
 
-def named_gamma(name: str, kernel: str, X: Matrix, weights: Vector) -> float:
-    """What "scale" or "auto" comes to for these weighted rows."""
-    variance = _variance(X, weights) if name == "scale" else 1.0
+def named_gamma(
+    name: str, kernel: str, X: Matrix, weights: Vector, measure: Callable[[], float] | None = None
+) -> float:
+    """What "scale" or "auto" comes to for these weighted rows, or for the variance `measure()`."""
+    variance = 1.0
+    if name == "scale":
+        variance = measure() if measure else entry_variance(X, weights)
     if not math.isfinite(variance):
         raise overflow_error(Kernel(kernel))
     # Rounded, so that dense and sparse input, which sum in other orders, get one gamma.
     return float(f"{1 / (X.shape[1] * variance):.11e}") if variance > 1e-300 else 1.0
 
 
-def _variance(X: Matrix, weights: Vector) -> float:
+def entry_variance(X: Matrix, weights: Vector) -> float:
     """Of all entries, with each row counted by its weight."""
     share = weights / (weights.sum() * X.shape[1])
     with np.errstate(over="ignore", invalid="ignore"):

@@ -16,6 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from svmith.data.lazy import by_partition
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.inputs import (
     check_labels,
@@ -91,6 +92,16 @@ _DOCS = """
     """
 
 
+def _predictions(n_classes: int | None, values: Vector) -> NDArray[Any]:
+    """Rows x Cs, from rows x Cs x functions."""
+    if not n_classes:
+        return values[:, :, 0]
+    if n_classes == 2:
+        return values[:, :, 0] >= 0
+    by_pair = values.T.reshape(values.shape[2], -1)
+    return vote(by_pair.T, n_classes).reshape(values.shape[1], -1).T
+
+
 class _GridSearch(BaseEstimator):
     _estimator: Any
     _metrics: dict[str, Metric]  # the first is the default
@@ -124,9 +135,6 @@ class _GridSearch(BaseEstimator):
 
     def _fold_weights(self, targets: NDArray[Any], weights: Vector) -> Vector:
         return weights
-
-    def _predictions(self, values: Vector) -> NDArray[Any]:
-        return values[:, :, 0]
 
     def _stand_in(self, rows: Matrix, values: Vector, train: Callable[[], Any]) -> Any:
         return HeldOutRegressor(rows, values, train)
@@ -208,7 +216,7 @@ class _GridSearch(BaseEstimator):
         unfinished = 0
         # A general scorer needs all the pairs' values, so they are held for one kernel at a time.
         for batch in [distinct] if metric else [[kernel] for kernel in distinct]:
-            then = self._predictions if metric else None
+            then = partial(_predictions, grid.n_classes) if metric else None
             results = grid.evaluate(
                 batch, folds, rising, epsilon=getattr(model, "epsilon", 0), then=then
             )
@@ -278,6 +286,7 @@ class _GridSearch(BaseEstimator):
             raise NotFittedError("This search kept no model. Fit it again with refit=True.")
         return self.best_estimator_
 
+    @by_partition
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The best model's predictions."""
         return self._best.predict(X)
@@ -326,20 +335,16 @@ class SVCCV(ClassifierMixin, _GridSearch):
         totals = np.bincount(targets + 1, weights, len(self.classes_) + 1)[1:]
         return weights * class_factors(self.class_weight, self.classes_, totals)[targets]
 
-    def _predictions(self, values: Vector) -> NDArray[Any]:
-        if len(self.classes_) == 2:
-            return values[:, :, 0] >= 0
-        by_pair = values.T.reshape(values.shape[2], -1)
-        return vote(by_pair.T, len(self.classes_)).reshape(values.shape[1], -1).T
-
     def _stand_in(self, rows: Matrix, values: Vector, train: Callable[[], Any]) -> Any:
         return HeldOutClassifier(rows, values, train, self.classes_)
 
+    @by_partition
     def decision_function(self, X: ArrayLike) -> Vector:
         """The best model's decision values."""
         return self._best.decision_function(X)
 
     @available_if(lambda search: search.probability)
+    @by_partition
     def predict_proba(self, X: ArrayLike) -> Vector:
         """The best model's probabilities."""
         return self._best.predict_proba(X)

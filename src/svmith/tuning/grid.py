@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from svmith.estimators.pairs import ClassPairs, Terms, gather_support
 from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector, kernel_matrix
 from svmith.kernels.source import KernelSource
+from svmith.runtime.cluster import Cluster, chosen_cluster
 from svmith.runtime.compiler import clock
 from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
 from svmith.runtime.watch import Watch
@@ -95,6 +96,8 @@ class Grid:
         The kernels must all be precomputed, or none. `then` maps blocks of rows x Cs x functions
         to what is kept of them.
         """
+        if len(kernels) * len(folds) > 1 and (cluster := chosen_cluster()):
+            return self._evaluate_on(cluster, kernels, folds, (Cs, epsilon, then))
         precomputed = kernels[0].name == "precomputed"
         rows = np.arange(len(self.y)) if precomputed else np.argsort(self._order)
         few = len(folds) * len(self.y) * (self.n_classes or 2) < _FEW_VARIABLES
@@ -119,6 +122,21 @@ class Grid:
         # The last kernels usually have the largest gamma and take longest, so they go first.
         with single_threaded_blas():
             results = fan_out(task, range(len(kernels) * len(folds))[::-1], self.n_jobs)[::-1]
+        return [results[at : at + len(folds)] for at in range(0, len(results), len(folds))]
+
+    def _evaluate_on(
+        self, cluster: Cluster, kernels: Sequence[Kernel], folds: Sequence[Fold], path: Any
+    ) -> list[list[PathResult]]:
+        """A task is a kernel on a fold, so it keeps the warm starts along its whole path of C."""
+        options: dict[str, Any] = self._options | {"cache_size": self.cache_size}
+        watch, data = options.pop("watch"), cluster.send((self.X, self.y, self.n_classes))
+        splits = cluster.send(list(folds))
+        tasks = [
+            (data, options, kernel, splits, fold, *path)
+            for kernel in kernels
+            for fold in range(len(folds))
+        ]
+        results = cluster.run(_grid_path, tasks[::-1], watch)[::-1]
         return [results[at : at + len(folds)] for at in range(0, len(results), len(folds))]
 
     def _share(self, kernel: Kernel, cache_size: float, folds: Sequence[Fold]) -> _Shared:
@@ -201,3 +219,18 @@ class Grid:
         n_iter = np.sum([found.n_iter.sum(axis=1) for found in solved], axis=0)
         converged = np.all([(found.stop == "tol").all(axis=1) for found in solved], axis=0)
         return PathResult(values, used.sum(axis=1), n_iter, converged, clock() - began)
+
+
+def _grid_path(
+    watch: Watch,
+    data: tuple[Matrix, NDArray[Any], int | None],
+    options: dict[str, Any],
+    kernel: Kernel,
+    folds: list[Fold],
+    fold: int,
+    Cs: Vector,
+    epsilon: float,
+    then: Callable[[Vector], NDArray[Any]] | None,
+) -> PathResult:
+    grid = Grid(*data, **options, n_jobs=1, watch=watch)
+    return grid.evaluate([kernel], [folds[fold]], Cs, epsilon=epsilon, then=then)[0][0]

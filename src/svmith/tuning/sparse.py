@@ -1,7 +1,9 @@
 """SparseSVCCV."""
 
+import copy
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from svmith.estimators.parameters import ParameterError, keep_arguments, resolve
 from svmith.estimators.sparse import SparseSVC
 from svmith.estimators.sparse_base import BaseSparseSVC
 from svmith.kernels import Indices, Kernel, Vector
+from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.compiler import clock
 from svmith.runtime.threads import fan_out, single_threaded_blas
 from svmith.runtime.watch import Watch
@@ -112,11 +115,12 @@ class SparseSVCCV(BaseSparseSVC):
         results = np.full((len(gammas), len(Ds), len(splits), 2), np.nan)
         search, duration = Watch(_SEARCH_SHARE * watch.remaining), 0.0
         with single_threaded_blas():
-            for at in np.argsort(np.abs(np.log(gammas / (kernel.gamma or 1))), kind="stable"):
+            order = np.argsort(np.abs(np.log(gammas / (kernel.gamma or 1))), kind="stable")
+            for at in [order] if self.max_time is None else order[:, None]:
                 if duration and search.remaining < duration:
                     break
-                began, trial = clock(), kernel._replace(gamma=float(gammas[at]))
-                results[at] = folds.score(trial, splits, search).swapaxes(0, 1)
+                began, trials = clock(), [kernel._replace(gamma=g) for g in gammas[at].tolist()]
+                results[at] = folds.score(trials, splits, search).swapaxes(1, 2)
                 duration = clock() - began
         self._keep_results(gammas, Ds, results.reshape(-1, len(splits), 2))
 
@@ -205,16 +209,26 @@ class _Folds:
         self.seed = search._seed()
         self.scorer = None if search.scoring is None else check_scoring(search, search.scoring)
 
-    def score(self, kernel: Kernel, splits: list[tuple[Indices, Indices]], watch: Watch) -> Vector:
-        """Folds x Ds x (score, number of centers)."""
+    def score(
+        self, kernels: list[Kernel], splits: list[tuple[Indices, Indices]], watch: Watch
+    ) -> Vector:
+        """Kernels x folds x Ds x (score, number of centers)."""
+        tasks = [(kernel, fold) for kernel in kernels for fold in range(len(splits))]
+        if cluster := chosen_cluster():
+            shared = cluster.send((self._for_workers(), splits))
+            found = cluster.run(_sparse_fold, [(shared, *task) for task in tasks], watch)
+        else:
+            work = partial(_sparse_fold, watch, (self, splits))
+            found = fan_out(lambda task: work(*task), tasks, self.search.n_jobs)
+        return np.reshape(found, (len(kernels), len(splits), len(self.Ds), 2))
 
-        def score_fold(split: tuple[Indices, Indices]) -> list[tuple[float, int]]:
-            train, test = map(self.rows.take, split)
-            models = self._models(kernel, train, watch)
-            found = [(self._score(model, test), model.n_centers_) for model in models]
-            return found + found[-1:] * (len(self.Ds) - len(found))
-
-        return np.array(fan_out(score_fold, splits, self.search.n_jobs))
+    def _for_workers(self) -> "_Folds":
+        """A copy that uses one thread, without the splitter or an earlier fit."""
+        plain = copy.copy(self)
+        settings = self.search.get_params(deep=False) | {"cv": None, "n_jobs": 1}
+        plain.search, plain.rows = SparseSVCCV(**settings), self.rows._replace(n_jobs=1)
+        plain.search.classes_ = self.search.classes_
+        return plain
 
     def _models(self, kernel: Kernel, train: RowBlocks, watch: Watch) -> Iterator[SparseSVC]:
         """The model at each D, up to the end of the path."""
@@ -238,3 +252,15 @@ class _Folds:
             return float(test.weights @ (model.predict(test.X) == labels) / test.weights.sum())
         options = {} if self.weights is None else {"sample_weight": self.weights[test.numbers]}
         return float(self.scorer(model, test.X, labels, **options))
+
+
+def _sparse_fold(
+    watch: Watch, shared: tuple[_Folds, list[tuple[Indices, Indices]]], kernel: Kernel, fold: int
+) -> list[tuple[float, int]]:
+    """A kernel's score and number of centers on one fold, at each D."""
+    folds, splits = shared
+    train, test = map(folds.rows.take, splits[fold])
+    found = [
+        (folds._score(fit, test), fit.n_centers_) for fit in folds._models(kernel, train, watch)
+    ]
+    return found + found[-1:] * (len(folds.Ds) - len(found))

@@ -1,6 +1,7 @@
 """The normalization study: how each column scaling serves KNN, PNN and SVM."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import combinations, count, product
@@ -9,11 +10,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
 from svmith.estimators.parameters import RULES
 from svmith.estimators.scaling import SCALINGS
 from svmith.kernels import Vector
 from svmith.kernels.log_sums import DISTANCES
+from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.threads import fan_out
 from svmith.tuning.study_records import Comparison, Result
 from svmith.tuning.study_sweeps import Settings, sweep
@@ -31,6 +34,7 @@ GRIDS = {
 }
 
 Names = str | Sequence[str]
+Swept = tuple[dict[tuple[str, int], NDArray[np.intp]], bool]  # hits by classifier and fold; exact?
 Counts = dict[str, NDArray[np.intp]]  # by classifier: hits as folds x gammas x problems
 Job = tuple[StudyTable, str, tuple[int, ...]]  # with a normalization, and the folds held out
 
@@ -209,20 +213,48 @@ class _Study:
         jobs = sorted(jobs, key=lambda job: -len(job[0].codes))
         done = count(1)
 
-        def run_job(job: Job) -> Counts:
-            (table, method, held_out), wanted = job, gammas(job)
-            with _blaming(table.name):
-                split, test_folds = table.split(held_out, method)
-                hits = sweep(split, wanted, self.settings)
-            counts = self._no_hits(table, (self.n_folds,))
-            for name, fold in product(hits, held_out):
-                places = np.searchsorted(self.gammas[name], wanted[name])
-                counts[name][fold, places] = hits[name][..., test_folds == fold].sum(axis=2)
+        def advance() -> None:
             if self.progress:
                 self.progress(start + (end - start) * next(done) / len(jobs))
-            return counts
 
-        return dict(zip(jobs, fan_out(run_job, jobs, self.n_jobs), strict=True))
+        def run_here(job: Job) -> Swept:
+            swept = _study_split(None, *job, gammas(job), self.settings)
+            advance()
+            return swept
+
+        if cluster := chosen_cluster():
+            sent = {table: cluster.send(table) for table in self.tables}
+            tasks = [(sent[job[0]], *job[1:], gammas(job), self.settings) for job in jobs]
+            found = cluster.run(_study_split, tasks, progress=advance)
+        else:
+            found = fan_out(run_here, jobs, self.n_jobs)
+        if not all(exact for _, exact in found):
+            C = self.settings.C
+            message = f"Some SVMs are too ill-conditioned to solve exactly at C={C:g}. Lower C."
+            warnings.warn(message, ConvergenceWarning, stacklevel=1)
+        counts = {job: self._no_hits(job[0], (self.n_folds,)) for job in jobs}
+        for job, (hits, _) in zip(jobs, found, strict=True):
+            wanted = gammas(job)
+            for (name, fold), sums in hits.items():
+                counts[job][name][fold, np.searchsorted(self.gammas[name], wanted[name])] = sums
+        return counts
+
+
+def _study_split(
+    _: object,
+    table: StudyTable,
+    method: str,
+    held_out: tuple[int, ...],
+    gammas: dict[str, Vector],
+    settings: Settings,
+) -> Swept:
+    with _blaming(table.name):
+        split, test_folds = table.split(held_out, method)
+        hits, exact = sweep(split, gammas, settings)
+    return {
+        (name, fold): hits[name][..., test_folds == fold].sum(axis=2)
+        for name, fold in product(hits, held_out)
+    }, exact
 
 
 @contextmanager

@@ -1,13 +1,11 @@
 """The study's three classifiers on one split, each for all gammas and problems at once."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 
 from svmith.estimators.pairs import ClassPairs, vote
 from svmith.kernels import Indices, Kernel, Matrix, Vector
@@ -42,8 +40,13 @@ class Settings(NamedTuple):
     C: float
 
 
-def sweep(split: Split, gammas: dict[str, Vector], settings: Settings) -> dict[str, Hits]:
-    """The hits of each classifier that `gammas` names, at its rising gammas. KNN has one."""
+def sweep(
+    split: Split, gammas: dict[str, Vector], settings: Settings
+) -> tuple[dict[str, Hits], bool]:
+    """The hits of each classifier that `gammas` names, at its rising gammas. KNN has one.
+
+    The flag says whether every SVM reached its optimum.
+    """
     X, codes, n_train, n_classes, against_rest = split
     answers: dict[str, list[NDArray[np.generic]]] = {name: [] for name in gammas}
     train, test = X[:n_train], X[n_train:]
@@ -53,10 +56,13 @@ def sweep(split: Split, gammas: dict[str, Vector], settings: Settings) -> dict[s
             answers["pnn"].append(_pnn(split, lengths, gammas["pnn"]))
         if "knn" in gammas:
             answers["knn"].append(_knn(split, lengths, min(settings.n_neighbors, n_train)))
+    exact = True
     if "svm" in gammas:
-        answers["svm"].append(_svm(split, gammas["svm"], settings.C))
+        found, exact = _svm(split, gammas["svm"], settings.C)
+        answers["svm"].append(found)
     truth = codes[n_train:] == np.arange(n_classes)[:, None] if against_rest else codes[n_train:]
-    return {name: np.concatenate(parts, axis=2) == truth for name, parts in answers.items()}
+    hits = {name: np.concatenate(parts, axis=2) == truth for name, parts in answers.items()}
+    return hits, exact
 
 
 def _knn(split: Split, lengths: Vector, count: int) -> NDArray[np.generic]:
@@ -81,7 +87,7 @@ def _pnn(split: Split, lengths: Vector, gammas: Vector) -> NDArray[np.generic]:
     return (sums * n_train > sums.sum(axis=1, keepdims=True) * sizes) | (sizes == n_train)
 
 
-def _svm(split: Split, gammas: Vector, C: float) -> NDArray[np.generic]:
+def _svm(split: Split, gammas: Vector, C: float) -> tuple[NDArray[np.generic], bool]:
     codes, n_train = split.codes[: split.n_train], split.n_train
     present, dense_codes = np.unique(codes, return_inverse=True)
     pairs, n_test = ClassPairs(dense_codes, len(present)), len(split.codes) - n_train
@@ -95,14 +101,14 @@ def _svm(split: Split, gammas: Vector, C: float) -> NDArray[np.generic]:
     if len(present) == 1:
         classes = np.arange(split.n_classes)[:, None]
         answers[:] = classes == present if split.against_rest else present
-        return answers
+        return answers, True
     # Test rows join each problem with bounds of 0, and get their decision values from it.
     held_out, zeros = np.arange(n_train, n_train + n_test), np.zeros(n_test)
     problems = [
         c_svc_problem(np.r_[rows, held_out], np.r_[signs, zeros], np.full(len(rows) + n_test, C))
         for rows, signs in sides
     ]
-    values = np.empty((len(problems), n_test))
+    values, exact = np.empty((len(problems), n_test)), True
     trails: list[Trail] = [[] for _ in problems]
     for at, gamma in enumerate(gammas):
         solver = DualSolver(KernelSource(Kernel("rbf", gamma), X), n_jobs=1)
@@ -110,14 +116,12 @@ def _svm(split: Split, gammas: Vector, C: float) -> NDArray[np.generic]:
             solution = solver.solve(problem._replace(start=_forecast(problem, trail, gamma)))
             trail[:] = [*trail[-1:], (gamma, solution.coef)]
             values[number] = solution.levels[0] - solution.gradient[-n_test:]
-            if solution.stop != "tol":
-                message = f"Some SVMs are too ill-conditioned to solve exactly at C={C:g}. Lower C."
-                warnings.warn(message, ConvergenceWarning, stacklevel=1)
+            exact = exact and solution.stop == "tol"
         if split.against_rest:
             answers[at, present] = values > 0
         else:
             answers[at, 0] = present[vote(values.T, len(present))]
-    return answers
+    return answers, exact
 
 
 def _forecast(problem: DualProblem, trail: Trail, gamma: float) -> Vector | None:

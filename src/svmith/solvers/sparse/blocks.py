@@ -20,6 +20,26 @@ _HASHED_VALUES = 2**18  # at a time
 _SPARSE_BELOW = 0.1  # a sample of this density or more is held dense
 
 
+class Span(NamedTuple):
+    """The range of a regression target, which is fitted as if it were [-1, 1].
+
+    Both terms of the objective scale alike, so this changes only the size of the numbers.
+    """
+
+    low: float
+    high: float
+    middle: float
+    scale: float
+
+    @classmethod
+    def of(cls, values: Vector) -> "Span":
+        low, high = values.min(), values.max()
+        return cls(low, high, low / 2 + high / 2, (high / 2 - low / 2) or 1.0)
+
+    def reduce(self, values: Vector) -> Vector:
+        return (values.clip(self.low, self.high) - self.middle) / self.scale
+
+
 class RowBlocks(NamedTuple):
     """Rows with their targets (class numbers, or values if `n_classes` is 0) and weights.
 
@@ -75,23 +95,25 @@ class RowBlocks(NamedTuple):
                 wave = 8 * thread_count(self.n_jobs)  # small results may wait their turn
         return sums
 
-    def sample(self, size: int, seed: int) -> tuple["RowBlocks", bool]:
+    def sample(self, size: int, seed: int, totals: Any = None) -> tuple["RowBlocks", bool]:
         """About `size` distinct rows, and whether those are all that there are.
 
         The rows with the smallest hashes are taken, and of each class at least a quarter of an
         even share. So the sample does not depend on the rows' order or container, nor on whether
-        a row has weight 2 or a copy. Each class keeps its total weight.
+        a row has weight 2 or a copy. Each class keeps its total weight, or gets its entry of
+        `totals` if these rows were drawn from more.
         """
         strata = self.targets if self.n_classes else np.broadcast_to(np.intp(0), self.size)
-        quota = max(1, size // (4 * max(1, self.n_classes)))
+        quota = class_quota(size, self.n_classes)
         keys, kept = np.empty(0, np.uint64), np.empty(0, np.intp)
         weights: NDArray[Any] = np.empty(0)
-        totals, complete = np.zeros(max(1, self.n_classes)), True
+        complete = True
+        if totals is None:
+            totals = np.bincount(strata, self.weights, max(1, self.n_classes))
         for first in range(0, self.size, step := max(size, 2**15)):
             block = self.take(slice(first, first + step))
-            totals += np.bincount(strata[first : first + step], block.weights, len(totals))
             used = np.flatnonzero(block.weights > 0)
-            keys = np.append(keys, _hash_rows(block, seed)[used])
+            keys = np.append(keys, hash_rows(block, seed)[used])
             keys, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
             kept = np.append(kept, first + used)[firsts]
             weights = np.bincount(copies, np.append(weights, block.weights[used]))
@@ -100,9 +122,16 @@ class RowBlocks(NamedTuple):
                 keys, kept, weights = keys[wanted], kept[wanted], weights[wanted]
                 complete = complete and bool(wanted.all())
         if not complete:
+            digits, powers = np.frexp(totals)  # rounded, so that the order of summing has no say
+            totals = np.ldexp(np.round(digits * 2**32), powers - 32)
             weights *= totals[strata[kept]] / np.bincount(strata[kept], weights)[strata[kept]]
         rows = self.take(kept)
         return rows._replace(X=_by_density(rows.X), weights=weights), complete
+
+
+def class_quota(size: int, n_classes: int) -> int:
+    """The fewest rows that a sample takes of a class which has that many."""
+    return max(1, size // (4 * max(1, n_classes)))
 
 
 def ranks_within(groups: Indices) -> Indices:
@@ -129,7 +158,7 @@ def _mix(bits: Keys) -> Keys:
     return bits
 
 
-def _hash_rows(rows: RowBlocks, seed: int) -> Keys:
+def hash_rows(rows: RowBlocks, seed: int) -> Keys:
     """A hash of each row and its target, to which zeros add nothing."""
     X = rows.X
     factors = _mix(np.arange(1, X.shape[1] + 2, dtype=np.uint64)) | np.uint64(1)

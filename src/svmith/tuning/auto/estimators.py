@@ -11,6 +11,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.columns import as_columns
+from svmith.data.lazy import by_partition
 from svmith.estimators.parameters import RULES, Rule, check_parameters, keep_arguments
 from svmith.estimators.plan import Plan
 from svmith.estimators.scaling import SCALINGS
@@ -199,6 +200,7 @@ class _Auto(BaseEstimator):
             )
         return self.plan_.transform(columns)
 
+    @by_partition
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's most probable class, or its value. A frame's columns match by name."""
         rows = self._transform(X)
@@ -235,16 +237,19 @@ class AutoSVC(ClassifierMixin, _Auto):
     ) -> None:
         keep_arguments(self, locals())
 
+    @by_partition
     def predict_proba(self, X: Any) -> Vector:
         """The probability of each class, in the order of `classes_`."""
         rows = self._transform(X)
         return self.best_estimator_.predict_proba(rows)
 
+    @by_partition
     def predict_log_proba(self, X: Any) -> Vector:
         """The logarithm of `predict_proba`."""
         rows = self._transform(X)
         return self.best_estimator_.predict_log_proba(rows)
 
+    @by_partition
     def decision_function(self, X: Any) -> Vector:
         """The log odds of `classes_[1]`, or with more classes the log probability of each."""
         return log_odds(self.predict_proba(X))

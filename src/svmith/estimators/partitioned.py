@@ -1,0 +1,185 @@
+"""Training rows in Dask partitions, read as the solvers read rows in memory: sums and samples."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from svmith.data.partitions import Part, Partitions, stack
+from svmith.estimators.inputs import check_labels, check_weights
+from svmith.estimators.parameters import resolve_kernel
+from svmith.kernels import Kernel, Vector
+from svmith.kernels.gamma import entry_variance
+from svmith.runtime.threads import single_threaded_blas
+from svmith.solvers.sparse.blocks import RowBlocks, Span, class_quota, hash_rows
+
+Reader = Callable[[Part], RowBlocks]
+
+
+def open_partitions(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, targets: str | None
+) -> Partitions:
+    """The rows of a Dask collection or a Parquet folder. The estimator learns their columns."""
+    kernel = getattr(estimator, "kernel", None)
+    if callable(kernel) or kernel == "precomputed":
+        raise ValueError(
+            "A precomputed or callable kernel needs all rows on one machine. Pass X.compute(), or "
+            "use kernel='rbf', 'linear', 'poly' or 'sigmoid'."
+        )
+    parts = Partitions(X, y, sample_weight, targets)
+    estimator.n_features_in_ = parts.n_columns
+    vars(estimator).pop("feature_names_in_", None)
+    if parts.names and all(isinstance(name, str) for name in parts.names):
+        estimator.feature_names_in_ = np.array(parts.names, dtype=object)
+    return parts
+
+
+class PartitionedRows:
+    """Stands for `RowBlocks`. Making one gives the estimator what `fit` learns of its input.
+
+    `counts` and `totals` hold each class's rows and weight; regression has one class, and
+    targets that are reduced by their `span`.
+    """
+
+    def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any, *, labels: bool) -> None:
+        self.parts = open_partitions(
+            estimator, X, y, sample_weight, "labels" if labels else "values"
+        )
+        surveys = self.parts.survey(_survey)
+        self.X = surveys[0][0]  # no rows, but their kind of matrix
+        values, counts, totals = (
+            np.concatenate([survey[at] for survey in surveys if len(survey[1])]) for at in (1, 2, 3)
+        )
+        check_weights(totals, len(totals))
+        estimator.shape_fit_, self.size = self.parts.shape, self.parts.shape[0]
+        self.read: Reader
+        if labels:
+            with warnings.catch_warnings():  # each label occurs once for a partition
+                warnings.filterwarnings("ignore", "The number of unique classes")
+                classes, codes, factors = check_labels(
+                    estimator, values, totals, estimator.class_weight
+                )
+            estimator.classes_, estimator.class_weight_ = classes, factors
+            self.n_classes, self.read = len(classes), partial(_with_classes, classes, factors)
+        else:
+            self.span = Span.of(values[totals > 0])
+            codes, factors = np.zeros(len(values), np.intp), np.ones(1)
+            self.n_classes, self.read = 0, partial(_with_values, self.span)
+        self.factors, self.counts = factors, np.bincount(codes + 1, counts)[1:]
+        self.totals = np.bincount(codes + 1, totals)[1:] * factors
+
+    def kernel(self, estimator: Any) -> Kernel:
+        """The estimator's kernel, with the gamma that it would get from the rows in memory."""
+
+        def variance() -> float:
+            moments = self.parts.map(partial(_moments, self.read, self.factors))
+            weights, means, variances = np.array(moments).T
+            with np.errstate(over="ignore", invalid="ignore"):
+                mean = np.average(means, weights=weights)
+                spread = np.average(variances + (means - mean) ** 2, weights=weights)
+            return 0.0 if spread < (1e-14 * mean) ** 2 else float(spread)
+
+        return resolve_kernel(estimator, self.X, np.empty(0), variance)
+
+    def total(
+        self, function: Callable[[RowBlocks], Sequence[Any]], width: int, values: int = 2**21
+    ) -> list[Any]:
+        """The term-by-term sum of `function(block)`. Only the function and the sums travel."""
+        return self.parts.total(partial(_total, self.read, function, width, values))
+
+    def sample(self, size: int, seed: int) -> tuple[RowBlocks, bool]:
+        """The sample that the rows would give in memory. Little more than it travels.
+
+        It consists of the smallest hashes, so the workers send the rows below a bound, which
+        rises if copies of rows have left too few distinct ones below it.
+        """
+        quota = class_quota(size, self.n_classes)
+        share, own = (1.05 * size + 200) / self.counts.sum(), (1.2 * quota + 50) / self.counts
+        while True:
+            shares = np.maximum(share, own)
+            rows = merge(self.parts.map(partial(_below, self.read, shares, seed)))
+            if (shares >= 1).all():
+                return rows.sample(size, seed, self.totals)
+            if rows.size:
+                keys, firsts = np.unique(hash_rows(rows, seed), return_index=True)
+                each = np.bincount(_strata(rows)[firsts], minlength=len(shares))
+                enough = (keys < share * 2.0**64).sum() > size
+                if enough and ((each >= quota) | (shares >= 1)).all():
+                    return rows.sample(size, seed, self.totals)
+            share, own = 4 * share, 4 * own
+
+
+def merge(blocks: Sequence[RowBlocks]) -> RowBlocks:
+    """The rows of all blocks, in their order."""
+    targets, weights, numbers = (
+        np.concatenate([getattr(block, name) for block in blocks])
+        for name in ("targets", "weights", "numbers")
+    )
+    X = stack([block.X for block in blocks])
+    return RowBlocks(X, targets, weights, blocks[0].n_classes, None, numbers)
+
+
+def _survey(part: Part) -> tuple[Any, ...]:
+    """No rows of X; and the labels, or the extreme values, each with a count and a weight."""
+    used, empty = part.weights > 0, part.X[:0].copy()
+    if part.labels is not None:
+        counts, totals = (np.bincount(part.y, w, len(part.labels)) for w in (used, part.weights))
+        return empty, part.labels, counts, totals
+    y = part.y[used] if used.any() else part.y
+    ends = np.array([y.min(), y.max()] if len(y) else [])
+    return (
+        empty,
+        ends,
+        np.full(len(ends), used.sum() / 2),
+        np.full(len(ends), part.weights.sum() / 2),
+    )
+
+
+def _numbers(part: Part) -> NDArray[np.intp]:
+    return np.arange(part.first, part.first + len(part.y))
+
+
+def _with_classes(classes: NDArray[Any], factors: Vector, part: Part) -> RowBlocks:
+    codes = pd.Index(classes).get_indexer(part.labels)[part.y]
+    weights = part.weights * np.append(factors, 0.0)[codes]
+    return RowBlocks(part.X, codes.clip(0), weights, len(classes), 1, _numbers(part))
+
+
+def _with_values(span: Span, part: Part) -> RowBlocks:
+    return RowBlocks(part.X, span.reduce(part.y), part.weights, 0, 1, _numbers(part))
+
+
+def _strata(rows: RowBlocks) -> NDArray[np.intp]:
+    return rows.targets if rows.n_classes else np.zeros(rows.size, np.intp)
+
+
+def _moments(read: Reader, factors: Vector, part: Part) -> tuple[float, float, float]:
+    """The weight of the rows, and the mean and variance of their entries."""
+    rows = read(part)
+    weights = rows.weights / factors[_strata(rows)]
+    if not (total := weights.sum()):
+        return 0.0, 0.0, 0.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = (weights / total * rows.X.sum(axis=1)).sum() / rows.X.shape[1]
+    return total, mean, entry_variance(rows.X, weights)
+
+
+def _total(
+    read: Reader, function: Callable[..., Any], width: int, values: int, part: Part
+) -> list[Any]:
+    with single_threaded_blas():
+        return read(part).total(function, width, values)
+
+
+def _below(read: Reader, shares: Vector, seed: int, part: Part) -> RowBlocks:
+    """The distinct rows whose hashes lie in the lowest share of their range."""
+    rows = read(part)
+    keys = hash_rows(rows, seed)
+    low = np.flatnonzero((keys <= shares[_strata(rows)] * 2.0**64) & (rows.weights > 0))
+    _, firsts, copies = np.unique(keys[low], return_index=True, return_inverse=True)
+    weights: NDArray[Any] = np.bincount(copies, rows.weights[low])
+    return rows.take(low[firsts])._replace(weights=weights)

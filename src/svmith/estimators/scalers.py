@@ -1,0 +1,123 @@
+"""Column scalers, for rows in memory or in Dask partitions."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from svmith.data.lazy import by_partition, is_partitioned
+from svmith.estimators.parameters import Rule, check_parameters
+from svmith.estimators.scaling import SCALINGS, Scaling, fit_scaling
+
+_RULES: dict[str, Rule] = {
+    "method": (lambda v: v in SCALINGS[1:], f"one of {', '.join(map(repr, SCALINGS[1:]))}")
+}
+
+
+class _BaseScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    method: str
+
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn each column's offset and scale.
+
+        Parameters
+        ----------
+        X : {array-like, Dask collection, path of Parquet files} of shape (n_samples, n_features)
+        y : ignored
+            If it names a column of a Dask frame or of Parquet files, that column is left out.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self, _RULES)
+        if is_partitioned(X):
+            from svmith.estimators.partitioned_scaling import fit_partitioned_scaling
+
+            _, self.offset_, factor = fit_partitioned_scaling(self, X, y, sample_weight)
+        else:
+            rows = validate_data(self, X, dtype=np.float64)
+            _, self.offset_, factor = fit_scaling(rows, self.method, sample_weight)
+        self.scale_ = _reciprocal(factor)
+        return self
+
+    @by_partition
+    def transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Return the scaled rows."""
+        check_is_fitted(self)
+        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        return Scaling(self.method, self.offset_, _reciprocal(self.scale_)).apply(rows)
+
+    @by_partition
+    def inverse_transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Return scaled rows in their original units."""
+        check_is_fitted(self)
+        return check_array(X, dtype=np.float64) * self.scale_ + self.offset_
+
+
+class Scaler(_BaseScaler):
+    """Map each column to ``(x - offset_) / scale_``, without gathering a Dask collection.
+
+    A column that is constant in the training rows maps to 0.
+
+    Parameters
+    ----------
+    method : {'standard', 'symmetric', 'unit', 'meanabs'}, default='standard'
+        'symmetric' and 'unit' map a column's range to [-1, 1] and [0, 1]. 'standard' and
+        'meanabs' subtract the mean, and divide by the standard or the mean absolute deviation.
+
+    Attributes
+    ----------
+    offset_, scale_ : ndarray of shape (n_features,)
+        What is subtracted from each column, and what it is then divided by.
+    n_features_in_, feature_names_in_
+        The number of columns seen in `fit`, and their names if they had any.
+
+    Examples
+    --------
+    >>> Scaler("unit").fit([[2], [6]]).transform([[3], [8]]).ravel()
+    array([0.25, 1.5 ])
+    """
+
+    def __init__(self, method: str = "standard") -> None:
+        self.method = method
+
+
+class MeanAbsScaler(_BaseScaler):
+    """Subtract each column's mean, and divide by its mean absolute deviation.
+
+    Outliers weigh less in that deviation than in the standard one. A column that is constant
+    in the training rows maps to 0.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+        The mean of each column.
+    scale_ : ndarray of shape (n_features,)
+        The mean of ``abs(x - mean_)`` in each column.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they had any.
+
+    Examples
+    --------
+    >>> MeanAbsScaler().fit([[0], [1], [2], [9]]).transform([[9], [-3]]).ravel()
+    array([ 2., -2.])
+    """
+
+    method = "meanabs"
+
+    @property
+    def mean_(self) -> NDArray[np.float64]:
+        return self.offset_
+
+
+def _reciprocal(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values != 0)
