@@ -1,0 +1,104 @@
+"""The solver's less traveled routes: a sample's start, a full cache, interior points, odd batches."""
+
+import numpy as np
+import pytest
+from oracles import assert_optimal, gram
+from samples import ESTIMATORS, make, outputs, sample
+from scipy import sparse
+
+from svmith.kernels import Kernel
+from svmith.kernels.source import KernelSource
+from svmith.solvers import dual
+from svmith.solvers.problems import c_svc_problem
+
+
+def spy(monkeypatch, owner, name):
+    """The results of the calls of a function."""
+    results, function = [], getattr(owner, name)
+
+    def recorded(*args):
+        results.append(function(*args))
+        return results[-1]
+
+    monkeypatch.setattr(owner, name, recorded)
+    return results
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_start_from_a_sample_reaches_the_optimum_with_weights(name, monkeypatch):
+    if name in ("SVC", "SVR"):
+        monkeypatch.setattr(dual, "_SAMPLED", 3000)
+    guesses = spy(monkeypatch, dual, "guess")
+    X, y = sample(name, 1600 if name.endswith("SVR") else 3100, 2)
+    weight = np.random.default_rng(0).lognormal(size=len(y))
+    model = make(name, gamma=0.5, nu=0.3).fit(X, y, weight)
+    assert any(guesses)
+    assert_optimal(model, X, y, weight)
+
+
+def test_a_start_from_a_sample_gives_held_out_rows_their_values(monkeypatch):
+    monkeypatch.setattr(dual, "_SAMPLED", 2000)
+    guesses = spy(monkeypatch, dual, "guess")
+    X, y = sample("SVC", 3300, 2)
+    signs, costs = 2.0 * y - 1, 1.0 * (np.arange(len(y)) % 3 > 0)
+    solver = dual.DualSolver(KernelSource(Kernel("rbf", 0.5), X))
+    found = solver.solve(c_svc_problem(np.arange(len(y)), signs, costs))
+    used = found.coef != 0
+    assert any(guesses)
+    assert not used[costs == 0].any()
+    expected = signs - gram(X, X[used], gamma=0.5) @ found.coef[used]
+    np.testing.assert_allclose(found.gradient, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+def test_a_cache_that_wraps_changes_nothing(name, monkeypatch):
+    from svmith.kernels import source
+
+    caches = spy(monkeypatch, source, "make_cache")
+    X, y = sample(name, 700, 90)
+    model = make(name, gamma=0.01, C=10, cache_size=0.9).fit(X, y)
+    assert caches[0].state[:, 2].max() > 2 * caches[0].owners.shape[1]
+    uncached = make(name, gamma=0.01, C=10, cache_size=0.01).fit(X, y)
+    np.testing.assert_array_equal(model.dual_coef_, uncached.dual_coef_)
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+def test_many_free_multipliers_in_a_growing_block(name):
+    X, y = sample(name, 900, 3)
+    y = np.random.default_rng(0).permutation(y)
+    assert_optimal(make(name, gamma=2.0, C=1e3).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("name", "nu"),
+    [("SVC", 1), ("SVR", 1)] + [(n, nu) for n in ESTIMATORS if "SVR" != n != "SVC" for nu in (0.6, 1)],
+)
+def test_interior_points_solve_every_form(name, nu, container, monkeypatch):
+    monkeypatch.setattr(dual, "interior_cycles", lambda features: 1.0)  # no time for SMO
+    solutions = spy(monkeypatch, dual, "solve_interior")
+    X, y = sample(name, 160, 40, zeros=0.9)
+    X[:, :3] = sample(name, 160, 40)[0][:, :3]
+    model = make(name, kernel="linear", nu=nu).fit(container(X), y)
+    assert solutions
+    assert_optimal(model, X, y)
+    assert np.isfinite(outputs(model, X)).all()
+
+
+@pytest.mark.parametrize("kernel", [Kernel("rbf", 0.5), Kernel("linear")])
+@pytest.mark.parametrize("rows", [40, 800])
+def test_a_batch_with_empty_one_sided_and_tiny_problems(kernel, rows):
+    X, y = sample("SVC", rows)
+    signs, positive = 2.0 * y - 1, np.flatnonzero(y)
+    parts = [[], positive, [positive[0], y.argmin()], np.arange(rows), [], [y.argmin()], []]
+    members = np.concatenate(parts).astype(np.intp)
+    starts, Cs = np.cumsum([0, *map(len, parts)]), [0.1, 1.0, 10.0]
+    solver = dual.DualSolver(KernelSource(kernel, X), tol=1e-6)
+    problems = c_svc_problem(members, signs[members], np.ones(len(members)))
+    found = solver.solve_batch(problems, starts, Cs)
+    assert (found.stop == "tol").all()
+    np.testing.assert_array_equal(found.levels[:, [1, 5], 0], [[1, -1]] * 3)
+    for at in (2, 3):
+        part = members[starts[at] : starts[at + 1]]
+        alone = solver.solve(c_svc_problem(part, signs[part], np.full(len(part), Cs[-1])))
+        np.testing.assert_allclose(found.one(2, at).gradient, alone.gradient, atol=1e-3)
