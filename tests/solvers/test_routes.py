@@ -1,13 +1,15 @@
-"""The solver's less traveled routes: a sample's start, a full cache, interior points, odd batches."""
+"""The less traveled routes: a start from a sample, a full cache, interior points, odd batches."""
 
 import numpy as np
 import pytest
 from oracles import assert_optimal, gram
 from samples import ESTIMATORS, make, outputs, sample
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
-from svmith.kernels import Kernel
+from svmith.kernels import Kernel, source
 from svmith.kernels.source import KernelSource
+from svmith.runtime.watch import Watch
 from svmith.solvers import dual
 from svmith.solvers.problems import c_svc_problem
 
@@ -52,8 +54,6 @@ def test_a_start_from_a_sample_gives_held_out_rows_their_values(monkeypatch):
 
 @pytest.mark.parametrize("name", ["SVC", "SVR"])
 def test_a_cache_that_wraps_changes_nothing(name, monkeypatch):
-    from svmith.kernels import source
-
     caches = spy(monkeypatch, source, "make_cache")
     X, y = sample(name, 700, 90)
     model = make(name, gamma=0.01, C=10, cache_size=0.9).fit(X, y)
@@ -72,7 +72,7 @@ def test_many_free_multipliers_in_a_growing_block(name):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(
     ("name", "nu"),
-    [("SVC", 1), ("SVR", 1)] + [(n, nu) for n in ESTIMATORS if "SVR" != n != "SVC" for nu in (0.6, 1)],
+    [(name, 1) for name in ESTIMATORS] + [("NuSVC", 0.6), ("NuSVR", 0.6), ("OneClassSVM", 0.6)],
 )
 def test_interior_points_solve_every_form(name, nu, container, monkeypatch):
     monkeypatch.setattr(dual, "interior_cycles", lambda features: 1.0)  # no time for SMO
@@ -102,3 +102,12 @@ def test_a_batch_with_empty_one_sided_and_tiny_problems(kernel, rows):
         part = members[starts[at] : starts[at + 1]]
         alone = solver.solve(c_svc_problem(part, signs[part], np.full(len(part), Cs[-1])))
         np.testing.assert_allclose(found.one(2, at).gradient, alone.gradient, atol=1e-3)
+
+
+def test_time_that_ends_before_the_full_gradient_leaves_the_samples_model(monkeypatch):
+    guesses = spy(monkeypatch, dual, "guess")
+    monkeypatch.setattr(Watch, "expired", property(lambda watch: bool(guesses)))
+    X, _ = sample("OneClassSVM", 5000, 300)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = make("OneClassSVM", max_time=60, cache_size=1).fit(X)
+    assert 0.3 < (model.predict(X[:200]) < 0).mean() < 0.7

@@ -45,6 +45,26 @@ def near_margin(signs: Vector, values: Vector) -> Indices:
     return np.flatnonzero(near)
 
 
+def fold_weights(signs: Vector, weights: Vector, held: Any) -> Vector:
+    """No weight for `held` rows. Each class keeps its total, and so the values keep their scale."""
+    sides, kept = (np.diff(signs, prepend=signs[0]) != 0).cumsum(), weights * ~held
+    left = np.bincount(sides, kept)
+    return kept * (np.bincount(sides, weights) / np.where(left > 0, left, 1))[sides]
+
+
+def _anchored_sigmoid(values: Vector, signs: Vector, weights: Vector) -> tuple[float, float]:
+    """The sigmoid of a pair with a class too small to hold out.
+
+    Nothing there can show a better boundary than the SVM's, so it stays if it parts the classes.
+    The larger class keeps its fitted log odds.
+    """
+    A, B = fit_sigmoid(values, signs, weights)
+    negative, positive = values[signs < 0].mean(), values[signs > 0].mean()
+    if not negative < 0 < positive:
+        return A, B
+    return min(A, A + B / (positive if signs.sum() > 0 else negative)), 0.0
+
+
 def fit_sigmoids(
     solve: SolveFold, full: Solutions, signs: Vector, weights: Vector, folds: Indices, near: Indices
 ) -> list[tuple[float, float]]:
@@ -52,13 +72,19 @@ def fit_sigmoids(
     values, edges = decision_values(full, signs), near.searchsorted(full.starts)
     fewest = np.add.reduceat(full.coef[0] != 0, full.starts[:-1]).min()
     n_folds = min(_FOLDS, -(-_ENOUGH * _FOLDS // max(1, fewest)))
+    fitted, firsts, lengths = values[near], edges[:-1], np.diff(edges)
     for fold in range(n_folds):
         held = folds[near] == fold
         solutions = solve(near, held, edges)
-        held &= (solutions.stop[0] == "tol").repeat(edges[1:] - edges[:-1])
-        values[near[held]] = decision_values(solutions, signs[near])[held]
+        # At a small C the intercept is all but arbitrary. It is set to match the full fit on the
+        # rows that both were trained on.
+        found = decision_values(solutions, signs[near])
+        shift = np.add.reduceat((fitted - found) * ~held, firsts) / np.add.reduceat(~held, firsts)
+        held &= (solutions.stop[0] == "tol").repeat(lengths)
+        values[near[held]] = (found + shift.repeat(lengths))[held]
     sigmoids, used = [], np.flatnonzero(folds < n_folds)
     for first, last in pairwise(used.searchsorted(full.starts)):
         rows = used[first:last]
-        sigmoids.append(fit_sigmoid(values[rows], signs[rows], weights[rows]))
+        fit = fit_sigmoid if folds[rows].min() >= 0 else _anchored_sigmoid
+        sigmoids.append(fit(values[rows], signs[rows], weights[rows]))
     return sigmoids

@@ -17,6 +17,7 @@ from svmith.estimators.calibration import (
     deal_folds,
     decision_values,
     fit_sigmoids,
+    fold_weights,
     near_margin,
 )
 from svmith.estimators.inputs import check_labels, check_weights
@@ -233,10 +234,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         rough = solver.with_tol(max(self.tol, FOLD_TOL * min(1.0, np.ptp(values) / 2)))
 
         def solve(near: Indices, held: Any, starts: Indices) -> Solutions:
+            kept = fold_weights(signs[near], (weights if costs is None else costs)[near], held)
             if costs is None:
-                return self._solve_pairs(rough, rows, signs, weights * ~held, starts)
-            problems = c_svc_problem(rows[near], signs[near], costs[near] * ~held)
-            return rough.solve_batch(problems, starts)
+                return self._solve_pairs(rough, rows, signs, kept, starts)
+            return rough.solve_batch(c_svc_problem(rows[near], signs[near], kept), starts)
 
         near = np.arange(len(rows)) if costs is None else near_margin(signs, values)
         return fit_sigmoids(solve, full, signs, self._sigmoid_weights(rows, weights), folds, near)
@@ -430,26 +431,32 @@ class NuSVC(BaseSVC):
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector
     ) -> DualSolution:
         nu = min(self.nu, 1 - abs((signs * weights).sum()) / weights.sum())  # against rounding
-        problem, steps, tol = nu_svc_problem(rows, signs, weights, nu), 0, solver.tol
+        # Small units of the weights or the kernel cancel in the model, but would hide its margin.
+        unit = min(1.0, weights.mean()) * min(1.0, max(solver.source.largest**2, 1e-12))
+        problem, steps, tol = nu_svc_problem(rows, signs, weights / unit, nu), 0, solver.tol
+        solution, goal = solver.solve(problem), min(tol, 0.5)  # any more leaves the margin in doubt
         while True:
-            solution = solver.with_tol(tol).solve(problem)
             margin = signs[0] * (solution.levels[1] - solution.levels[0]) / 2
             steps += solution.n_iter
             # Decision values are divided by the margin, and so is their violation.
-            if solution.violation <= solver.tol * margin or solution.stop != "tol" or tol < 1e-9:
+            if solution.violation <= goal * margin or solution.stop != "tol" or tol < 1e-9:
                 break
-            tol = 0.8 * solver.tol * max(margin, tol)
-            problem = problem._replace(start=solution.coef, is_warm=True)
+            tol = 0.8 * goal * max(margin, tol)
+            finer = solver.with_tol(tol).solve(problem._replace(start=solution.coef, is_warm=True))
+            if finer.stop == "max_time":  # its gradient may be unfinished
+                finer = solution._replace(stop="max_time", n_iter=finer.n_iter)
+            solution = finer
         if margin <= max(solution.violation, 1e-12) and solution.stop == "tol":
             heavier = np.copysign([1.0], (signs * weights).sum())  # no margin: the optimum is w = 0
             return DualSolution(np.zeros(len(rows)), signs, heavier, steps, 0.0, "tol")
         scale = 1 / margin if margin > 0 else 1.0
+        unresolved = solution.stop == "tol" and solution.violation * scale > solver.tol
         return DualSolution(
             solution.coef * scale,
             signs + solution.gradient * scale,
             solution.levels.mean(keepdims=True) * scale,
             steps,
             solution.violation * scale,
-            solution.stop,
+            "conditioning" if unresolved else solution.stop,
             None if solution.direction is None else solution.direction * scale,
         )

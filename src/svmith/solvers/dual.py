@@ -119,8 +119,12 @@ class DualSolver:
         if found:
             problem = problem._replace(start=found.start)
         solution = self._run_smo(problem, [1.0], dormant=found.dormant if found else None)[0]
-        if solution.stop == "max_time" and solution.violation > 1:  # the sample's is better
-            return coarse._replace(stop="max_time", violation=solution.violation)
+        # Cut short early, or before its gradient was computed, it is worse than the sample's.
+        if solution.stop == "max_time" and (
+            solution.violation > 1 or (solution.gradient == problem.linear).all()
+        ):
+            violation = max(solution.violation, coarse.violation)
+            return coarse._replace(stop="max_time", violation=violation)
         return solution._replace(n_iter=solution.n_iter + coarse.n_iter)
 
     @property
