@@ -21,7 +21,7 @@ import psutil
 from distributed import Client, LocalCluster
 
 from benchmarks.timing import peak_megabytes
-from svmith import SVC, SVCCV, Scaler, SparseSVC
+from svmith import SVC, SVCCV, ColumnScaler, SparseSVC
 
 COLUMNS = [f"x{number}" for number in range(12)]
 
@@ -138,7 +138,7 @@ def beyond(scratch):
     folder, (X, y) = write(scratch / "rows", 80, 125_000), rows(20_000, 1)
     print(f"10,000,000 rows, {1e7 * len(COLUMNS) * 8 / 1e6:.0f} MB; two workers of 700 MB")
     with workers(2, "700MB") as client:
-        for model in (Scaler(), SparseSVC(max_centers=100)):
+        for model in (ColumnScaler(), SparseSVC(max_centers=100)):
             seconds, moved, _ = measure(lambda model=model: model.fit(folder, "label"))
             print(f"{model}: {seconds:.1f} s, moved {moved:.1f} MB", flush=True)
         peaks = [round(peak * 2**20 / 1e6) for peak in client.run(peak_megabytes).values()]

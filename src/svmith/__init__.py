@@ -21,7 +21,7 @@ _HOMES: dict[str, str] = {
     "SparseSVR": "estimators.sparse",
     "SparseSVCCV": "tuning.sparse",
     "MeanAbsScaler": "estimators.scalers",
-    "Scaler": "estimators.scalers",
+    "ColumnScaler": "estimators.scalers",
     "read_table": "data.reading",
     "export": "formats.exporting",
     "from_libsvm": "formats.libsvm.model",

@@ -17,9 +17,10 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
 
 import svmith
-from svmith import SVC, Scaler, SparseSVC, SparseSVR
+from svmith import SVC, ColumnScaler, SparseSVC, SparseSVR
 from svmith.estimators import partitioned_svc
 from svmith.estimators.partitioned import PartitionedRows
 from svmith.solvers.sparse.blocks import RowBlocks
@@ -157,7 +158,7 @@ def test_small_models_equal_those_from_memory(model, target, monkeypatch):
 )
 def test_scalers_count_a_weight_as_copies(method, oracle):
     weights = np.random.default_rng(0).integers(0, 3, len(X)) * (np.arange(len(X)) >= 400)
-    scaler = Scaler(method).fit(chunked(X + 1e6), sample_weight=weights)
+    scaler = ColumnScaler(method).fit(chunked(X + 1e6), sample_weight=weights)
     expected = oracle.fit(X.repeat(weights, axis=0)).transform(X)
     scaled = scaler.transform(chunked(X + 1e6))
     assert_allclose(scaled.compute(), expected, atol=1e-8)
@@ -173,7 +174,7 @@ def test_a_parquet_folder_and_a_pipeline(tmp_path):
     assert_array_equal(found.compute(), expected)
     assert_allclose(svmith.MeanAbsScaler().fit(tmp_path / "trees", "tree").mean_, X.mean(axis=0))
     lazy = dd.read_parquet(tmp_path / "trees")
-    pipeline = make_pipeline(Scaler(), SVC(tol=1e-5)).fit(lazy[list("abc")], lazy.tree)
+    pipeline = make_pipeline(ColumnScaler(), SVC(tol=1e-5)).fit(lazy[list("abc")], lazy.tree)
     expected = clone(pipeline).fit(rows, FRAME.tree).score(rows, FRAME.tree)
     assert pipeline.score(lazy[list("abc")], lazy.tree) == expected
 
@@ -209,6 +210,19 @@ def test_every_model_predicts_lazily(name):
             (assert_allclose if expected.dtype.kind == "f" else assert_array_equal)(found, expected)
             if lazy is frame:
                 assert found.index.equals(rows.index)
+
+
+def test_other_estimators_gather_the_rows_and_text_labels_can_be_written(tmp_path):
+    lazy = dd.from_pandas(FRAME[:200], 2)
+    rows = lazy[list("abc")]
+    model = svmith.PNNClassifier().fit(rows, lazy.tree)
+    lazy.assign(guess=model.predict(rows)).to_parquet(tmp_path)
+    expected = svmith.PNNClassifier().fit(X[:200], FRAME.tree[:200]).predict(X[:200])
+    assert_array_equal(pd.read_parquet(tmp_path).guess, expected)
+
+
+def test_the_column_scaler_follows_scikit_learns_rules():
+    assert all(r["status"] != "failed" for r in check_estimator(ColumnScaler(), on_skip=None))
 
 
 def test_a_lazy_answer_outlives_a_later_fit():

@@ -18,6 +18,11 @@ def is_partitioned(X: Any) -> bool:
     )
 
 
+def gathered(X: Any) -> Any:
+    """X in memory, if it is a Dask collection."""
+    return X.compute() if hasattr(type(X), "__dask_graph__") else X
+
+
 def as_collection(X: Any) -> Any:
     """X as a Dask frame, or as a Dask array whose chunks hold whole rows."""
     if isinstance(X, str | os.PathLike):
@@ -75,6 +80,7 @@ class _Answer(NamedTuple):
 
     dtype: Any
     columns: list[Any] | None
+    is_text: bool = False
 
     @classmethod
     def of(cls, model: Any, method: str, names: list[Any]) -> "_Answer":
@@ -88,7 +94,7 @@ class _Answer(NamedTuple):
                 np.intp if method == "predict" and is_outlier_detector(model) else float, None
             )
         if method == "predict":
-            return cls(classes.dtype, None)
+            return cls(classes.dtype, None, isinstance(classes[0], str))
         if method == "decision_function" and len(classes) == 2:
             return cls(float, None)
         if method == "decision_function" and vars(model).get("decision_function_shape") == "ovo":
@@ -140,5 +146,5 @@ def _labeled(values: Any, index: Any, answer: _Answer) -> Any:
     import pandas as pd
 
     if answer.columns is None:
-        return pd.Series(values, index, object if values.dtype.kind in "OU" else None)
+        return pd.Series(values, index, "string" if answer.is_text else None)
     return pd.DataFrame(values, index, answer.columns)

@@ -10,6 +10,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from svmith.data.lazy import gathered
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.runtime.memory import require_memory
 from svmith.runtime.threads import fan_out
@@ -20,7 +21,7 @@ MOST_CLASSES = 2000
 def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """X as finite float64, C-ordered or canonical CSR. The caller's data is never changed."""
     if reset and len(shape := getattr(X, "shape", ())) == 2:
-        _require_room(estimator, X, *shape)
+        _require_room(estimator, X, *map(gathered, shape))
     # validate_data costs more than a small prediction, so a plain array passes without it.
     if (
         type(X) is np.ndarray
@@ -35,6 +36,7 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
             if reset:
                 estimator.n_features_in_ = X.shape[1]
             return rows
+    X = gathered(X)
     X = validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset)
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
@@ -64,7 +66,7 @@ def _check_column(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) ->
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-    column = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+    column = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(gathered(y), warn=True)
     if len(column) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(column)} "

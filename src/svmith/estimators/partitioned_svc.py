@@ -47,14 +47,14 @@ def fit_partitioned(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     model.support_ = support.astype(np.int32) if rows.size < 2**31 else support
     model.n_iter_ = loop.steps.astype(np.int32)
     for caught in loop.caught:
-        warnings.warn(caught.message, stacklevel=3)
+        warnings.warn(caught.message, stacklevel=4)
     if loop.cut_short:
         model.fit_status_ = 1
         warnings.warn(
             f"The fit stopped at max_time={model.max_time}, before every row was checked. The "
             f"model is that of {loop.held.size:,} of the {rows.size:,} rows. Raise max_time.",
             ConvergenceWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

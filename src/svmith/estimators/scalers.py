@@ -61,7 +61,7 @@ class _BaseScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return check_array(X, dtype=np.float64) * self.scale_ + self.offset_
 
 
-class Scaler(_BaseScaler):
+class ColumnScaler(_BaseScaler):
     """Map each column to ``(x - offset_) / scale_``, without gathering a Dask collection.
 
     A column that is constant in the training rows maps to 0.
@@ -81,7 +81,7 @@ class Scaler(_BaseScaler):
 
     Examples
     --------
-    >>> Scaler("unit").fit([[2], [6]]).transform([[3], [8]]).ravel()
+    >>> ColumnScaler("unit").fit([[2], [6]]).transform([[3], [8]]).ravel()
     array([0.25, 1.5 ])
     """
 

@@ -27,7 +27,7 @@ ARRAY_KINDS = "biufUSMm"
 ESTIMATORS = (
     *("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "PrunedSVC", "SVCCV", "SVRCV"),
     *("AutoSVC", "AutoSVR", "SparseSVC", "SparseSVCCV", "SparseSVR"),
-    *("PNNClassifier", "MeanAbsScaler", "Scaler"),
+    *("PNNClassifier", "MeanAbsScaler", "ColumnScaler"),
 )
 _SPLITTERS = (
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
