@@ -5,10 +5,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import f1_score, make_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 from sklearn.utils.estimator_checks import check_estimator
 
-from svmith import SVCCV, SVRCV
+from svmith import SVC, SVCCV, SVRCV
 
 CS, GAMMAS, TOL = [10.0, 1.5, 100.0], [0.3, 0.02], 1e-6
 
@@ -76,6 +82,14 @@ def test_regression_scores_equal_grid_search(scoring):
     X, y = make_friedman1(120, 5, noise=1.0, random_state=0)
     options, weights = {"scoring": scoring, "epsilon": 0.5}, 1.0 + np.arange(120) % 2
     assert_same_search(SVRCV, sklearn.svm.SVR, X, y, options, 1e-3, sample_weight=weights)
+
+
+def test_a_class_without_weight_counts_as_errors():
+    X, y = classes(4)
+    search = SVCCV([3.0], [0.3], cv=3, class_weight={0: 0}, tol=TOL).fit(X, y)
+    model = SVC(C=3.0, gamma=0.3, class_weight={0: 0}, tol=TOL)
+    assert search.best_score_ == pytest.approx(cross_val_score(model, X, y, cv=3).mean())
+    assert search.classes_.tolist() == [1, 2, 3]
 
 
 def test_scores_do_not_depend_on_threads_or_cache():

@@ -89,7 +89,8 @@ def _update(
     for at in range(len(targets)):
         places[at] = state.rows[targets[at]]
     aim(space.operator, places)
-    if take_sums(space, state.tally, settings.watch_id, n_terms, False):
+    first = state.tally[CYCLES] == 0  # without any gradient there would be no intercept
+    if take_sums(space, state.tally, settings.watch_id, n_terms, first) and not first:
         return False
     for at in range(len(targets)):
         i, change = np.uintp(targets[at]), space.operator.sums[np.uintp(places[at])]

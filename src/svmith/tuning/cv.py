@@ -181,6 +181,8 @@ class _GridSearch(BaseEstimator):
             self.best_estimator_ = self._model(**self.best_params_).fit(X, y, sample_weight)
             self.refit_time_ = time.perf_counter() - began
             self.n_iter_ = self.best_estimator_.n_iter_
+            if is_classifier(self):
+                self.classes_ = self.best_estimator_.classes_
         return self
 
     def _search(
@@ -327,11 +329,17 @@ class SVCCV(ClassifierMixin, _GridSearch):
         keep_arguments(self, locals())
 
     def _targets(self, y: Any, weights: Vector) -> tuple[NDArray[Any], NDArray[Any]]:
-        self.classes_, codes, _ = check_labels(self, y, weights, self.class_weight)
-        weights *= codes >= 0
+        # A class that `class_weight` leaves out is still scored, as in GridSearchCV.
+        self.classes_, codes, _ = check_labels(self, y, weights)
+        if isinstance(self.class_weight, dict):
+            kept, _, factors = check_labels(self, y, weights, self.class_weight)
+            self._factors = np.zeros(len(self.classes_))
+            self._factors[self.classes_.searchsorted(kept)] = factors
         return np.asarray(y).ravel(), codes
 
     def _fold_weights(self, targets: NDArray[Any], weights: Vector) -> Vector:
+        if isinstance(self.class_weight, dict):
+            return weights * self._factors[targets]
         totals = np.bincount(targets + 1, weights, len(self.classes_) + 1)[1:]
         return weights * class_factors(self.class_weight, self.classes_, totals)[targets]
 
