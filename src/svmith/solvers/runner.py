@@ -25,6 +25,7 @@ _FEW_VARIABLES = 256  # up to here, one float64 block holds the whole problem
 _TEAM_WORK = 2e7  # variables^2 x cost, from which helper threads pay for their start
 _WAKING_TOL = 0.4  # below this, the errors in a guessed start are what is left to fix
 _WHOLE_PATH = 700  # variables, up to which one float64 block serves a whole path of C
+_REUSED = 50_000  # variables, up to which a workspace is kept for the next problem
 _SMALL = 4000  # variables, up to which a phase's set-up matters more than its shrinking
 
 
@@ -127,6 +128,8 @@ class Runner:
                 run_smo(space, batch, settings, False)
             finally:
                 board[DISMISSED] = 1
+        if n > _REUSED:
+            del self.spaces[key]
 
     def _make_space(self, dtype: type, n: int) -> s.Workspace:
         size, padded = min(_LARGEST_BLOCK, n // 64 * 64 + 64), n // 64 * 64 + 136
