@@ -111,3 +111,16 @@ def test_time_that_ends_before_the_full_gradient_leaves_the_samples_model(monkey
     with pytest.warns(ConvergenceWarning, match="max_time"):
         model = make("OneClassSVM", max_time=60, cache_size=1).fit(X)
     assert 0.3 < (model.predict(X[:200]) < 0).mean() < 0.7
+
+
+@pytest.mark.parametrize("gamma", [1e-8, 1e-7, 1e-6, 1e-5])
+def test_a_gap_without_free_variables_is_certified(gamma):
+    # Every multiplier ends at a bound, and float32's error bound is about as wide as the gap.
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        signs = np.tile([1.0, -1.0], 150)
+        X = rng.normal(size=(300, 10)) + 0.4 * signs[:, None]
+        problem = c_svc_problem(np.arange(300), signs, np.full(300, 1e4))
+        solver = dual.DualSolver(KernelSource(Kernel("rbf", gamma), X))
+        for start in (None, 1e4 * signs):
+            assert solver.solve(problem._replace(start=start)).stop == "tol"

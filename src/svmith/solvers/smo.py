@@ -65,7 +65,8 @@ def _survey(state: State, settings: Settings, order: Indices) -> tuple[int, int,
         tally[LEVEL + group] = (upper + (bottom if bottom < np.inf else upper)) / 2
         tally[VIOLATION] = max(tally[VIOLATION], top - bottom)
         worst = max(worst, may_top - may_bottom)
-        margin = settings.tol
+        # Where nothing violates, the rows at the edges of the gap may still be in doubt.
+        top, bottom, margin = max(top, bottom), min(top, bottom), settings.tol
         if not settings.shrinking or n <= tally[BLOCK_SIZE]:
             top, bottom, margin = np.inf, -np.inf, 0.0
         for i in range(np.uintp(first), np.uintp(last)):
@@ -150,7 +151,10 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
         if n > tally[BLOCK_SIZE]:
             # With few active variables, catching up costs more than a longer phase.
             goal = max(goal, violation * (settings.phase_cut if 3 * n_active > n_resting else 0.03))
+        steps = tally[STEPS]
         status, traffic = run_phase(space, state, settings, n_active, split, goal)
+        if status == CONVERGED and tally[STEPS] == steps:  # the next phase would do no more
+            status = STALLED
         n_terms, size = 0, 0.0
         for at in range(n_active):
             i = order[at]
