@@ -1,5 +1,7 @@
 """The less traveled routes: a start from a sample, a full cache, interior points, odd batches."""
 
+import warnings
+
 import numpy as np
 import pytest
 from oracles import assert_optimal, gram
@@ -124,3 +126,16 @@ def test_a_gap_without_free_variables_is_certified(gamma):
         solver = dual.DualSolver(KernelSource(Kernel("rbf", gamma), X))
         for start in (None, 1e4 * signs):
             assert solver.solve(problem._replace(start=start)).stop == "tol"
+
+
+@pytest.mark.parametrize("name", ["SVR", "NuSVR"])
+def test_far_outliers_under_a_polynomial_kernel_meet_tol_or_warn(name):
+    for seed in range(2):
+        X, y = sample(name, 300, 3)
+        X[seed : seed + 3] *= 1e4
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model = make(name, kernel="poly", gamma=6e-5, C=600.0).fit(X, y)
+        if model.fit_status_:
+            assert "ill-conditioned" in str(caught[0].message)
+        else:
+            assert_optimal(model, X, y)

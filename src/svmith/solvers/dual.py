@@ -101,6 +101,8 @@ class DualSolver:
         dormant: NDArray[np.bool_] | None = None,
     ) -> list[DualSolution]:
         starts, factors = np.array([0, len(problem.rows)]), np.asarray(scales, float)
+        if not self._is_resolved(problem, starts, scales):  # it may never end: give up in good time
+            max_cycles = min(max_cycles, 2e9 + 2000.0 * len(problem.rows) ** 2)
         solutions = self._runner.run(problem, starts, factors, self.tol, max_cycles, dormant)
         return [solutions.one(stage, 0) for stage in range(len(scales))]
 
@@ -147,6 +149,22 @@ class DualSolver:
         """The gradient's rounding error at a solution."""
         return math.sqrt(((solution.coef * self._noise(problem)) ** 2).mean())
 
+    def _judged(self, problem: DualProblem, found: DualSolution) -> DualSolution:
+        """Finish from a fresh gradient, and withdraw `tol` if rounding could hide a violation.
+
+        Large passing moves leave their rounding in a running gradient, above all at far outliers.
+        """
+        if found.stop != "tol":
+            return found
+        again = self._run_smo(problem._replace(start=found.coef), [1.0])[0]
+        found = again._replace(n_iter=found.n_iter + again.n_iter)
+        magnitudes = self.source.magnitudes[problem.rows]
+        noise = 4 * _EPSILON * magnitudes * math.sqrt(((found.coef * magnitudes) ** 2).sum())
+        second = np.arange(len(noise)) >= (problem.split or len(noise))
+        slack = np.abs(found.gradient - found.levels[second * 1])
+        hidden = (noise - slack)[problem.low < problem.high].max(initial=0) > self._tolerable_noise
+        return found._replace(stop="conditioning") if hidden and found.stop == "tol" else found
+
     def _solve_kernel(self, problem: DualProblem, scales: Scales) -> list[DualSolution]:
         """Solve with the bounds held to what float64 can resolve, and tell if that binds."""
         whole = np.array([0, len(problem.rows)])
@@ -157,19 +175,19 @@ class DualSolver:
             else:
                 solutions = self._run_smo(problem, scales)
             # Bounds cannot be lowered under a start, so all that can be done is to say so.
-            return [
-                found
-                if resolved
-                or found.stop != "tol"
-                or self._blur(problem, found) <= self._tolerable_noise
-                else found._replace(stop="conditioning")
-                for found in solutions
-            ]
+            if resolved:
+                return solutions
+            pairs = zip(scales, solutions, strict=True)
+            return [self._judged(problem.scaled(scale, math.inf), found) for scale, found in pairs]
         limit, solutions = self._tolerable_noise / self._noise(problem), []
         for scale in scales:
             solution = self._run_smo(problem.scaled(scale, limit), [1.0])[0]
             held = solution.stop == "tol" and (np.abs(solution.coef) >= limit).any()
-            solutions.append(solution._replace(stop="conditioning") if held else solution)
+            solutions.append(
+                solution._replace(stop="conditioning")
+                if held
+                else self._judged(problem.scaled(scale, limit), solution)
+            )
         return solutions
 
     def _solve_linear(self, problem: DualProblem, scales: Scales) -> list[DualSolution]:
