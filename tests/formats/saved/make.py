@@ -47,7 +47,7 @@ def cases():
         ("AutoSVR", svmith.AutoSVR(), frame, values),
         ("PNNClassifier", svmith.PNNClassifier(), X, labels),
         ("MeanAbsScaler", svmith.MeanAbsScaler(), X, None),
-        ("Scaler", svmith.Scaler(), X, None),
+        ("ColumnScaler", svmith.ColumnScaler(), X, None),
     ]
 
 
