@@ -117,7 +117,7 @@ def fit(
         if not json:
             print(terminal.training_text(training.record), flush=True)
         spent = monotonic() - start
-        warm_up()
+        warm_up(training.record["rows"])
         settings = {
             "max_time": max_time and max(max_time - spent, max_time / 4),
             "max_centers": max_centers,

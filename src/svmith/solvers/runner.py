@@ -21,7 +21,7 @@ from svmith.solvers.selection import BUCKETS_PER_PICK
 from svmith.solvers.smo import run_smo
 
 _LARGEST_BLOCK = 1536
-_FEW_VARIABLES = 256  # up to here, one float64 block holds the whole problem
+FEW_VARIABLES = 256  # up to here, one float64 block holds the whole problem
 _TEAM_WORK = 2e7  # variables^2 x cost, from which helper threads pay for their start
 _WAKING_TOL = 0.4  # below this, the errors in a guessed start are what is left to fix
 _WHOLE_PATH = 700  # variables, up to which one float64 block serves a whole path of C
@@ -60,7 +60,7 @@ class Runner:
             variables[:, COEF], variables[:, s.ERROR] = problem.start * scales[0], np.inf
         held = problem.low == problem.high
         variables[held if dormant is None else held | dormant, s.ERROR] = s.DORMANT
-        whole = longest <= (_WHOLE_PATH if stages > 2 else _FEW_VARIABLES)
+        whole = longest <= (_WHOLE_PATH if stages > 2 else FEW_VARIABLES)
         tallies[:, s.BLOCK_SIZE] = longest if whole else self._first_block(longest)
         coef, gradient = np.empty((2, stages, n))
         summaries = np.empty((stages, len(sizes), s.SUMMARY))

@@ -1,4 +1,4 @@
-"""Compiling the solver's two precisions side by side, which halves a first run's wait."""
+"""Compiling the solver's two precisions side by side, which shortens a first run."""
 
 import subprocess
 import sys
@@ -11,6 +11,7 @@ from svmith.runtime.compiler import on_first_compilation
 from svmith.runtime.threads import usable_cores
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import c_svc_problem
+from svmith.solvers.runner import FEW_VARIABLES
 
 
 def _exercise(n_rows: int) -> None:
@@ -21,8 +22,10 @@ def _exercise(n_rows: int) -> None:
     KernelExpansion(kernel, X, solution.coef[:, None], solution.levels[:1]).values(X[:1])
 
 
-def warm_up() -> None:
+def warm_up(n_rows: int) -> None:
     """If nothing is compiled yet, compile float64 here and float32 in a second process."""
+    if n_rows <= FEW_VARIABLES:  # float64 alone will do
+        return
     others: list[subprocess.Popen[bytes]] = []
 
     def start_other() -> None:
