@@ -8,8 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder, scale
 
+from svmith import AutoSVC
 from svmith.estimators import plan as plan_module
-from svmith.estimators.plan import Plan, fit_plan
+from svmith.estimators.plan import fit_plan
+from svmith.formats.model_file_values import Packer, unpack
 
 N = 41
 RANDOM = np.random.default_rng(0)
@@ -69,11 +71,11 @@ def test_a_row_does_not_depend_on_its_batch():
 
 
 def test_the_state_survives_json():
-    state = {
-        key: value if isinstance(value, np.ndarray) else json.loads(json.dumps(value))
-        for key, value in PLAN.to_state().items()
-    }
-    assert_array_equal(Plan.from_state(state).transform(FRAME), PLAN.transform(FRAME))
+    holder, packer = AutoSVC(), Packer()
+    holder.plan_, holder.n_features_in_ = PLAN, PLAN.n_inputs
+    packer.pack(holder)
+    restored = unpack(json.loads(json.dumps(packer.objects)), packer.arrays).plan_
+    assert_array_equal(restored.transform(FRAME), PLAN.transform(FRAME))
 
 
 def test_another_scaling_needs_no_new_encoding():

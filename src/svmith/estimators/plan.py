@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -106,25 +106,6 @@ class Plan:
         ``plan.scaling.apply(encoded)`` then scales them without encoding again.
         """
         return replace(self, scaling=fit_scaling(encoded, method, sample_weight, len(self.numbers)))
-
-    def to_state(self) -> dict[str, Any]:
-        """Return the plan as a flat dict of numeric arrays and values that JSON can hold."""
-        return vars(self) | {
-            "roles": [list(role) for role in self.roles],
-            "categories": [list(levels) for levels in self.categories],
-            "scaling": self.scaling.method,
-            "offset": self.scaling.offset,
-            "factor": self.scaling.factor,
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Plan:
-        """Rebuild the plan that `to_state` described."""
-        fields = dict(state)
-        fields["roles"] = [Role(*role) for role in state["roles"]]
-        fields["categories"] = [Levels(*levels) for levels in state["categories"]]
-        fields["scaling"] = Scaling(state["scaling"], fields.pop("offset"), fields.pop("factor"))
-        return cls(**fields)
 
     def _match(self, columns: Columns) -> Columns:
         """Return the given columns in the plan's order."""
