@@ -157,6 +157,13 @@ def test_probabilities_are_near_the_true_ones():
     assert model.cv_error_ == pytest.approx(0.019, rel=0.35)
 
 
+def test_many_classes_are_as_often_right_as_stated():
+    X, y = make_blobs(2500, 6, centers=20, cluster_std=3.0, random_state=0)
+    model = AutoSVC(gamma=0.1, **QUICK).fit(X[:500], y[:500])
+    stated = model.predict_proba(X[500:]).max(axis=1).mean()
+    assert stated == pytest.approx(model.score(X[500:], y[500:]), abs=0.04)
+
+
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_a_one_class_model_is_repaired(kernel):
     random = np.random.default_rng(0)

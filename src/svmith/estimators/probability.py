@@ -8,6 +8,7 @@ from svmith.runtime import jit
 
 _PRIOR_SLOPE = 1.5  # in log odds for each standard deviation of the decision values
 _LEAST_SLOPE = 0.05
+_PRIOR_ROWS = 10.0  # the weight of the belief that the sigmoids need no sharpening
 _BINS = 256
 
 
@@ -68,6 +69,26 @@ def _fit_sigmoid(
         if -(g_slope * d_slope + g_offset * d_offset) < 1e-3:
             break
     return -slope / spread, slope * mean / spread - offset
+
+
+def sharpness(log_odds: Vector, weights: Vector) -> float:
+    """The factor for all pairs' A and B that gives held-out rows their most likely classes.
+
+    `log_odds` has each row's own class against every other. Each sigmoid concedes a share to
+    the losing class, about 1 / (the pair's rows), and over many rivals those shares add up.
+    """
+    weights, factor = weights / weights.mean(), 1.0
+    for _ in range(20):  # Newton's method, with a prior on log(factor) for rows that never lose
+        odds = np.exp(np.minimum(-factor * log_odds, 300))
+        pulls = odds / (1 + odds.sum(axis=1, keepdims=True)) * log_odds
+        means = pulls.sum(axis=1)
+        slope = _PRIOR_ROWS * np.log(factor) / factor - weights @ means
+        curvature = _PRIOR_ROWS / factor**2 + weights @ ((pulls * log_odds).sum(axis=1) - means**2)
+        step = max(-slope / curvature, -factor / 2)
+        factor += step
+        if abs(step) < 0.02 * factor:
+            break
+    return float(factor)
 
 
 def probabilities(values: Vector, A: Vector, B: Vector, n_classes: int) -> Vector:

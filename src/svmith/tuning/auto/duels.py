@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import expit, softmax
 
-from svmith.estimators.probability import fit_sigmoid
+from svmith.estimators.probability import fit_sigmoid, sharpness
 from svmith.kernels import Indices, Vector
 
 _SOFTNESS = 0.15  # of the mean margin
@@ -57,7 +57,11 @@ def fit_sigmoids(duels: Vector, codes: Indices, weights: Vector) -> Vector:
                 # Nearly constant values shift from fit to fit, which a steep sigmoid would amplify.
                 A, B = -_FLAT_SLOPE, B + (A + _FLAT_SLOPE) * values.mean()
             sigmoids[:, a, b], sigmoids[:, b, a] = (-A, -B), (-A, B)
-    return filled(sigmoids)
+    sigmoids = filled(sigmoids)
+    if n_classes > 2:
+        rivals = _log_odds(duels, codes, sigmoids)[np.arange(n_classes) != codes[:, None]]
+        sigmoids *= sharpness(rivals.reshape(len(codes), -1), weights)
+    return sigmoids
 
 
 def filled(sigmoids: Vector) -> Vector:
@@ -69,9 +73,12 @@ def filled(sigmoids: Vector) -> Vector:
 
 def duel_probabilities(duels: Vector, codes: Indices, sigmoids: Vector) -> Vector:
     """Exact for two classes. For more, close enough to rank settings by."""
+    return softmax(-_log_odds(duels, codes, sigmoids), axis=1)
+
+
+def _log_odds(duels: Vector, codes: Indices, sigmoids: Vector) -> Vector:
     own = np.isinf(duels)
-    odds = np.where(own, 0, duels) * sigmoids[0, codes] + sigmoids[1, codes]
-    return softmax(np.where(own, 0, -odds), axis=1)
+    return np.where(own, 0, np.where(own, 0, duels) * sigmoids[0, codes] + sigmoids[1, codes])
 
 
 def platt_coefficients(sigmoids: Vector, present: Indices) -> tuple[Vector, Vector]:
