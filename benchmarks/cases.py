@@ -83,6 +83,25 @@ GROUPS = {
         "proba-spambase": _case("spambase", C=10, probability=True, random_state=0),
         "proba-pendigits": _case("pendigits", C=10, probability=True, random_state=0),
     },
+    # The ends of each range: rows, columns, classes and C.
+    "range": {
+        "iris": _case("iris", rows=125),
+        "sonar": _case("sonar", C=10),
+        "clean1": _case("clean1", C=10),
+        "yeast": _case("yeast", C=10),
+        "segment": _case("segment", C=100),
+        "optdigits": _case("optdigits"),
+        "wine-quality": _case("wine-quality", "SVR"),
+        "nusvr-cadata": _case("cadata", "NuSVR", C=10),
+        "svmguide1-C0.01": _case("svmguide1-train", C=0.01),
+        "svmguide1-C1e5": _case("svmguide1-train", C=1e5),
+        "ijcnn1-C0.01": _case("ijcnn1-train", C=0.01),
+        "2-columns": _case("synthetic-rings", rows=40_000, C=10),
+        "1000-columns": _case("synthetic-1000-columns"),
+        "10000-columns": _case("synthetic-10000-columns"),
+        "100-classes": _case("synthetic-100-classes"),
+        "one-hot": _case("synthetic-one-hot", standardize=False, gamma=0.05),
+    },
     # Whole sets, with no rows held out: predictions are timed on the first 5,000.
     "large": {
         "cod-rna-272k": Case("cod-rna-test", whole=True),

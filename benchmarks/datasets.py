@@ -37,12 +37,33 @@ def _documents(rows, words, length):
     return X, (score > np.median(score)).astype(int)
 
 
+def _rings(rows, columns):
+    """Two classes in alternating shells around the origin, with a few labels flipped."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns))
+    return X, ((2 * np.linalg.norm(X, axis=1)).astype(int) + (rng.random(rows) < 0.01)) % 2
+
+
+def _one_hot(rows, columns, levels):
+    """Categories of uneven frequency, labeled by a noisy sum of their effects."""
+    rng = np.random.default_rng(0)
+    codes = (levels * rng.random((rows, columns)) ** 2).astype(int)
+    score = rng.normal(size=(columns, levels))[np.arange(columns), codes].sum(axis=1)
+    score += rng.normal(size=rows)
+    return np.eye(levels)[codes].reshape(rows, -1), (score > np.median(score)).astype(int)
+
+
 SYNTHETIC = {
     "synthetic-narrow": lambda: _clusters(20_000, 12, 8, 2),
     "synthetic-wide": lambda: _clusters(5_000, 400, 30, 2),
     "synthetic-classes": lambda: _clusters(10_000, 20, 12, 8),
     "synthetic-regression": lambda: make_friedman1(10_000, noise=1.0, random_state=0),
     "synthetic-sparse": lambda: _documents(5_000, 20_000, 60),
+    "synthetic-rings": lambda: _rings(375_000, 2),
+    "synthetic-one-hot": lambda: _one_hot(12_000, 15, 20),
+    "synthetic-100-classes": lambda: _clusters(10_000, 30, 20, 100),
+    "synthetic-1000-columns": lambda: _clusters(5_000, 1_000, 40, 2),
+    "synthetic-10000-columns": lambda: _clusters(1_000, 10_000, 40, 2),
 }
 
 
