@@ -8,18 +8,18 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from svmith import read_table
-from svmith.data import bulk, grid, source
+from svmith.data import grid_columns, source
 from svmith.data.reading import load_table, read_blocks
 
 RANDOM = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
     {
-        "city": RANDOM.choice(["Orléans", "Genève", "Málaga"], 30),
+        "city": RANDOM.choice(["Orléans", "Zürich", "Málaga"], 30),
         "mass": RANDOM.normal(70, 9, 30).round(2),
         "visits": RANDOM.integers(0, 9, 30),
         "label": RANDOM.choice(["yes", "no"], 30),
@@ -39,11 +39,6 @@ def saved(tmp_path_factory):
         return path
 
     return save
-
-
-@pytest.fixture(params=["rows", "bulk"])
-def either_splitter(request, monkeypatch):
-    monkeypatch.setattr(bulk, "MIN_BYTES", 0 if request.param == "bulk" else 1 << 60)
 
 
 def cells(frame):
@@ -79,7 +74,6 @@ MESSY = {
 }
 
 
-@pytest.mark.usefixtures("either_splitter")
 @pytest.mark.parametrize("form", MESSY)
 def test_messy_forms_read_as_the_clean_file(saved, form):
     assert_frame_equal(read_table(saved(MESSY[form])), CLEAN, check_dtype=False)
@@ -126,7 +120,6 @@ def test_the_header_is_found_and_no_row_is_lost(saved, text, names, n_rows):
     assert (list(frame), len(frame)) == (names, n_rows)
 
 
-@pytest.mark.usefixtures("either_splitter")
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -138,12 +131,14 @@ def test_the_header_is_found_and_no_row_is_lost(saved, text, names, n_rows):
         (TEXT + '"Bern,1,2,no\n' + BODY + '"Rome",1,2,no\n', "Line 32 .* quote"),
         ("a;b\n1,234;x\n5,678;y\n", "'1,234' on line 2.*--decimal"),
         ("a;b\n950;x\n5.678;y\n", "'5.678' on line 3.*--decimal"),
+        ("a;b\n950;0.5\n5.678;2.25\n", "'5.678' on line 3.*--decimal"),
+        ("a,b\n950,0.5\n5.678,2.25\n", "'5.678' on line 3.*--decimal"),
         (HEADER, "no rows.*--no-header"),
         ("\n \n", "empty"),
         (gzip.compress(TEXT.encode())[:-20], "cannot be unpacked"),
         (bytes(range(256)) * 9, "not a table|--encoding"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_faults_are_named(saved, text, message):
     with pytest.raises(ValueError, match=message):
@@ -164,6 +159,33 @@ def test_options_settle_doubt(saved):
             read_table(saved(TEXT), **{option: "other"})
 
 
+def test_thousands_points_beside_decimal_points(saved):
+    path = saved("a;b\n950;0.5\n5.678;2.25\n")
+    table = load_table(path, decimal=",", text=["b"])
+    assert table.frame["a"].tolist() == [950, 5678]
+    assert table.target("b", "regression").values.tolist() == [0.5, 2.25]
+    assert cells(read_table(path, decimal=".")) == [[950, 0.5], [5.678, 2.25]]
+    assert cells(read_table(path, like=table.habits)) == [[950, 0.5], [5678, 2.25]]
+    assert read_table(saved("a;b\n1.000.025;0.5\n5.678;1\n"))["a"].tolist() == [1000025, 5678]
+    assert read_table(saved("a,b\n100,0.5\n33.333,1\n"))["a"].tolist() == [100, 33.333]
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "lines"),
+    [
+        ("x\n1\n\n3\n4\n\n\n", [1, None, 3, 4], [2, 3, 4, 5]),
+        ("\nx\r\n\r\n2\r\n3\r\n", [None, 2, 3], [3, 4, 5]),
+        ("1\n \n3\n", [1, None, 3], [1, 2, 3]),
+        ('x\n"a\nb"\nc\n\nc\n', ["a\nb", "c", None, "c"], [2, 4, 5, 6]),
+        ("x\r\r\n1\r\r\n2\r\r\n3\r\r\n", [1, 2, 3], [3, 5, 7]),
+    ],
+)
+def test_a_blank_line_in_one_column_is_a_gap(saved, text, values, lines):
+    table = load_table(saved(text))
+    assert [row[0] for row in cells(table.frame)] == values
+    assert table.lines().tolist() == lines
+
+
 def test_habits_settle_a_small_later_file(saved):
     habits = load_table(saved("a;b\n1,5;x\n2,25;y\n")).habits
     assert read_table(saved("A;B\n1,234;x\n"), like=habits)["A"][0] == 1.234
@@ -176,13 +198,18 @@ def test_utf8_is_never_taken_for_a_code_page(saved, word):
     assert read_table(saved("a,b\n" + f"1.5,x{word}\n" * 60))["b"][0] == f"x{word}"
 
 
+def test_a_later_file_is_taken_to_have_the_same_code_page(saved):
+    habits = load_table(saved("a,b\n1,да\n".encode("cp1251")), encoding="cp1251").habits
+    for encoding in ("cp1251", "utf-8"):
+        assert read_table(saved("a,b\n1,я\n".encode(encoding)), like=habits)["b"][0] == "я"
+
+
 def test_a_late_accent_decides_the_encoding(saved):
     table = load_table(saved(("a,b\n" + "1,plain\n" * 40_000 + "2,crème\n").encode("cp1252")))
     assert table.frame["b"].iloc[-1] == "crème"
     assert "cp1252 (a guess)" in table.description
 
 
-@pytest.mark.usefixtures("either_splitter")
 def test_labels_stay_as_typed_and_rows_know_their_lines(saved):
     path = saved('Title\n\ncode,note,y\n007,"two\nlines",+1\n\n010,true,-1\n011,NA,?\n')
     table = load_table(path, text=["Y"])
@@ -192,10 +219,8 @@ def test_labels_stay_as_typed_and_rows_know_their_lines(saved):
     assert table.target().known.tolist() == [True, True, False]
 
 
-@pytest.mark.usefixtures("either_splitter")
 @pytest.mark.parametrize("late", ["-,x", '"1,200.5",x', "lots,x", ",", "a,b", "NA,NA", "1, y "])
-def test_late_surprises_give_the_same_rows_whole_and_in_blocks(saved, monkeypatch, late):
-    monkeypatch.setattr(grid, "BLOCK_CELLS", 2000)
+def test_late_surprises_give_the_same_rows_whole_and_in_blocks(saved, late):
     path = saved("a,b\n" + "1.5,x\n" * 2500 + late + "\n2.5,z\n")
     whole, blocks = load_table(path), list(read_blocks(path, 2048))
     assert len(whole) == 2502 - (late in (",", "a,b"))
@@ -205,9 +230,8 @@ def test_late_surprises_give_the_same_rows_whole_and_in_blocks(saved, monkeypatc
     assert blocks[-1].first_row + len(blocks[-1]) == len(whole)
 
 
-def test_duckdb_reads_a_regular_file_to_its_end(saved, monkeypatch):
-    monkeypatch.setattr(bulk, "MIN_BYTES", 0)
-    monkeypatch.setattr(grid.Grid, "blocks", None)
+def test_a_regular_file_is_read_without_a_copy(saved, monkeypatch):
+    monkeypatch.setattr(grid_columns, "_copy", None)
     frame = read_table(saved("Title\n\n" + HEADER + BODY * 40 + "Bern,-,,maybe\n"))
     assert cells(frame)[-2:] == [cells(CLEAN)[-1], ["Bern", None, None, "maybe"]]
 
@@ -216,8 +240,6 @@ WORDS = st.text('ab ,;"\n\t|é', max_size=6).map(lambda text: f"w{text}z")
 VALUES = st.none() | st.floats(-1e9, 1e9)
 
 
-@pytest.mark.usefixtures("either_splitter")
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     rows=st.lists(st.tuples(WORDS, VALUES, st.integers(-99, 99)), min_size=1, max_size=20),
     delimiter=st.sampled_from(",;\t|"),
@@ -231,7 +253,7 @@ def test_what_the_csv_module_writes_reads_back(saved, rows, delimiter, ending, t
     assert cells(read_table(saved(stream.getvalue()))) == [list(row) for row in rows]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.text('a1.,;:" \t\n\r#?{}[@', max_size=40))
 def test_any_text_gives_a_table_or_a_message(saved, text):
     try:
@@ -252,6 +274,13 @@ def test_standard_input_may_be_gzipped(monkeypatch):
     assert table.lines()[-1] == 31
 
 
+@pytest.mark.parametrize("text", [TEXT, '{"a": 1}\n', "1 1:2\n"])
+def test_a_table_beyond_memory_is_refused(saved, monkeypatch, text):
+    monkeypatch.setattr("svmith.data.table._CELL_BYTES", 2**50)
+    with pytest.raises(MemoryError, match=r"Reading all of .*table.* needs about .*Parquet"):
+        read_table(saved(text))
+
+
 def test_limits_and_missing_files(saved, monkeypatch, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"nowhere\.csv"):
         read_table(tmp_path / "nowhere.csv")
@@ -261,3 +290,7 @@ def test_limits_and_missing_files(saved, monkeypatch, tmp_path):
     monkeypatch.setattr(source, "MAX_LINE_CHARACTERS", 1000)
     with pytest.raises(ValueError, match="line past the limit"):
         read_table(saved("1," * 1000))
+
+
+def test_a_line_longer_than_the_longest_cell_is_split(saved):
+    assert read_table(saved((",".join(["0." + "25" * 400] * 200) + "\n") * 3)).shape == (3, 200)

@@ -17,6 +17,8 @@ DAYS = pd.date_range("2020-01-01", periods=N)
     [
         ("PassengerId", ROW + 1, "id"),
         ("customer_id", RANDOM.integers(10**5, 10**6, N), "id"),
+        ("column 1", ROW + 1001, "id"),
+        ("column 1", RANDOM.integers(10**5, 10**7, N), "id"),
         ("No", ROW + 1, "id"),
         ("Unnamed: 0", RANDOM.permutation(N) * 3, "index"),
         ("sequence", [f"A{i}_YEAST" for i in ROW], "id"),
@@ -27,7 +29,9 @@ DAYS = pd.date_range("2020-01-01", periods=N)
         # Measurements that resemble ids.
         ("day", ROW + 1, "number"),
         ("income", np.sort(RANDOM.choice(10**6, N, replace=False)), "number"),
-        ("column 1", RANDOM.choice(10**6, N, replace=False), "number"),
+        ("column 1", RANDOM.choice(10**4, N, replace=False) * 100, "number"),
+        ("column 1", ROW + 1820, "number"),
+        ("column 2", RANDOM.integers(10**5, 10**7, N), "number"),
         ("NO", RANDOM.choice(500, N, replace=False), "number"),
         ("ID", MEASURED, "number"),
         ("paid", RANDOM.permutation(N), "number"),

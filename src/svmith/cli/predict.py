@@ -58,5 +58,8 @@ def predict(
                 yield block
 
         n_rows = write_csv(blocks(), output)
+    for note in predictor.reading:
+        if note.endswith("(a guess)"):
+            say(f"Read with {note}. If that is wrong, give --encoding.")
     if output != "-":
         say(f"Wrote {n_rows:,} prediction{'s' * (n_rows != 1)} to {output}.")

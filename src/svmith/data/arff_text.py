@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from svmith.data.cells import parse_numbers
+from svmith.data.cells import parse_numbers, typed
 from svmith.data.columns import sparse_frame
-from svmith.data.grid import batches, typed
 from svmith.data.names import unique_names
-from svmith.data.source import Source
+from svmith.data.source import Source, batches
 from svmith.data.table import ReadOptions, Table, as_frame, check_width
 
 _WORD = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|"""

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ _DIGITS = {
     )
     for mark, group in (".,", ",.")
 }
+_CODE = re.compile(r"\0 *(?:0\d+|\d{16,}) *(?=\0)")  # a float would lose zeros or digits
+_FRACTION = re.compile(r"[.,eE]")
 _WHOLE = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?")
 
 
@@ -46,6 +49,12 @@ def is_number(text: str) -> bool:
     return not is_gap(text) and bool(_number(text, ".") or _number(text, ","))
 
 
+def mostly_numbers(cells: Sequence[str]) -> bool:
+    """Tell whether most of the first cells that are not gaps are numbers."""
+    known = list(islice((cell for cell in cells if cell not in GAPS and not is_gap(cell)), 20))
+    return 2 * sum(map(is_number, known)) > len(known)
+
+
 def decimal_votes(texts: Iterable[str]) -> Counter[str]:
     """Count the cells that need a decimal ``"."`` or ``","``; ``"?"`` counts those like 1,234."""
     votes: Counter[str] = Counter()
@@ -54,15 +63,17 @@ def decimal_votes(texts: Iterable[str]) -> Counter[str]:
             point, comma = _number(text, "."), _number(text, ",")
             if point or comma:
                 votes["?" if point and comma else "." if point else ","] += 1
+        elif text.count(".") > 1:  # 1.234.567
+            votes[","] += bool(_number(text, ","))
         elif "." in text and not votes["."] and _number(text, ".") and not _number(text, ","):
             votes["."] += 1
     return votes
 
 
-def decimal_mark(texts: Iterable[str]) -> str:
-    """Return the decimal mark that most cells need, a point unless they show otherwise."""
+def decimal_mark(texts: Iterable[str], usual: str | None = None) -> str:
+    """Return the decimal mark that most cells need; if they leave it open, `usual` or a point."""
     votes = decimal_votes(texts)
-    return "," if votes[","] > votes["."] else "."
+    return max(usual or ".", ".", ",", key=votes.__getitem__)
 
 
 def plain_numbers(texts: Sequence[str], decimal: str) -> NDArray[np.float64] | None:
@@ -95,6 +106,27 @@ def parse_numbers(
     numbers = [parsed[text] for text in texts]
     values = np.array([number[0] if number else np.nan for number in numbers], np.float64)
     return values, np.array([number is None for number in numbers], dtype=bool)
+
+
+def typed(cells: Sequence[str], decimal: str | None) -> NDArray[Any]:
+    """Return cells as whole numbers, numbers or text. Without a decimal mark, always as text."""
+    joined = "\0" + "\0".join(cells) + "\0"
+    if decimal and not _CODE.search(joined):
+        values = plain_numbers(cells, decimal)
+        if values is None and mostly_numbers(cells):
+            values, bad = parse_numbers(cells, decimal)
+            values = None if bad.any() else values
+        if values is not None:
+            return values if _FRACTION.search(joined) else whole_if_possible(values)
+    texts = {cell: None if (text := cell.strip()) in GAPS else text for cell in set(cells)}
+    return np.array([texts[cell] for cell in cells], dtype=object)
+
+
+def whole_if_possible(values: NDArray[np.float64]) -> NDArray[Any]:
+    """Return the values as int64 if that loses nothing."""
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    return whole if (whole == values).all() else values
 
 
 def as_text(value: Any) -> str:

@@ -34,7 +34,7 @@ class Text(NamedTuple):
 
     def numbers(self, decimal: str | None) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Return each row's number, and which rows hold neither a number nor a gap."""
-        values, bad = parse_numbers(self.values, decimal or decimal_mark(self.values))
+        values, bad = parse_numbers(self.values, decimal_mark(self.values, decimal))
         return self.spread(values, np.nan), self.spread(bad, False)
 
     def merged(self) -> Text:

@@ -1,16 +1,15 @@
-"""CSV, TSV and space-aligned text."""
+"""CSV, TSV and space-aligned text: the separator, and the records in which to find the table."""
 
 from __future__ import annotations
 
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import islice
 
-from svmith.data import bulk
 from svmith.data.cells import is_number
 from svmith.data.grid import Grid
+from svmith.data.grid_columns import read_tables
 from svmith.data.layout import COMMENT, Record, usual_width
 from svmith.data.source import Source
 from svmith.data.table import ReadOptions, Table
@@ -29,14 +28,7 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
     def records() -> Iterator[Record]:
         return split(source.lines(), delimiter, source.name)
 
-    grid = Grid(records, source.name, options, notes, delimiter)
-    done = 0
-    try:
-        for columns in bulk.read_columns(source, grid, block_rows):
-            start, done = done, done + len(columns[0])
-            yield grid.table(columns, partial(grid.lines, start, done))
-    except bulk.IrregularError:
-        yield from grid.blocks(block_rows, done)
+    return read_tables(source, Grid(records, source.name, options, notes, delimiter), block_rows)
 
 
 def split(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]:
@@ -90,7 +82,7 @@ def _delimiter(source: Source, options: ReadOptions) -> str:
         return hint[1]
     fits = {delimiter: _fit(source, delimiter) for delimiter in _DELIMITERS}
     (tab_share, tab_width, _), (share, width, _) = fits["\t"], fits[" "]
-    if tab_width == width and tab_share < share == 1:  # aligned with runs of tabs
+    if tab_width == width > 1 and tab_share < share == 1:  # aligned with runs of tabs
         return " "
     # Spaces also occur inside cells, so they must do clearly better than the rest.
     scores = {

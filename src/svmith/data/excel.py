@@ -8,10 +8,11 @@ from typing import Any
 
 from svmith.data.cells import as_text
 from svmith.data.grid import Grid
+from svmith.data.grid_columns import read_tables
 from svmith.data.layout import Record
 from svmith.data.names import listing, locate_column
 from svmith.data.source import Source
-from svmith.data.table import ReadOptions, Table
+from svmith.data.table import ReadOptions, Table, require_room
 
 
 def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterator[Table]:
@@ -22,7 +23,8 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
         if zipfile.is_zipfile(source.path):
             with zipfile.ZipFile(source.path) as archive:
                 unpacked = sum(member.file_size for member in archive.infolist())
-            source.check_unpacked(unpacked, source.path.stat().st_size)
+            source.check_unpacked(unpacked, source.size)
+            require_room(source.name, unpacked / 8)
         with source.path.open("rb") as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
         sheet = _choose_sheet(workbook, options.sheet, source.name)
@@ -41,7 +43,7 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
 
     others = [name for name in workbook.sheet_names if name != sheet.name]
     note = f"Excel sheet '{sheet.name}'" + f" (--sheet picks {listing(others)})" * bool(others)
-    yield from Grid(records, source.name, options, [note]).blocks(block_rows)
+    return read_tables(source, Grid(records, source.name, options, [note]), block_rows)
 
 
 def _choose_sheet(workbook: Any, wanted: str | int | None, name: str) -> Any:

@@ -1,26 +1,22 @@
-"""From rows of typed cells, out of a text file or a sheet, to columns of numbers and text."""
+"""The table among the records of a text file or a sheet: its names, rows and decimal marks."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, pairwise
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from svmith.data.cells import GAPS, decimal_votes, is_gap, is_number, parse_numbers, plain_numbers
-from svmith.data.columns import as_text_column
+from svmith.data.cells import decimal_votes, is_gap, is_number, mostly_numbers
 from svmith.data.layout import COMMENT, Record, find_layout
-from svmith.data.table import ReadOptions, Table, as_frame, check_width
+from svmith.data.table import ReadOptions, check_width
 
 TOTAL = re.compile(r"\W*((grand )?totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
-BLOCK_CELLS = 1 << 19
 _HEAD_CELLS = 50_000
-_CODE = re.compile(r"\0 *(?:0\d+|\d{16,}) *(?=\0)")  # a float would lose zeros or digits
-_FRACTION = re.compile(r"[.,eE]")
+_HUNDREDS = re.compile(r"[1-9]\d\d")
+_MARKED = re.compile(r"\d[.,]\d")
+_FEW_THOUSAND = re.compile(r"\d\.\d{3}")
 
 
 class Grid:
@@ -35,7 +31,7 @@ class Grid:
         delimiter: str | None = None,
     ) -> None:
         self.records, self.name, self.notes, self.delimiter = records, name, notes, delimiter
-        head = take_head(records())
+        head = _take_head(records())
         if not head:
             raise ValueError(f"'{name}' is empty. Give a file that holds a table.")
         check_width(max(len(cells) for _, cells in head), f"'{name}'")
@@ -43,6 +39,11 @@ class Grid:
         self.names = self.layout.names
         self.notes += self.layout.notes
         self.text = options.text_positions(self.names)
+        # With one column, a spreadsheet saves an empty cell as a blank line. A file in which
+        # every row is followed by one is merely double-spaced.
+        lines = [line for line, _ in head[max(0, self.layout.start - 1) :]]
+        single_spaced = len(lines) < 4 or any(b - a == 1 for a, b in pairwise(lines))
+        self._blanks_are_gaps = len(self.names) == 1 and single_spaced
         self.head = list(self._rows(iter(head), []))
         if not self.head:
             raise ValueError(
@@ -51,47 +52,19 @@ class Grid:
             )
         self.habits: dict[str, Any] = {"names": self.names[:50] if self.layout.header else []}
         self.marks = self._decimal_marks(options)
+        self.decimal = max(self.marks)  # a point, unless every column has commas
 
     def rows(self) -> Iterator[Record]:
         """Yield each row of data, as wide as the table. Skipped lines go into the notes."""
         return self._rows(self.records(), self.notes)
-
-    def lines(self, start: int, end: int) -> list[int]:
-        """Return the lines on which these rows start, by going through the records again."""
-        return [line for line, _ in islice(self.rows(), start, end)]
-
-    def blocks(self, block_rows: int | None, skip: int = 0) -> Iterator[Table]:
-        """Yield the rows after the first `skip` in blocks, or all in one table."""
-        size = max(1, BLOCK_CELLS // len(self.names))
-        if block_rows:
-            for rows in batches(islice(self.rows(), skip, None), min(size, block_rows)):
-                yield self.table(self.columns(rows), np.array([line for line, _ in rows]).copy)
-            return
-        lines, parts = [], []
-        for rows in batches(self.rows(), size):
-            lines.append(np.array([line for line, _ in rows]))
-            parts.append(self.columns(rows))
-        columns = list(zip(*parts, strict=True))
-        if mixed := {j for j, x in enumerate(columns) if len({p.dtype == object for p in x}) > 1}:
-            self.text |= mixed
-            yield from self.blocks(None)
-        else:
-            yield self.table(map(np.concatenate, columns), lambda: np.concatenate(lines))
-
-    def columns(self, rows: Sequence[Record]) -> list[NDArray[Any]]:
-        """Return the rows' columns, each as numbers if it can be."""
-        columns = zip(*(cells for _, cells in rows), strict=True)
-        return [typed(x, None if j in self.text else self.marks[j]) for j, x in enumerate(columns)]
-
-    def table(self, columns: Iterable[NDArray[Any]], find_lines: Callable[[], Any]) -> Table:
-        """Wrap columns with what is known of the file."""
-        return Table(as_frame(self.names, columns), self.notes, self.habits, find_lines=find_lines)
 
     def _rows(self, records: Iterator[Record], notes: list[str]) -> Iterator[Record]:
         left, width = self.layout.left, len(self.names)
         skipped: list[int] = []
         held: list[Record] = []  # a row of totals is data after all if more rows follow
         totals = 0
+        if self._blanks_are_gaps:
+            records = self._with_blanks(records)
         for line, cells in islice(records, self.layout.start, None):
             if held:
                 yield self._fitted(*held.pop())
@@ -128,68 +101,57 @@ class Grid:
             )
         return line, cells[left:right]
 
+    def _with_blanks(self, records: Iterator[Record]) -> Iterator[Record]:
+        """Add an empty record for each blank line between the table's first and last."""
+        top, after = self.layout.start - bool(self.layout.header), 0
+        for number, (line, cells) in enumerate(records):
+            if number > top:
+                yield from ((blank, [""] * len(cells)) for blank in range(after, line))
+            yield line, cells
+            after = line + 1 + (cells[0].count("\n") if self.delimiter else 0)
+
     def _decimal_marks(self, options: ReadOptions) -> list[str]:
         """Return each column's decimal mark: its own if it shows one, or else the file's."""
-        if options.decimal:
-            self.habits["decimal"] = options.decimal
-            return [options.decimal] * len(self.names)
         columns = list(zip(*(cells for _, cells in self.head), strict=True))
         votes = [decimal_votes(column) for column in columns]
         # Text such as "1,2" among words says nothing about numbers.
         votes = [
-            vote if not vote[","] + vote["?"] or _mostly_numbers(column) else Counter()
+            vote if not vote[","] + vote["?"] or mostly_numbers(column) else Counter()
             for vote, column in zip(votes, columns, strict=True)
         ]
         point, comma = (any(vote[mark] for vote in votes) for mark in ".,")
-        if self.delimiter == "," and point:
-            return ["."] * len(votes)
-        usual = "." if point else "," if comma else options.like.get("decimal")
-        if self.delimiter is None:  # a sheet's own numbers are spelled with points
-            usual = "."
-        marks = ["." if vote["."] else "," if vote[","] else usual or "." for vote in votes]
-        if not usual and self.delimiter != ",":
-            for vote, column in zip(votes, columns, strict=True):
-                self._refuse_doubt(column, "," if vote["?"] else ".")
+        # A sheet's own numbers are spelled with points.
+        shown = "." if point or self.delimiter is None else "," if comma else None
+        told = options.decimal or (None if comma and not point else options.like.get("decimal"))
+        usual = told or shown or "."
+        if self.delimiter == "," and point:  # "1,2" is then a list
+            votes = [Counter({".": vote["."]}) for vote in votes]
+        marks = ["." if vote["."] else "," if vote[","] else usual for vote in votes]
+        if not told and usual == "." and (self.delimiter or comma):
+            for j, (vote, column) in enumerate(zip(votes, columns, strict=True)):
+                if not (vote["."] or vote[","] or j in self.text):
+                    self._refuse_doubt(column, bool(shown) or self.delimiter == ",")
         if "," in marks:
             self.notes.append("decimal commas")
-        if point != comma and self.delimiter:
+        if options.decimal or (shown and self.delimiter):
             self.habits["decimal"] = usual
         return marks
 
-    def _refuse_doubt(self, column: Sequence[str], mark: str) -> None:
-        """Refuse 1,234 where nothing shows its meaning, and 1.234 among numbers such as 950."""
-        marked = [row for row, cell in enumerate(column) if mark in cell]
-        if not marked or not is_number(column[marked[0]]):
+    def _refuse_doubt(self, column: Sequence[str], points_likely: bool) -> None:
+        """Refuse 1.234 among numbers such as 950, and 1,234 where nothing shows its meaning."""
+        cells = [cell.strip() for cell in column]
+        suspects = list(filter(_FEW_THOUSAND.fullmatch if points_likely else _MARKED.search, cells))
+        if not (suspects and is_number(suspects[0])):
             return
-        if mark == "," or any(len(cell) == 3 and cell.isdigit() for cell in column):
+        if "," in suspects[0] or any(map(_HUNDREDS.fullmatch, cells)):
             raise ValueError(
-                f"In '{column[marked[0]]}' on line {self.head[marked[0]][0]} of '{self.name}', "
-                f"the '{mark}' may mark decimals or thousands. Give --decimal , or --decimal . "
-                "to say which sign marks decimals."
+                f"In '{suspects[0]}' on line {self.head[cells.index(suspects[0])][0]} of "
+                f"'{self.name}', the sign may mark decimals or thousands. Give --decimal , or "
+                "--decimal . to say which sign marks decimals in such numbers."
             )
 
 
-def typed(cells: Sequence[str], decimal: str | None) -> NDArray[Any]:
-    """Return cells as whole numbers, numbers or text. Without a decimal mark, always as text."""
-    joined = "\0" + "\0".join(cells) + "\0"
-    if decimal and not _CODE.search(joined):
-        values = plain_numbers(cells, decimal)
-        if values is None and _mostly_numbers(cells):
-            values, bad = parse_numbers(cells, decimal)
-            values = None if bad.any() else values
-        if values is not None:
-            return values if _FRACTION.search(joined) else whole_if_possible(values)
-    return as_text_column(np.array(cells, dtype=object)).strings()
-
-
-def whole_if_possible(values: NDArray[np.float64]) -> NDArray[Any]:
-    """Return the values as int64 if that loses nothing."""
-    with np.errstate(invalid="ignore"):
-        whole = values.astype(np.int64)
-    return whole if (whole == values).all() else values
-
-
-def take_head(records: Iterator[Record]) -> list[Record]:
+def _take_head(records: Iterator[Record]) -> list[Record]:
     """Return enough of the first records to judge a file by."""
     head, n_cells = [], 0
     for record in records:
@@ -198,15 +160,3 @@ def take_head(records: Iterator[Record]) -> list[Record]:
         if len(head) >= 1000 or (n_cells > _HEAD_CELLS and len(head) >= 12):
             break
     return head
-
-
-def batches(items: Iterable[Any], size: int | None) -> Iterator[list[Any]]:
-    """Yield lists of `size` items, or one list of all."""
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
-
-
-def _mostly_numbers(cells: Sequence[str]) -> bool:
-    known = list(islice((cell for cell in cells if cell not in GAPS and not is_gap(cell)), 20))
-    return 2 * sum(map(is_number, known)) > len(known)

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from svmith.data.cells import as_text
+from svmith.data.cells import as_text, typed
 from svmith.data.columns import as_text_column
-from svmith.data.grid import batches, typed
 from svmith.data.names import unique_names
-from svmith.data.source import Source
+from svmith.data.source import Source, batches
 from svmith.data.table import ReadOptions, Table, as_frame
 
 MAX_DEPTH = 20

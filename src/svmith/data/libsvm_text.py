@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmith.data.grid import batches, typed
-from svmith.data.source import Source
+from svmith.data.cells import typed
+from svmith.data.source import Source, batches
 from svmith.data.table import ReadOptions, Table, as_frame
 
 MAX_INDEX = 100_000_000

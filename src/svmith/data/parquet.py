@@ -9,7 +9,7 @@ from pathlib import Path
 from svmith.data import duck
 from svmith.data.names import unique_names
 from svmith.data.source import Source
-from svmith.data.table import ReadOptions, Table, as_frame
+from svmith.data.table import ReadOptions, Table, as_frame, require_room
 
 _KEPT = re.compile(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE|BOOLEAN|VARCHAR")
 _CASTS = {"DECIMAL": "DOUBLE", "HUGEINT": "DOUBLE", "DATE": "TIMESTAMP", "TIMESTAMP": "TIMESTAMP"}
@@ -30,6 +30,9 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
             connection.execute("SET TimeZone = 'UTC'")
             schema = connection.execute(f"DESCRIBE FROM {rows}", arguments).fetchall()
             names = unique_names([column[0] for column in schema])
+            if not block_rows:  # the files' footers hold the count
+                (n_rows,) = connection.execute(f"SELECT count(*) FROM {rows}", arguments).fetchone()
+                require_room(source.name, n_rows * len(names))
             text = options.text_positions(names)
             picks = ", ".join(_pick(j, column[1], j in text) for j, column in enumerate(schema))
             result = connection.execute(f"SELECT {picks} FROM {rows}", arguments)

@@ -13,8 +13,8 @@ import pandas as pd
 from svmith.data import arff_text, delimited, excel, json_rows, libsvm_text, parquet
 from svmith.data.columns import as_text_column
 from svmith.data.dates import ORDERS, parse_dates
-from svmith.data.source import Source
-from svmith.data.table import ReadOptions, Table
+from svmith.data.source import CODE_PAGES, Source
+from svmith.data.table import ReadOptions, Table, require_room
 
 BLOCK_ROWS = 1 << 16
 _READERS = {
@@ -28,6 +28,8 @@ _READERS = {
 }
 FORMATS = tuple(_READERS)
 _ALIASES = {"xlsx": "excel", "xls": "excel", "jsonl": "json", "svmlight": "libsvm"}
+# These readers hold text until the end. Their memory, in a table's cells for each byte of the file:
+_CELLS_PER_BYTE = {"json": 0.9, "arff": 1.0, "libsvm": 0.2}
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
 
 
@@ -97,14 +99,18 @@ def read_blocks(
     source = Source(path)
     kind = settings.format or _binary_format(source)
     if kind not in ("excel", "parquet"):
-        source.decode(settings.encoding)
+        earlier = settings.like.get("encoding")
+        source.decode(settings.encoding, [earlier] if earlier in CODE_PAGES else CODE_PAGES)
         kind = kind or _text_format(source, settings)
+    if not rows and kind in _CELLS_PER_BYTE:
+        require_room(source.name, source.size * _CELLS_PER_BYTE[kind])
     first_row = 0
     for table in _READERS[kind](source, settings, rows):
         if not len(table):
             continue
         if source.encoding not in (None, "utf-8"):
             note = f"encoding {source.encoding}" + " (a guess)" * (not settings.encoding)
+            table.habits["encoding"] = source.encoding
             table.notes += [note] * (note not in table.notes)
         if order := settings.date_order or settings.like.get("date_order"):
             table.habits["date_order"] = order

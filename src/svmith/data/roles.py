@@ -17,6 +17,7 @@ USED = ("number", "category", "date")
 _FEW_VALUES = 20
 _SAMPLE = 200
 _MOSTLY = 0.9
+_YEARS = range(1500, 2100)
 
 # These match a name in lower case, with single spaces between its words.
 _INDEX = re.compile(r"(unnamed( \d+)*|index level \d+|level 0|row ?names?)?")
@@ -49,8 +50,9 @@ class Role(NamedTuple):
 def column_roles(X: Any) -> list[Role]:
     """Return the role of each column of a data frame or an array.
 
-    A column of numbers is an id only if its name says so too. A plain matrix of numbers,
-    which may have millions of columns, needs no roles and gets an empty list.
+    A column of numbers is an id only if its name says so too, or if it comes first in a file
+    without a header. A plain matrix of numbers, which may have millions of columns, needs no
+    roles and gets an empty list.
     """
     columns = as_columns(X)
     if columns.matrix is not None:
@@ -99,15 +101,20 @@ def _number_role(name: str, words: str, column: NDArray[Any]) -> Role:
     unique = n_distinct == len(column)
     if is_index and unique:
         return Role(name, "index", "is a saved row index: unnamed, with unique whole numbers")
-    consecutive = unique and known.min() in (0, 1) and np.ptp(known) == len(known) - 1
+    consecutive = unique and np.ptp(known) == len(known) - 1 and int(known.min()) not in _YEARS
     if is_counter and consecutive and len(known) >= 10:
         return Role(name, "id", "numbers the rows")
     if is_id and (unique or n_distinct > max(_FEW_VALUES, len(known) / 5)):
         return _named_id(name, n_distinct, len(known))
     if is_id or is_postal:
         return Role(name, "category", "is named as a code")
-    if is_nameless and known.min() >= 10_000 and n_distinct > _MOSTLY * len(known) > _FEW_VALUES:
-        return Role(name, "number", "may be an id: if so, leave it out with --ignore")
+    if is_nameless and known.min() >= 1000 and n_distinct > _MOSTLY * len(known) > _FEW_VALUES:
+        # Ids come first. Amounts of six digits are mostly rounded, and ids are not.
+        if is_counter and np.median(known) >= 100_000 and np.mean(known % 10 == 0) < 0.3:
+            reason = f"looks like an id: {n_distinct:,} long whole numbers in {len(known):,} rows"
+            return Role(name, "id", f"{reason}; to use it, add a header")
+        if known.min() >= 10_000:
+            return Role(name, "number", "may be an id: if so, leave it out with --ignore")
     return Role(name, "number")
 
 

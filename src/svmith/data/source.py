@@ -13,8 +13,9 @@ import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,12 +27,11 @@ _ARCHIVES: dict[bytes, Callable[[Path], Any]] = {
     rb"BZh\d1AY&SY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_CHUNK = 1 << 18
-_SAMPLE = 1 << 16
-# Each encoding's handicap, added to the library's measure of garble, which often ties.
-_ENCODINGS = {"utf_8": -100.0, "utf_16": -100.0, "utf_32": -100.0, "cp1252": -0.05} | dict.fromkeys(
-    ("cp1250", "cp1251", "cp932", "cp949", "gb18030", "big5"), 0.0
-)
+_CHUNK = 1 << 16
+_UTF8 = ("ascii", "utf-8", "utf-8-sig")
+_UTF16 = ("utf-16", "utf-16-le", "utf-16-be")
+# With Central European cp1250 among these, a fifth of Western files would be taken for it.
+CODE_PAGES = ("cp1252", "cp1251", "cp932", "cp949", "gb18030")
 
 
 class Source:
@@ -59,21 +59,27 @@ class Source:
         if not self.start(1):
             raise ValueError(f"'{self.name}' is empty. Give a file that holds a table.")
 
+    @property
+    def size(self) -> int:
+        """The number of bytes, once unpacked."""
+        return self.path.stat().st_size
+
     def start(self, size: int) -> bytes:
         """Return the first bytes."""
         with self.path.open("rb") as stream:
             return stream.read(size)
 
-    def decode(self, encoding: str | None) -> None:
-        """Make the file UTF-8, from the given encoding or else a guessed one."""
+    def decode(self, encoding: str | None, code_pages: Sequence[str]) -> None:
+        """Make the file UTF-8, from the given encoding or else a guess among Unicode and these."""
         try:
-            self.encoding = codecs.lookup(encoding or self._guess_encoding()).name
+            self.encoding = codecs.lookup(encoding or self._guess_encoding(code_pages)).name
             "".encode(self.encoding)
         except LookupError:
             raise ValueError(
                 f"--encoding {encoding} is unknown. Use a name such as utf-8, cp1252 or utf-16."
             ) from None
-        if self.encoding == "utf-8":
+        if self.encoding in _UTF8:
+            self.encoding = "utf-8"
             return
         with (
             self.path.open(encoding=self.encoding, newline="") as original,
@@ -98,12 +104,19 @@ class Source:
             except UnicodeError:
                 raise self._undecodable() from None
 
-    def with_tabs(self) -> Path:
-        """Return a copy in which one tab stands for each run of white space."""
-        path = self._new_file()
-        with path.open("w", encoding="utf-8", newline="") as copy:
-            copy.writelines("\t".join(line.split()) + "\n" for line in self.lines())
-        return path
+    def count_lines(self) -> int:
+        """Return the number of lines that end in a line feed, or in the end of the file."""
+        count, chunk = 0, b""
+        for chunk in self._chunks():
+            count += chunk.count(b"\n")
+        return count + (not chunk.endswith(b"\n"))
+
+    def new_file(self) -> Path:
+        """Return the path for a temporary file."""
+        if self._scratch is None:
+            self._scratch = Path(tempfile.mkdtemp(prefix="svmith-"))
+            weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+        return self._scratch / str(len(os.listdir(self._scratch)))
 
     def check_unpacked(self, size: int, packed_size: int) -> None:
         """Refuse an archive that holds far more than any table packs into its size."""
@@ -113,28 +126,18 @@ class Source:
                 "past the limit. If you trust it, save it as an uncompressed CSV file."
             )
 
-    def _guess_encoding(self) -> str:
-        from charset_normalizer import from_bytes
+    def _guess_encoding(self, code_pages: Sequence[str]) -> str:
+        import chardet
 
-        matches = from_bytes(self._telling_bytes(), cp_isolation=[*_ENCODINGS], threshold=100.0)
-        garble = {
-            name: match.chaos + _ENCODINGS[name]
-            for match in matches
-            for name in match.could_be_from_charset
-        }
-        return min(garble, key=garble.__getitem__, default="utf-8")
+        # The first accent may come after a million rows.
+        sample = next(filterfalse(bytes.isascii, self._chunks()), self.start(_CHUNK))
+        guess = chardet.detect(sample, include_encodings=[*_UTF8, *_UTF16, *code_pages])
+        return guess["encoding"] or "utf-8"
 
-    def _telling_bytes(self) -> bytes:
-        """Return lines that are not ASCII: the first accent may come after a million rows."""
-        sample = bytearray()
+    def _chunks(self) -> Iterator[bytes]:
         with self.path.open("rb") as stream:
-            while len(sample) < _SAMPLE and (chunk := stream.read(_CHUNK)):
-                if b"\0" in chunk[:64] and stream.tell() <= _CHUNK:
-                    return chunk
-                chunk += stream.readline(MAX_LINE_CHARACTERS)
-                if not chunk.isascii():
-                    sample += b"".join(x for x in chunk.splitlines(True) if not x.isascii())
-        return bytes(sample)
+            while chunk := stream.read(_CHUNK):
+                yield chunk + stream.readline(_CHUNK)
 
     def _undecodable(self) -> ValueError:
         return ValueError(
@@ -142,14 +145,8 @@ class Source:
             "--encoding (cp1252 and utf-16 are common), or its kind with --format."
         )
 
-    def _new_file(self) -> Path:
-        if self._scratch is None:
-            self._scratch = Path(tempfile.mkdtemp(prefix="svmith-"))
-            weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
-        return self._scratch / str(len(os.listdir(self._scratch)))
-
     def _replacement(self) -> Path:
-        self.path = self._new_file()
+        self.path = self.new_file()
         return self.path
 
     def _spool(self, stream: IO[bytes]) -> None:
@@ -157,7 +154,7 @@ class Source:
             shutil.copyfileobj(stream, copy, _CHUNK)
 
     def _unpack(self, open_archive: Callable[[Path], Any]) -> None:
-        packed_size = self.path.stat().st_size
+        packed_size = self.size
         with open_archive(self.path) as archive, self._replacement().open("wb") as copy:
             try:
                 while chunk := archive.read(_CHUNK):
@@ -167,3 +164,10 @@ class Source:
                 raise ValueError(
                     f"'{self.name}' cannot be unpacked ({error}). Copy or pack it again."
                 ) from None
+
+
+def batches(items: Iterable[Any], size: int | None) -> Iterator[list[Any]]:
+    """Yield lists of `size` items, or one list of all."""
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from svmith.data.columns import sparse_frame
 from svmith.data.names import find_column, locate_column, match_names
 from svmith.data.targets import Target, read_target
+from svmith.runtime.memory import require_memory
 
 MAX_COLUMNS = 1_000_000
+_CELL_BYTES = 17  # at the peak, DuckDB and the frame each hold a float64
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,17 @@ def check_width(n_columns: int, what: str) -> None:
             f"{what} has {n_columns:,} columns, past the limit of {MAX_COLUMNS:,} for a data "
             "frame. Give wide data to the svmith command as LIBSVM text."
         )
+
+
+def require_room(name: str, n_cells: float) -> None:
+    """Refuse to read a table whole if it would not fit in memory."""
+    require_memory(
+        _CELL_BYTES * n_cells,
+        f"Reading all of '{name}'",
+        "Fit on a sample of its rows, or save it as Parquet and call "
+        "SparseSVC(max_centers=...).fit(PATH, TARGET) in Python, which reads block by block. "
+        "'svmith predict' and 'svmith evaluate' take files of any length.",
+    )
 
 
 def as_frame(names: Sequence[str], columns: Iterable[Any]) -> pd.DataFrame:

@@ -36,6 +36,7 @@ class Predictor:
         self.estimator = model.best_estimator_ if self.prepares else model
         self.classes: NDArray[Any] | None = getattr(model, "classes_", None)
         self.model, self.estimator.n_jobs = model, n_jobs
+        self.reading: list[str] = []  # how the last file was read
 
     def blocks(
         self, path: str, options: Mapping[str, Any], as_typed: Sequence[str | int] = ()
@@ -49,6 +50,7 @@ class Predictor:
         size = int(np.clip(_BLOCK_VALUES // width, 512, BLOCK_ROWS))
         text = [*plan.text_columns, *as_typed]
         for table in read_blocks(path, size, text=text, like=like, **options):
+            self.reading = table.notes
             if table.matrix is None:
                 table.frame.columns = self._names(table.names, path)
             yield table
