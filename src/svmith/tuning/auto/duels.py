@@ -15,6 +15,7 @@ from svmith.kernels import Indices, Vector
 _SOFTNESS = 0.15  # of the mean margin
 _LEAST_MARGIN = 0.6  # narrower ones come of a tiny C, and change with the number of rows
 _FLAT, _FLAT_SLOPE = 0.1, 10.0
+_LOGIT_SPREAD = 1.5  # of an offset, in units of that of the log ratio of two counts
 _PLAIN_SLOPE = -3.0  # of a pair that no held-out row tells about
 
 
@@ -58,6 +59,10 @@ def fit_sigmoids(duels: Vector, codes: Indices, weights: Vector) -> Vector:
                 A, B = -_FLAT_SLOPE, B + (A + _FLAT_SLOPE) * values.mean()
             sigmoids[:, a, b], sigmoids[:, b, a] = (-A, -B), (-A, B)
     sigmoids = filled(sigmoids)
+    # The SVM's own boundary moves only by what exceeds the offset's standard error.
+    inverses = 1 / np.bincount(codes, minlength=n_classes).clip(1)
+    error = _LOGIT_SPREAD * np.sqrt(inverses + inverses[:, None])
+    sigmoids[1] -= sigmoids[1].clip(-error, error)
     if n_classes > 2:
         rivals = _log_odds(duels, codes, sigmoids)[np.arange(n_classes) != codes[:, None]]
         sigmoids *= sharpness(rivals.reshape(len(codes), -1), weights)

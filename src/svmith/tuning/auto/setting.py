@@ -41,6 +41,9 @@ class Setting(NamedTuple):
     balance: float = 0.0
     denoise: bool = False
 
+    def at(self, C: float) -> "Setting":
+        return Setting(self.scale, self.kernel, C, *self[3:])
+
 
 def power_of_two(value: float) -> float:
     """The nearest one. Settings lie on this lattice, so that searches can share their trials."""

@@ -1,7 +1,8 @@
 """Held-out values of settings on one sample of rows, each computed once."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,16 +10,30 @@ from numpy.typing import NDArray
 from svmith.analysis.feature_space import squared_norms
 from svmith.estimators.plan import Plan
 from svmith.kernels import Indices, Kernel, Matrix, Vector
+from svmith.runtime.threads import fan_out
 from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
 from svmith.tuning.auto.duels import to_duels
 from svmith.tuning.auto.examples import Examples
 from svmith.tuning.auto.setting import Setting, class_weights, power_of_two, trusted_rows
 from svmith.tuning.auto.splits import Split
-from svmith.tuning.grid import Fold, Grid
+from svmith.tuning.grid import Fold, Grid, PathResult
 
 _TOL = 0.02  # far below the sampling error of held-out values
 _STEPS_PER_ROW = 150  # a setting that needs more is too slow to be worth having
-_FEW_ROWS, _FEW_CLASSES = 500, 10  # up to here the interpreter takes more time than the solver
+_FEW_ROWS, _FEW_CLASSES = 700, 10  # up to here a path is too short to share among threads
+
+
+class Scaled(NamedTuple):
+    X: Matrix
+    distance: float  # the typical squared one between two rows
+    width: float  # the work of one kernel value
+
+
+class _Path(NamedTuple):
+    """Settings that differ only in their rising C, and the fits that they lack."""
+
+    settings: list[Setting]
+    fits: list[int]
 
 
 def target_unit(examples: Examples) -> float:
@@ -33,8 +48,9 @@ def target_unit(examples: Examples) -> float:
 class Trials:
     """Any number of searches draw on these, each through its own splits.
 
-    Splits with the same training rows share their fits. `y` numbers only the classes that are
-    `present` in the sample.
+    Splits with the same training rows are one fit. A setting's `values` are the duels or
+    predictions of every fit's held-out rows, end to end, and NaN where it is not solved. `y`
+    numbers only the classes that are `present` in the sample.
     """
 
     def __init__(
@@ -45,31 +61,43 @@ class Trials:
         budget: Budget,
         n_jobs: int | None,
     ) -> None:
-        self.examples, self.budget, self.unit = examples, budget, target_unit(examples)
-        self.n_jobs = n_jobs if examples.size > _FEW_ROWS else 1
+        self.examples, self.budget, self.n_jobs = examples, budget, n_jobs
         self._plan, self._encoded = plan, plan.encode(examples.columns())
-        self.present, self.y = np.empty(0, np.intp), examples.y
+        self.present, self.y, self.unit = np.empty(0, np.intp), examples.y, target_unit(examples)
         if examples.n_classes:
             self.present, self.y = np.unique(examples.y, return_inverse=True)
-        self._held: dict[bytes, Indices] = {}
+        self.are_quick = examples.size <= _FEW_ROWS and len(self.present) <= _FEW_CLASSES
+        merged: dict[bytes, Split] = {}
         for train, test in splits:
-            self._held[train.tobytes()] = np.union1d(self._held.get(train.tobytes(), test), test)
-        self._scaled: dict[str, tuple[Matrix, float]] = {}
-        self._trusted: dict[tuple[str, bytes], Vector] = {}
-        self._values: dict[tuple[Setting, bytes], NDArray[Any] | None] = {}
-        self._seconds: dict[Setting, float] = {}
+            earlier = merged.get(train.tobytes(), Split(train, test))
+            merged[train.tobytes()] = Split(train, np.union1d(earlier.test, test))
+        self._fits, self._numbers = [*merged.values()], {key: at for at, key in enumerate(merged)}
+        self._fit_of = np.arange(len(merged)).repeat([len(fit.test) for fit in self._fits])
+        self.values: dict[Setting, NDArray[Any]] = {}
+        self._tried: dict[Setting, set[int]] = defaultdict(set)
+        self._scaled: dict[str, Scaled] = {}
+        self._folds: dict[tuple[int, float, str], Fold] = {}
+        self._seconds: dict[Setting, float] = defaultdict(float)
+
+    def locate(self, splits: Sequence[Split]) -> tuple[set[int], Indices]:
+        """The splits' fits, and the places of their test rows in `values`."""
+        fits = [self._numbers[split.train.tobytes()] for split in splits]
+        places = [
+            self._fit_of.searchsorted(at) + self._fits[at].test.searchsorted(split.test)
+            for at, split in zip(fits, splits, strict=True)
+        ]
+        return set(fits), np.concatenate([np.empty(0, np.intp), *places])
 
     def seconds(self, setting: Setting) -> float:
         """What the path through a setting cost on one split."""
-        return self._seconds.get(setting._replace(C=0.0), np.inf)
+        return self._seconds.get(setting.at(0.0), np.inf)
 
     @property
     def is_sparse(self) -> bool:
         """Whether the rows are like word counts, which come scaled as they should be."""
         return not self._plan.categories and row_cost(self._encoded) < self._encoded.shape[1] / 2
 
-    def scaled(self, scale: str) -> tuple[Matrix, float]:
-        """The rows, and the typical squared distance between two of them."""
+    def scaled(self, scale: str) -> Scaled:
         if scale not in self._scaled:
             plan = self._plan.rescaled(self._encoded, scale, self.examples.weights)
             X = plan.scaling.apply(self._encoded)
@@ -77,7 +105,8 @@ class Trials:
             with np.errstate(over="ignore"):
                 squares = squared_norms(some[1:] - some[:-1])
             squares = squares[squares > 0]
-            self._scaled[scale] = X, power_of_two(np.median(squares) if len(squares) else 1.0)
+            distance = power_of_two(np.median(squares) if len(squares) else 1.0)
+            self._scaled[scale] = Scaled(X, distance, row_cost(X))
         return self._scaled[scale]
 
     def costs(self, balance: float, rows: Indices) -> Vector:
@@ -88,63 +117,71 @@ class Trials:
         factors, codes = self.examples.factors[self.present], self.y[rows]
         return weights * class_weights(factors, codes, weights, balance)[codes]
 
-    def values(
-        self, setting: Setting, Cs: Sequence[float], splits: Sequence[Split]
-    ) -> dict[float, NDArray[Any]]:
-        """For each C that could be solved, the duels or predictions of the splits' test rows."""
-        keys = [split.train.tobytes() for split in splits]
-        at = {C: setting._replace(C=C) for C in Cs}
-        gaps = [(C, key) for C in Cs for key in keys if (at[C], key) not in self._values]
-        if gaps and self.budget.remaining > 0:
-            lacking = list(dict.fromkeys(key for _, key in gaps))
-            path = sorted({C for C, _ in gaps})
-            if len(Cs) > 1 and len(self.y) <= _FEW_ROWS and len(self.present) <= _FEW_CLASSES:
-                # A longer path is cheaper than a second one.
-                path = [path[0] / 16, path[0] / 4, *path, path[-1] * 4]
-            self._solve(setting, path, lacking)
-        places = [self._held[key].searchsorted(s.test) for key, s in zip(keys, splits, strict=True)]
-        found = {}
-        for C in Cs:
-            parts: list[Any] = [self._values.get((at[C], key)) for key in keys]
-            if all(part is not None for part in parts):
-                found[C] = np.concatenate([x[p] for x, p in zip(parts, places, strict=True)])
-        return found
+    def lacking(self, settings: Sequence[Setting], fits: set[int]) -> _Path | None:
+        gaps = {setting: gap for setting in settings if (gap := fits - self._tried[setting])}
+        return _Path([*gaps], sorted(set.union(*gaps.values()))) if gaps else None
 
-    def _solve(self, setting: Setting, Cs: list[float], keys: list[bytes]) -> None:
-        before, k = self.budget.remaining, len(self.present)
-        X, middle = self.scaled(setting.scale)[0], 0 if k else np.median(self.y)
+    def solve(self, paths: Sequence[Sequence[Setting]], fits: set[int] | None = None) -> None:
+        """Add to `values` while the budget lasts. Each path's settings differ only in a rising C.
+
+        `fits` defaults to all.
+        """
+        wanted = set(range(len(self._fits))) if fits is None else fits
+        lacking = [path for settings in paths if (path := self.lacking(settings, wanted))]
+        together = [lacking] if self.are_quick and lacking else [[path] for path in lacking]
+        for batch in together:
+            if (before := self.budget.remaining) <= 0:
+                return
+            for path, found in zip(batch, fan_out(self._follow, batch, self.n_jobs), strict=True):
+                self._keep(path, found)
+            for settings, solved in batch:
+                spent = (before - self.budget.remaining) / len(batch) / len(solved)
+                self._seconds[settings[0].at(0.0)] += spent
+
+    def _follow(self, path: _Path) -> list[PathResult]:
+        setting, k = path.settings[0], len(self.present)
+        epsilon = setting.epsilon / self.unit
         grid = Grid(
-            X,
-            self.y if k else (self.y - middle) / self.unit,
+            self.scaled(setting.scale).X,
+            self.y if k else (self.y - np.median(self.y)) / self.unit,
             k or None,
-            tol=_TOL if k else min(_TOL, max(1e-3, setting.epsilon / self.unit / 4)),
+            tol=_TOL if k else min(_TOL, max(1e-3, epsilon / 4)),
             max_iter=_STEPS_PER_ROW * max(len(self.y), 500),
-            n_jobs=self.n_jobs,
+            n_jobs=1 if self.are_quick else self.n_jobs,
             watch=self.budget.watch,
         )
-        folds = [Fold(self._weights(setting, key), self._held[key]) for key in keys]
-        kernel, epsilon = Kernel(setting.kernel, setting.gamma), setting.epsilon / self.unit
-        paths = grid.evaluate([kernel], folds, np.divide(Cs, self.unit), epsilon=epsilon)[0]
-        width = row_cost(X)
-        for key, fold, path in zip(keys, folds, paths, strict=True):
-            if k:
-                values = to_duels(path.values, self.y[fold.test], k)
-            else:
-                values = path.values[:, :, 0] * self.unit + middle
-            for stage, C in enumerate(Cs):
-                solved = values[:, stage] if path.converged[stage] else None
-                self._values.setdefault((setting._replace(C=C), key), solved)
-            n_rows = int(np.count_nonzero(fold.weights))
-            self.budget.charge(fit_cost(n_rows, k, path.n_support.sum(), path.n_iter.sum(), width))
-        path_key, spent = setting._replace(C=0.0), (before - self.budget.remaining) / len(keys)
-        self._seconds[path_key] = self._seconds.get(path_key, 0.0) + spent
+        folds = [self._fold(setting, at) for at in path.fits]
+        Cs = [stage.C / self.unit for stage in path.settings]
+        return grid.evaluate([Kernel(setting.kernel, setting.gamma)], folds, Cs, epsilon=epsilon)[0]
 
-    def _weights(self, setting: Setting, key: bytes) -> Vector:
-        train, weights = np.frombuffer(key, np.intp), np.zeros(len(self.y))
-        weights[train] = self.costs(setting.balance, train)
-        if setting.denoise:
-            if (setting.scale, key) not in self._trusted:
-                X = self.scaled(setting.scale)[0][train]
-                self._trusted[setting.scale, key] = trusted_rows(X, self.y[train], self.n_jobs)
-            weights[train] *= self._trusted[setting.scale, key]
-        return weights
+    def _keep(self, path: _Path, found: list[PathResult]) -> None:
+        k, width = len(self.present), self.scaled(path.settings[0].scale).width
+        values = np.concatenate([result.values for result in found])
+        if k:
+            rows = np.concatenate([self._fits[at].test for at in path.fits])
+            values = to_duels(values, self.y[rows], k)
+        else:
+            values = values[:, :, 0] * self.unit + np.median(self.y)
+        counts = [len(result.values) for result in found]
+        values[~np.array([result.converged for result in found]).repeat(counts, axis=0)] = np.nan
+        shape = len(path.settings), len(self._fit_of), *values.shape[2:]
+        spread = np.full(shape, np.nan, values.dtype)
+        spread[:, np.isin(self._fit_of, path.fits)] = values.swapaxes(0, 1)
+        for setting, new in zip(path.settings, spread, strict=True):
+            old = self.values.setdefault(setting, new)
+            np.copyto(old, new, where=np.isnan(old))
+            self._tried[setting].update(path.fits)
+        for at, result in zip(path.fits, found, strict=True):
+            n_support, n_iter = result.n_support.sum(), result.n_iter.sum()
+            self.budget.charge(fit_cost(len(self._fits[at].train), k, n_support, n_iter, width))
+
+    def _fold(self, setting: Setting, at: int) -> Fold:
+        key = at, setting.balance, setting.scale * setting.denoise
+        if key not in self._folds:
+            (train, test), weights = self._fits[at], np.zeros(len(self.y))
+            weights[train] = self.costs(setting.balance, train)
+            if setting.denoise:
+                X = self.scaled(setting.scale).X[train]
+                weights[train] *= trusted_rows(X, self.y[train], self.n_jobs)
+            self._folds[key] = Fold(weights, test)
+        return self._folds[key]
