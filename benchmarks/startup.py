@@ -11,7 +11,7 @@ from benchmarks.tables import figure, table
 from benchmarks.timing import best_time
 
 WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
-COMMAND = [sys.executable, "-c", "import sys; from svmith.cli.app import main; sys.exit(main())"]
+COMMAND = [sys.executable, "-m", "svmith"]
 FIRST_SVC = (
     "import svmith, sklearn.datasets as d; X, y = d.load_digits(return_X_y=True);"
     "svmith.SVC().fit(X, y).predict(X)"

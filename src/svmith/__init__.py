@@ -24,7 +24,7 @@ _HOMES: dict[str, str] = {
     "ColumnScaler": "estimators.scalers",
     "read_table": "data.reading",
     "export": "formats.exporting",
-    "from_libsvm": "formats.libsvm.model",
+    "from_libsvm": "formats.libsvm.importing",
     "from_sklearn": "formats.scikit",
     "PNNClassifier": "estimators.pnn",
     "compare": "tuning.study",

@@ -2,6 +2,6 @@
 
 import sys
 
-from svmith.cli.app import main
+from svmith.cli.app import run
 
-sys.exit(main())
+sys.exit(run())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -21,6 +22,16 @@ COMMANDS: tuple[str, ...] = ("fit", "predict", "evaluate", "check", "compare", "
 # These take their arguments as one unparsed list, because LIBSVM's flags break the usual rules.
 _RAW_COMMANDS = ("libsvm",)
 _BAD_INPUT = 2
+
+
+def run() -> int:
+    """`main` as a process of its own."""
+    # Imports make half a million objects that all stay. Searching them for garbage, as they load
+    # and again at exit, would take a quarter of a short run.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -66,11 +77,11 @@ def _dispatch(arguments: list[str]) -> object:
     for order, name in enumerate([first] if first in COMMANDS else COMMANDS):
         app.command(_command(name), name=name, sort_key=order)
     try:
-        run, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+        command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         topic = f"svmith {first}" if first in COMMANDS else "svmith"
         raise ValueError(f"{str(error).strip()} See '{topic} --help'.") from None
-    return run(*bound.args, **bound.kwargs)
+    return command(*bound.args, **bound.kwargs)
 
 
 @contextmanager

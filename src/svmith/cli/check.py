@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from svmith.cli.messages import announce_compiling, progress, write_report
-from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Task, check_outputs, in_flags
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Task, in_flags
+from svmith.data.output import check_outputs
 
 
 def check(

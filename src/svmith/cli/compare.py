@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from svmith.cli.messages import announce_compiling, progress, say, write_report
-from svmith.cli.options import FROM_CONTENT, File, Reading, check_outputs
+from svmith.cli.options import FROM_CONTENT, File, Reading
+from svmith.data.output import check_outputs
 
 
 def compare(

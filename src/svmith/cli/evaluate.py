@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from svmith.cli.messages import announce_compiling, progress, write_report
-from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, check_outputs
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading
+from svmith.data.output import check_outputs
 
 
 def evaluate(

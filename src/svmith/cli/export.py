@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from svmith.cli.messages import say
-from svmith.cli.options import check_outputs
+from svmith.data.output import check_outputs
 from svmith.report.words import printable
 
 

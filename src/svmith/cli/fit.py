@@ -11,7 +11,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from svmith.cli.messages import announce_compiling, progress, write_report
-from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Task, check_outputs, in_flags
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Task, in_flags
+from svmith.data.output import check_outputs
 
 Positive = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
 Scale = Literal["auto", "standard", "symmetric", "unit", "meanabs", "none"]

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 from svmith.cli import libsvm_flags
 from svmith.cli.libsvm_grid import grid
 from svmith.cli.messages import announce_compiling, say
-from svmith.cli.options import check_outputs
-from svmith.data.output import whole_file
+from svmith.data.output import check_outputs, whole_file
 
 _SHIM_MARK = "Written by 'svmith libsvm shims'."
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from svmith.cli.libsvm_flags import TRAIN
 from svmith.cli.messages import announce_compiling
-from svmith.cli.options import check_outputs
+from svmith.data.output import check_outputs
 
 
 def grid(options: dict[str, Any], data: str) -> None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
+from svmith.data.output import whole_file
 from svmith.report.words import printable
 
 COMMAND_LINE: ContextVar[list[str]] = ContextVar("arguments")
@@ -30,7 +31,6 @@ def announce_compiling() -> None:
 
 def write_report(page: Any, path: str) -> None:
     """Write a `report.page.Page`, with the command that made it, and say so."""
-    from svmith.data.output import whole_file
     from svmith.report.page import page_html
 
     html = page_html(page, shlex.join(["svmith", *COMMAND_LINE.get()]))

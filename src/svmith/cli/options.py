@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
@@ -53,40 +51,6 @@ class Reading:
 
 
 FROM_CONTENT = Reading()
-
-
-def check_outputs(
-    outputs: Iterable[str | None], inputs: Iterable[str], standard_output: bool = True
-) -> None:
-    """Before any work, refuse outputs that would replace an input or each other, or must fail."""
-    taken = dict.fromkeys(inputs, "an input of this command")
-    for output in outputs:
-        if output == "-" and not standard_output:
-            raise ValueError("This output cannot go to standard output. Give a file name.")
-        if output is None or output == "-":
-            continue
-        for other, role in taken.items():
-            if _same_file(output, other):
-                raise ValueError(f"Cannot write '{output}': it is {role}. Choose another name.")
-        if os.path.isdir(output) or not output:
-            raise IsADirectoryError(f"Cannot write '{output}': it is a folder. Give a file name.")
-        if not os.path.isdir(os.path.dirname(output) or "."):
-            raise FileNotFoundError(
-                f"Cannot write '{output}': its folder does not exist. Choose another place."
-            )
-        taken[output] = "another output of this command"
-
-
-def _same_file(output: str, other: str) -> bool:
-    if not os.path.exists(output):
-        return os.path.realpath(output) == os.path.realpath(other)
-    if not os.path.isfile(output):
-        return False
-    try:
-        source = os.fstat(0) if other == "-" else os.stat(os.path.expanduser(other))
-    except OSError:
-        return False
-    return os.path.samestat(os.stat(output), source)
 
 
 def in_flags(record: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from svmith.cli.messages import announce_compiling, progress, say
-from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, check_outputs
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading
+from svmith.data.output import check_outputs, write_csv
 
 
 def predict(
@@ -43,7 +44,6 @@ def predict(
     """
     check_outputs([output], [model, data])
 
-    from svmith.data.output import write_csv
     from svmith.jobs.predictor import Predictor
 
     announce_compiling()

@@ -18,6 +18,42 @@ _STREAM = re.compile(r"/dev/(stdout|stderr|fd/\d+)")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
+def check_outputs(
+    outputs: Iterable[str | None], inputs: Iterable[str], standard_output: bool = True
+) -> None:
+    """Before any work, refuse outputs that would replace an input or each other, or must fail."""
+    taken = dict.fromkeys(inputs, "an input of this command")
+    for output in outputs:
+        if output == "-" and not standard_output:
+            raise ValueError("This output cannot go to standard output. Give a file name.")
+        if output is None or output == "-":
+            continue
+        for other, role in taken.items():
+            if _same_file(output, other):
+                raise ValueError(f"Cannot write '{output}': it is {role}. Choose another name.")
+        _require_place(output)
+        taken[output] = "another output of this command"
+
+
+def _require_place(path: str | os.PathLike[str]) -> None:
+    if os.path.isdir(path) or not path:
+        raise IsADirectoryError(f"Cannot write '{path}': it is a folder. Give a file name.")
+    if not _STREAM.fullmatch(os.fspath(path)) and not Path(os.path.realpath(path)).parent.is_dir():
+        raise FileNotFoundError(f"Cannot write '{path}': its folder does not exist. Create it.")
+
+
+def _same_file(output: str, other: str) -> bool:
+    if not os.path.exists(output):
+        return os.path.realpath(output) == os.path.realpath(other)
+    if not os.path.isfile(output):
+        return False
+    try:
+        source = os.fstat(0) if other == "-" else os.stat(os.path.expanduser(other))
+    except OSError:
+        return False
+    return os.path.samestat(os.stat(output), source)
+
+
 @contextmanager
 def whole_file(path: str | os.PathLike[str], mode: str = "w") -> Iterator[IO[Any]]:
     """Open a file that takes the place of `path` only if the block ends without an error.
@@ -30,15 +66,12 @@ def whole_file(path: str | os.PathLike[str], mode: str = "w") -> Iterator[IO[Any
         Text is UTF-8, and its line ends are written as given.
     """
     text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
-    if os.path.isdir(path):
-        raise IsADirectoryError(f"Cannot write '{path}': it is a folder. Give a file name.")
+    _require_place(path)
     if _STREAM.fullmatch(os.fspath(path)) or (os.path.exists(path) and not os.path.isfile(path)):
         with open(path, mode.replace("w", "a"), **text) as stream:
             yield stream
         return
     target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write '{path}': its folder does not exist. Create it.")
     if not all(os.access(place, os.W_OK) for place in (target, target.parent) if place.exists()):
         raise PermissionError(f"Cannot write '{path}': permission denied. Choose another place.")
     # The work goes into a file without a name, so that even a killed run leaves nothing behind.

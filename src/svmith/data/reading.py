@@ -29,7 +29,7 @@ _READERS = {
 FORMATS = tuple(_READERS)
 _ALIASES = {"xlsx": "excel", "xls": "excel", "jsonl": "json", "svmlight": "libsvm"}
 # These readers hold text until the end. Their memory, in a table's cells for each byte of the file:
-_CELLS_PER_BYTE = {"json": 0.9, "arff": 1.0, "libsvm": 0.2}
+_CELLS_PER_BYTE = {"json": 0.9, "arff": 1.0, "libsvm": 0.25}
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
 
 

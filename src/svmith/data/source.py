@@ -69,7 +69,7 @@ class Source:
         with self.path.open("rb") as stream:
             return stream.read(size)
 
-    def decode(self, encoding: str | None, code_pages: Sequence[str]) -> None:
+    def decode(self, encoding: str | None, code_pages: Sequence[str] = CODE_PAGES) -> None:
         """Make the file UTF-8, from the given encoding or else a guess among Unicode and these."""
         try:
             self.encoding = codecs.lookup(encoding or self._guess_encoding(code_pages)).name

@@ -9,14 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmith.estimators.base import BaseSVM, sparse_like
-from svmith.estimators.classifiers import SVC, NuSVC
 from svmith.estimators.pairs import Terms, dual_coef_layout
-from svmith.estimators.regressors import SVR, NuSVR, OneClassSVM
 from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
 
 # In the order of LIBSVM's option -s.
-KINDS: tuple[type[BaseSVM], ...] = (SVC, NuSVC, OneClassSVM, SVR, NuSVR)
+KINDS = ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR")
 _NONE = np.empty(0)
 
 
@@ -26,7 +23,7 @@ class Parts(NamedTuple):
     `classes` need not be sorted: a tied vote goes to the earliest.
     """
 
-    kind: type[BaseSVM]
+    kind: str  # one of KINDS
     expansion: KernelExpansion
     classes: NDArray[Any] = _NONE
     prob_a: Vector = _NONE  # the pairs' sigmoids, or the scale of a regressor's Laplace noise
@@ -35,7 +32,7 @@ class Parts(NamedTuple):
 
     @property
     def regresses(self) -> bool:
-        return self.kind in (SVR, NuSVR)
+        return self.kind in ("SVR", "NuSVR")
 
     def with_expansion(self, **changes: Any) -> Parts:
         changes.setdefault("coef", None)
@@ -94,43 +91,3 @@ def pair_weights(dual_coef: Vector, counts: Indices) -> Matrix:
     places = centers, _pair_numbers(own, rows + (rows >= own), k)
     shape = dual_coef.shape[1], k * (k - 1) // 2
     return sparse.csc_array((dual_coef[rows, centers], places), shape)
-
-
-def parts_of(model: Any) -> Parts:
-    """The parts of one of the five estimators."""
-    kind = next(kind for kind in KINDS if isinstance(model, kind))
-    if kind not in (SVC, NuSVC):
-        return Parts(kind, model._expansion)
-    sigmoids = (model.probA_, model.probB_) if model._calibrates else ()
-    return Parts(kind, model._expansion, model.classes_, *sigmoids)
-
-
-def assemble(parts: Parts, n_features: int, **parameters: Any) -> Any:
-    """A fitted estimator that predicts what its source did, a classifier by its pairs' vote."""
-    expansion, kernel = parts.expansion, parts.expansion.kernel
-    model: Any = parts.kind(
-        kernel=kernel.name, gamma=kernel.gamma, degree=kernel.degree, coef0=kernel.coef0
-    )
-    centers, counts, dual_coef = parts.by_class()
-    if k := len(parts.classes):
-        model.probability, model.classes_ = bool(len(parts.prob_a)), parts.classes
-        model.probA_, model.probB_ = parts.prob_a, parts.prob_b
-        model.class_weight_, model._voting_order = np.ones(k), np.arange(k)
-    if kernel.name == "precomputed":
-        support, vectors = expansion.centers[centers], np.empty((0, 0))
-    elif np.array_equal(centers, np.arange(expansion.centers.shape[0])):
-        support, vectors = centers, expansion.centers
-    else:
-        support, vectors = centers, expansion.centers[centers]
-    if kernel.name == "linear" and expansion.coef is None:
-        coef = sparse.csr_array(expansion.weights.T) @ expansion.centers
-        expansion = replace(expansion, coef=coef)
-    model.support_, model.support_vectors_ = support.astype(np.int32), vectors
-    model.dual_coef_ = sparse_like(vectors, dual_coef) if sparse.issparse(vectors) else dual_coef
-    model.n_support_, model.intercept_ = counts.astype(np.int32), expansion.intercept
-    if parts.kind is OneClassSVM:
-        model.offset_ = -expansion.intercept
-    model.n_features_in_, model.fit_status_ = int(n_features), 0
-    model._expansion, model._gamma = expansion, kernel.gamma
-    vars(model).update(parameters)
-    return model

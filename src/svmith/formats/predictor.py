@@ -8,11 +8,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.estimators.base import BaseSVM
-from svmith.estimators.classifiers import SVC
 from svmith.estimators.plan import Plan
-from svmith.estimators.regressors import SVR
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
-from svmith.formats.parts import Parts, parts_of
+from svmith.formats.assembly import parts_of
+from svmith.formats.parts import Parts
 from svmith.kernels import Indices
 
 
@@ -66,9 +65,9 @@ def _of_svm(svm: Any, model: Any) -> Predictor:
         getattr(model, "source_", {}).get("habits", {}).get("first_index", 1),
     )
     if isinstance(svm, BaseSparseSVC):
-        parts = Parts(SVC, svm._expansion, svm.classes_)
+        parts = Parts("SVC", svm._expansion, svm.classes_)
         return Predictor(parts, *inputs, "scores", sharpness=svm._sharpness, positive=svm._votes)
-    parts = Parts(SVR, svm._expansion) if isinstance(svm, BaseSparseSVM) else parts_of(svm)
+    parts = Parts("SVR", svm._expansion) if isinstance(svm, BaseSparseSVM) else parts_of(svm)
     if not (k := len(parts.classes)):
         return Predictor(parts, *inputs)
     order = vars(svm).get("_voting_order")

@@ -13,7 +13,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.estimators.base import sparse_like
-from svmith.formats.parts import KINDS, Parts, assemble, pair_weights
+from svmith.formats.assembly import ESTIMATORS, assemble
+from svmith.formats.parts import Parts, pair_weights
 from svmith.kernels import Kernel, KernelExpansion
 
 _RECORD = ("support_", "n_iter_", "fit_status_", "shape_fit_", "class_weight_", "feature_names_in_")
@@ -54,9 +55,9 @@ def from_sklearn(model: Any) -> Any:
         pipeline = copy.copy(model)
         pipeline.steps = [*steps, (name, from_sklearn(last))]
         return pipeline
-    if isinstance(model, KINDS):
+    if isinstance(model, tuple(ESTIMATORS.values())):
         return model
-    kind = next((kind for kind in KINDS if isinstance(model, getattr(svm, kind.__name__))), None)
+    kind = next((kind for kind in ESTIMATORS if isinstance(model, getattr(svm, kind))), None)
     if kind is None:
         raise ValueError(
             f"from_sklearn cannot convert a {type(model).__name__}. Give a fitted SVC, NuSVC, SVR, "
@@ -66,15 +67,15 @@ def from_sklearn(model: Any) -> Any:
     if callable(model.kernel):
         raise ValueError(
             "A model with a callable kernel cannot be converted, because scikit-learn does not "
-            f"give out its support vectors. Fit svmith.{kind.__name__} with that kernel instead."
+            f"give out its support vectors. Fit svmith.{kind} with that kernel instead."
         )
     parts = _parts(kind, model)
-    given = model.get_params().keys() & kind().get_params().keys() - {"probability"}
+    given = model.get_params().keys() & ESTIMATORS[kind]().get_params().keys() - {"probability"}
     state = {name: getattr(model, name) for name in (*given, *_RECORD) if hasattr(model, name)}
     return assemble(parts, model.n_features_in_, **copy.deepcopy(state))
 
 
-def _parts(kind: Any, model: Any) -> Parts:
+def _parts(kind: str, model: Any) -> Parts:
     if model.kernel == "precomputed":
         centers = model.support_.astype(np.intp)
     elif sparse.issparse(model.support_vectors_):

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.datasets import load_svmlight_file
 
-from svmith.data.libsvm_text import MAX_INDEX
+from svmith.data.libsvm_rows import MAX_INDEX, parse_pairs
 from svmith.data.source import Source
-from svmith.estimators.inputs import MOST_CLASSES
 from svmith.formats.libsvm.text import format_numbers, format_rows
-from svmith.formats.parts import KINDS, Parts, assemble, pair_weights
+from svmith.formats.parts import KINDS, Parts, pair_weights
 from svmith.kernels import Kernel, KernelExpansion, Vector
 from svmith.kernels.kernel import KERNEL_NAMES
 
@@ -116,7 +113,7 @@ def _parse(lines: Iterator[str]) -> Parts:
     else:
         raise ValueError("it ends before the line SV")
     number, kernel = header.choice("svm_type", _TYPES), header.kernel()
-    k = header.integers("nr_class", 1, 1, MOST_CLASSES).item() if number < 2 else 0
+    k = header.integers("nr_class", 1, 1).item() if number < 2 else 0
     n_functions, sign = k * (k - 1) // 2 if k else 1, file_sign(k)
     classes = header.integers("label", k, -LARGEST_INT - 1)
     counts, total = header.integers("nr_sv", k), header.integers("total_sv", 1).item()
@@ -147,56 +144,10 @@ def _vectors(lines: Iterator[str], n_coefs: int, total: int) -> tuple[Vector, sp
     if any(len(row) < n_coefs for row in rows):
         raise ValueError(f"a support vector has fewer than {n_coefs} coefficients")
     coef = np.array([row[:n_coefs] for row in rows], np.float64).reshape(total, n_coefs)
-    text = "".join(f"0 {''.join(row[n_coefs:]).rstrip()}\n" for row in rows).encode()
-    centers = sparse.csr_matrix(load_svmlight_file(io.BytesIO(text), zero_based=True)[0])
-    if centers.shape[1] > MAX_INDEX + 1:
-        raise ValueError(f"it has an index past the limit of {MAX_INDEX:,}")
+    try:
+        centers = parse_pairs(["".join(row[n_coefs:]) for row in rows])
+    except ValueError as error:
+        raise ValueError(f"a support vector has {error}") from None
     if not (np.isfinite(coef).all() and np.isfinite(centers.data).all()):
         raise ValueError("a support vector holds NaN or infinity")
     return coef, centers
-
-
-def from_libsvm(path: str | os.PathLike[str], n_features: int | None = None) -> Any:
-    """Read a LIBSVM model file as a fitted estimator that predicts the same labels.
-
-    Parameters
-    ----------
-    path : path-like
-        A model that ``svm-train`` or any program built on LIBSVM wrote.
-    n_features : int, optional
-        The number of columns of the rows to predict. The file does not record it, so the default
-        is its highest index. Index 1 is the first column, unless the file uses index 0.
-
-    Returns
-    -------
-    SVC, NuSVC, SVR, NuSVR or OneClassSVM
-        `classes_` is sorted, as always. Training parameters such as `C` are not in the file, and
-        keep their defaults.
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, is not a LIBSVM model, or knows only one class.
-    OSError
-        If it cannot be opened.
-    """
-    parts = read_model(path)
-    if len(parts.classes) == 1:
-        raise ValueError(
-            f"'{path}' knows only the class {parts.classes[0]}, and predicts it for every row. "
-            "Train it on at least two classes."
-        )
-    centers, serial = parts.expansion.centers, parts.expansion.kernel.name == "precomputed"
-    centers = centers - 1 if serial else centers[:, int(centers.indices.all()) :]
-    needed = max(1, centers.max(initial=0) + 1 if serial else centers.shape[1])
-    width = needed if n_features is None else n_features
-    if width < needed:
-        raise ValueError(f"n_features={width} is too few: '{path}' uses {needed} columns.")
-    if not serial:
-        centers.resize(centers.shape[0], width)
-        centers = centers.toarray() if 2 * centers.nnz >= centers.shape[0] * width else centers
-    parts = parts.with_expansion(centers=centers)
-    if not len(parts.classes):
-        return assemble(parts, width)
-    order = np.argsort(parts.classes)
-    return assemble(parts.reordered(order), width, _voting_order=np.argsort(order))

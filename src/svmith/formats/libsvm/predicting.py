@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import IO
 
 import numpy as np
 
-from svmith.estimators.regressors import OneClassSVM
+from svmith.estimators.pairs import vote
+from svmith.estimators.probability import probabilities
+from svmith.formats.libsvm.model import file_sign
 from svmith.formats.libsvm.text import Examples, compacted
-from svmith.formats.parts import Parts, assemble
+from svmith.formats.parts import Parts
 from svmith.kernels import Vector
 
 MARKS = 10  # of a one-class model with probabilities
@@ -40,19 +43,20 @@ def predict(parts: Parts, examples: Examples, probability: bool) -> Vector:
         X, centers = X[:, np.append(centers, 0)].toarray(), np.arange(len(centers))
     else:
         centers, X = compacted(centers, X)[1]
-    model = assemble(parts.with_expansion(centers=centers), X.shape[1])
+    values = partial(parts.with_expansion(centers=centers).expansion.values, X)
+    k = len(parts.classes)
     if parts.regresses:
-        model.tol = 1e-9  # the values are printed in full
-    if not probability or parts.regresses:
-        model.probability = False
-        return model.predict(X)[:, None].astype(np.float64)
-    model.tol = 1e-6
-    if parts.kind is OneClassSVM:
-        values = model.decision_function(X)
-        inside = (np.searchsorted(parts.marks, values, "right") / MARKS).clip(0.001, 0.999)
-        return np.column_stack([np.where(values > 0, 1, -1), inside, 1 - inside])
-    shares = model.predict_proba(X)
-    return np.column_stack([parts.classes[shares.argmax(axis=1)], shares])
+        return values(accuracy=1e-9)  # they are printed in full
+    if not k:
+        found = values(accuracy=1e-6 if probability else np.inf)[:, 0]
+        inside = (np.searchsorted(parts.marks, found, "right") / MARKS).clip(0.001, 0.999)
+        shares = [inside, 1 - inside] if probability else []
+        return np.column_stack([np.where(found > 0, 1.0, -1.0), *shares])
+    if not probability:
+        return parts.classes[values(accuracy=np.inf, then=lambda x: vote(x, k)), None].astype(float)
+    A, B = parts.prob_a, parts.prob_b * file_sign(k)
+    likely = values(accuracy=1e-6, then=lambda x: probabilities(x, A, B, k))
+    return np.column_stack([parts.classes[likely.argmax(axis=1)], likely])
 
 
 def write_predictions(parts: Parts, table: Vector, stream: IO[str]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmith.data.libsvm_text import MAX_INDEX
+from svmith.data.libsvm_rows import MAX_INDEX
 from svmith.data.source import Source
 from svmith.estimators.scaling import Vector, column_ranges
 from svmith.formats.libsvm.text import (

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmith.data.reading import load_table
+from svmith.data.cells import parse_numbers
+from svmith.data.libsvm_rows import all_rows
+from svmith.data.source import Source
 
 BLOCK_VALUES = 1 << 18
 
@@ -34,12 +35,11 @@ class Examples(NamedTuple):
 
 def read_examples(path: str) -> Examples:
     """Read a data file, in which every row has a number for its label."""
-    table = load_table(path, format="libsvm", encoding="utf-8")
-    first, matrix = table.habits["first_index"], table.matrix
-    shape = matrix.shape[0], matrix.shape[1] + first
-    X = sparse.csr_matrix((matrix.data, matrix.indices + first, matrix.indptr), shape)
-    y = pd.to_numeric(table.frame["label"], errors="coerce").to_numpy(np.float64)
-    examples = Examples(path, y, X, table.lines())
+    source = Source(path)
+    source.decode("utf-8")
+    lines, labels, X = all_rows(source)
+    y = parse_numbers(labels, ".")[0]
+    examples = Examples(path, y, X, lines)
     examples.refuse(
         np.flatnonzero(~np.isfinite(y)),
         "does not start with a number. Each line needs a label, then index:value pairs; if the "
@@ -54,7 +54,9 @@ def read_examples(path: str) -> Examples:
 
 def compacted(*matrices: Any) -> tuple[NDArray[Any], list[sparse.csr_matrix]]:
     """The indices in use, and the matrices with only those columns (at least one)."""
-    used = np.unique(np.concatenate([matrix.indices for matrix in matrices]))
+    indices = np.concatenate([matrix.indices for matrix in matrices])
+    few = indices.max(initial=0) < len(indices)  # then counting is quicker than sorting
+    used = np.flatnonzero(np.bincount(indices)) if few else np.unique(indices)
     used = used if len(used) else np.ones(1, used.dtype)
     return used, [
         sparse.csr_matrix(

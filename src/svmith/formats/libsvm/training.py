@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import is_regressor
 
+from svmith.formats.assembly import ESTIMATORS, parts_of
 from svmith.formats.libsvm.model import LARGEST_INT
 from svmith.formats.libsvm.predicting import MARKS, laplace_note
 from svmith.formats.libsvm.summary import solution_lines
 from svmith.formats.libsvm.text import Examples, compacted
-from svmith.formats.parts import KINDS, Parts, parts_of
+from svmith.formats.parts import KINDS, Parts
 from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.kernel import KERNEL_NAMES
 
@@ -41,7 +43,7 @@ class Problem(NamedTuple):
 
     @property
     def regresses(self) -> bool:
-        return isinstance(self.model, KINDS[3:])
+        return is_regressor(self.model)
 
     def rows(self, chosen: Indices, trained: Indices) -> Matrix:
         if self.model.kernel == "precomputed":
@@ -68,7 +70,7 @@ class Problem(NamedTuple):
 def pose(examples: Examples, options: dict[str, Any]) -> Problem:
     """The problem for options by the names of the estimators' parameters, and `kind`."""
     X, y = examples.X, examples.y
-    model: Any = KINDS[options["kind"]]()
+    model = ESTIMATORS[KINDS[options["kind"]]]()
     settings = options | {
         "kernel": KERNEL_NAMES[options["kernel"]],
         "gamma": options["gamma"] or 1 / max(1, X.shape[1] - 1),
@@ -146,7 +148,7 @@ def train(problem: Problem, probability: bool, tell: Tell) -> Parts:
         nothing = KernelExpansion(
             kernel, problem.centers[:0], sparse.csc_array((0, 1)), np.empty(0)
         )
-        return Parts(type(given), nothing, problem.y[:1])
+        return Parts(type(given).__name__, nothing, problem.y[:1])
     parts = parts_of(model).with_expansion(centers=problem.centers[model.support_])
     if problem.classifies:
         return parts.reordered(_label_order(model, problem.y))

@@ -1,0 +1,57 @@
+"""A LIBSVM model as one of svmith's estimators."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from svmith.formats.assembly import assemble
+from svmith.formats.libsvm.model import read_model
+
+
+def from_libsvm(path: str | os.PathLike[str], n_features: int | None = None) -> Any:
+    """Read a LIBSVM model file as a fitted estimator that predicts the same labels.
+
+    Parameters
+    ----------
+    path : path-like
+        A model that ``svm-train`` or any program built on LIBSVM wrote.
+    n_features : int, optional
+        The number of columns of the rows to predict. The file does not record it, so the default
+        is its highest index. Index 1 is the first column, unless the file uses index 0.
+
+    Returns
+    -------
+    SVC, NuSVC, SVR, NuSVR or OneClassSVM
+        `classes_` is sorted, as always. Training parameters such as `C` are not in the file, and
+        keep their defaults.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a LIBSVM model, or knows only one class.
+    OSError
+        If it cannot be opened.
+    """
+    parts = read_model(path)
+    if len(parts.classes) == 1:
+        raise ValueError(
+            f"'{path}' knows only the class {parts.classes[0]}, and predicts it for every row. "
+            "Train it on at least two classes."
+        )
+    centers, serial = parts.expansion.centers, parts.expansion.kernel.name == "precomputed"
+    centers = centers - 1 if serial else centers[:, int(centers.indices.all()) :]
+    needed = max(1, centers.max(initial=0) + 1 if serial else centers.shape[1])
+    width = needed if n_features is None else n_features
+    if width < needed:
+        raise ValueError(f"n_features={width} is too few: '{path}' uses {needed} columns.")
+    if not serial:
+        centers.resize(centers.shape[0], width)
+        centers = centers.toarray() if 2 * centers.nnz >= centers.shape[0] * width else centers
+    parts = parts.with_expansion(centers=centers)
+    if not len(parts.classes):
+        return assemble(parts, width)
+    order = np.argsort(parts.classes)
+    return assemble(parts.reordered(order), width, _voting_order=np.argsort(order))
