@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import dump_svmlight_file
 
 import svmith
 from benchmarks.tables import figure, row, table
@@ -33,8 +34,29 @@ ESTIMATORS = {
     "SVRCV": GRID,
     "SparseSVC": {"max_centers": 50},
     "SparseSVR": {"max_centers": 50},
+    "SparseSVCCV": {"gammas": GRID["gammas"], "cv": 3, "max_centers": 50},
+    "ColumnScaler": {},
+    "MeanAbsScaler": {},
 }
-COMMANDS = ["fit", "predict", "evaluate", "check", "compare", "export"]
+FUNCTIONS = ("null_solution", "repair_null_solution", "prune", "confusion_degree")
+# The words in capitals are files in the run's folder.
+COMMANDS = {
+    "fit": "fit CSV -o OUT",
+    "predict": "predict MODEL CSV -o OUT",
+    "evaluate": "evaluate MODEL CSV",
+    "check": "check CSV",
+    "compare": "compare CSV",
+    "export --format onnx": "export MODEL --format onnx -o OUT",
+    "export --format libsvm": "export MODEL --format libsvm -o OUT",
+    "libsvm train": "libsvm train SVM OUT",
+    "libsvm predict": "libsvm predict SVM SVM_MODEL OUT",
+    "libsvm scale": "libsvm scale SVM",
+    "libsvm grid": "libsvm grid -log2c -1,3,2 -log2g -8,-6,2 -v 3 -out null SVM",
+}
+MODELS = {
+    "MODEL": "fit CSV -o MODEL --C 1 --gamma 0.01 --scale standard",
+    "SVM_MODEL": "libsvm train SVM SVM_MODEL",
+}
 
 
 def _table(rows, columns, classes):
@@ -50,27 +72,25 @@ def _job(name, shape, folder):
     X, y = _table(*shape)
     if name in ESTIMATORS:
         target = np.sin(X[:, 0]) + 0.3 * X[:, 1] if "SVR" in name else y
-        return lambda: getattr(svmith, name)(**ESTIMATORS[name]).fit(X, target).predict(X)
+        model = getattr(svmith, name)(**ESTIMATORS[name])
+        method = "transform" if "Scaler" in name else "predict"
+        return lambda: getattr(model.fit(X, target), method)(X)
+    if name in FUNCTIONS:
+        return lambda: getattr(svmith, name)(X, y)
+    table = pd.DataFrame(X).add_prefix("x").assign(label=[f"c{code}" for code in y])
+    table.to_csv(Path(folder, "CSV"), index=False)
+    dump_svmlight_file(X.round(5), y, str(Path(folder, "SVM")), zero_based=False)
+    for word in MODELS.keys() & COMMANDS[name].split():
+        _run(MODELS[word], folder)
+    return lambda: _run(COMMANDS[name], folder)
+
+
+def _run(command, folder):
     from svmith.cli.app import main
 
-    data, model, out = (str(Path(folder, part)) for part in ("rows.csv", "model.svmith", "out"))
-    pd.DataFrame(X).add_prefix("x").assign(label=[f"c{code}" for code in y]).to_csv(
-        data, index=False
-    )
-    arguments = {
-        "fit": [data, "-o", model],
-        "predict": [model, data, "-o", out],
-        "evaluate": [model, data],
-        "export": [model, "--format", "onnx", "-o", out],
-    }.get(name, [data])
-    if name in ("predict", "evaluate", "export"):
-        main(["fit", data, "-o", model, "--C", "1", "--gamma", "0.01", "--scale", "standard"])
-
-    def command():
-        if main([name, *arguments]):
-            raise RuntimeError(f"svmith {name} failed.")
-
-    return command
+    files = ("CSV", "SVM", "OUT", *MODELS)
+    if main([str(Path(folder, word)) if word in files else word for word in command.split()]):
+        raise RuntimeError(f"svmith {command} failed.")
 
 
 def measure(name, shape, limit):
@@ -93,12 +113,14 @@ def measure(name, shape, limit):
 def main() -> None:
     """Print one table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="estimators or commands")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="estimators, functions or commands"
+    )
     parser.add_argument("--timeout", type=float, default=120.0, help="seconds for one run")
     args = parser.parse_args()
-    preload("svmith.tuning.cv", "svmith.tuning.auto", "pandas")
+    preload("svmith.tuning.cv", "svmith.tuning.auto.estimators", "pandas")
     print(table(["Seconds (added MB)", *SHAPES]))
-    for name in args.names or [*ESTIMATORS, *COMMANDS]:
+    for name in args.names or [*ESTIMATORS, *FUNCTIONS, *COMMANDS]:
         cells = []
         for shape in SHAPES.values():
             if shape[2] > 2 and ("SVR" in name or name == "OneClassSVM"):
@@ -109,7 +131,7 @@ def main() -> None:
                 cells.append(f"{figure(seconds, 2)} ({megabytes:.0f})")
             except TimeoutError:
                 cells.append(f"> {figure(args.timeout)}")
-        print(row([f"`{name}`" if name in ESTIMATORS else f"`svmith {name}`", *cells]), flush=True)
+        print(row([f"`svmith {name}`" if name in COMMANDS else f"`{name}`", *cells]), flush=True)
 
 
 if __name__ == "__main__":

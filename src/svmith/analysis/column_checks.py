@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svmith.analysis.finding import MAX_LISTED, Finding, finding, first_few
+from svmith.analysis.finding import MAX_LISTED, Finding, finding
 from svmith.analysis.inputs import Array, class_sample, dense
+from svmith.data.names import first_few
 from svmith.data.roles import Role
 from svmith.kernels import Matrix
 

@@ -1,12 +1,10 @@
 """The record of one thing that a user should know about their data."""
 
-from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
 from svmith.analysis.inputs import Array
 
 MAX_LISTED = 1000  # entries of one list in `details`
-_MAX_NAMED = 5  # in a message
 
 
 class Finding(TypedDict):
@@ -28,12 +26,6 @@ def finding(kind: str, serious: object, message: str, advice: str, **details: An
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
-def first_few(items: Sequence[str], total: int | None = None) -> str:
-    """Items in a sentence, cut short if there are many."""
-    more = (total or len(items)) - _MAX_NAMED
-    return ", ".join(items[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def place(row: int, lines: Array | None) -> str:

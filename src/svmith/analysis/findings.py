@@ -7,20 +7,12 @@ import numpy as np
 
 from svmith.analysis import column_checks, label_checks
 from svmith.analysis.finding import Finding
-from svmith.analysis.inputs import (
-    LINEAR,
-    Labeled,
-    as_rows,
-    weights_by_class,
-    weights_by_row,
-)
+from svmith.analysis.inputs import LINEAR, Labeled, as_rows, weigh
 from svmith.analysis.null_check import null_splits
 from svmith.analysis.null_solution import Problem
 from svmith.data.roles import Role
 from svmith.kernels import Matrix
 from svmith.runtime.threads import single_threaded_blas
-
-__all__ = ["Finding", "check_data"]
 
 
 def check_data(
@@ -69,8 +61,7 @@ def check_data(
             data = _classes(scaled, y)
             found = [*label_checks.class_sizes(data)]
             if len(data.labels) > 1:
-                row_weights = weights_by_row(sample_weight, len(data.codes))
-                weights = weights_by_class(class_weight, data, row_weights)
+                row_weights, weights = weigh(data, class_weight, sample_weight)
                 found = [
                     *column_checks.leaks(columns, data.codes, classes=True),
                     *label_checks.mislabeled_rows(data, lines, n_jobs),

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from svmith.data.weights import class_factors, row_weights
 from svmith.kernels import Kernel, Matrix
 from svmith.kernels.gamma import named_gamma
 from svmith.kernels.kernel import KERNEL_NAMES
@@ -39,39 +40,17 @@ def labeled(X: Any, y: Any) -> Labeled:
     return Labeled(X, codes, labels.tolist())
 
 
-def weights_by_row(sample_weight: Any, n_rows: int) -> Array:
-    """One weight for each row; negative ones count as 0, and infinite ones are allowed."""
-    weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=float)
-    if weights.shape not in ((), (n_rows,)) or np.isnan(weights).any():
-        raise ValueError(
-            f"sample_weight must hold one number for each of the {n_rows} rows, without NaN; "
-            f"its shape is {weights.shape}."
-        )
-    return np.maximum(np.broadcast_to(weights, n_rows), 0.0)
-
-
-def weights_by_class(class_weight: Any, data: Labeled, row_weights: Array) -> Array:
-    """One weight for each class, from None, "balanced" or a dict by label."""
-    if class_weight is None:
-        return np.ones(len(data.labels))
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(data.codes, row_weights)
-        if np.isinf(totals).any():
-            raise ValueError('class_weight="balanced" needs finite sample weights.')
-        return totals.sum() / max(np.count_nonzero(totals), 1) / np.where(totals, totals, np.inf)
-    if not isinstance(class_weight, dict):
-        raise ValueError(f'class_weight must be None, "balanced" or a dict, not {class_weight!r}.')
-    unknown = [label for label in class_weight if label not in data.labels]
-    if unknown and any(label not in class_weight for label in data.labels):
-        raise ValueError(f"class_weight names {unknown}, but the classes are {data.labels}.")
-    weights = np.array([class_weight.get(label, 1.0) for label in data.labels], dtype=float)
-    if not (weights >= 0).all():
+def weigh(data: Labeled, class_weight: Any, sample_weight: Any) -> tuple[Array, Array]:
+    """The weight of each row, and that of each class. Both may be infinite."""
+    by_row = row_weights(sample_weight, len(data.codes))
+    by_class = class_factors(class_weight, data.labels, np.bincount(data.codes, by_row))
+    if not (by_class >= 0).all():
         raise ValueError(f"Class weights must be 0 or more; got {class_weight}.")
-    return weights
+    return by_row, by_class
 
 
 def kernel_space(
-    X: Matrix, kernel: Any, gamma: Any, degree: int, coef0: float, row_weights: Array | None = None
+    X: Matrix, kernel: Any, gamma: Any, degree: int, coef0: float, weights: Array | None = None
 ) -> tuple[Kernel, Matrix]:
     """SVC's kernel arguments as a `Kernel` and its rows: for a function, the Gram matrix."""
     if callable(kernel):
@@ -85,7 +64,7 @@ def kernel_space(
     if kernel in ("linear", "precomputed"):
         return Kernel(kernel), X
     if gamma in ("auto", "scale"):
-        share = np.ones(X.shape[0]) if row_weights is None else np.nan_to_num(row_weights, posinf=1)
+        share = np.ones(X.shape[0]) if weights is None else np.nan_to_num(weights, posinf=1)
         gamma = named_gamma(gamma, kernel, X, share)
     elif isinstance(gamma, str) or not 0 < gamma < np.inf:
         raise ValueError(f'gamma must be "scale", "auto" or a positive number, not {gamma!r}.')

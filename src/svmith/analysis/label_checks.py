@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from svmith.analysis.feature_space import point_numbers
-from svmith.analysis.finding import MAX_LISTED, Finding, counted, finding, first_few, place
+from svmith.analysis.finding import MAX_LISTED, Finding, counted, finding, place
 from svmith.analysis.inputs import Array, Labeled
 from svmith.analysis.label_noise import estimate_label_noise
+from svmith.data.names import first_few
 
 _TINY = 5  # the number of folds
 _MIN_ROWS = 20  # for neighbors to say anything

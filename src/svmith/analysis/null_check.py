@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmith.analysis.finding import Finding, finding, first_few
+from svmith.analysis.finding import Finding, finding
 from svmith.analysis.inputs import class_sample
 from svmith.analysis.null_solution import Problem
 from svmith.analysis.null_split import NullSolution
+from svmith.data.names import first_few
 
 _MAX_ROWS, _MAX_VALUES = 100_000, 2e6
 _MAX_STEPS = 60

@@ -14,8 +14,7 @@ from svmith.analysis.inputs import (
     dense,
     kernel_space,
     labeled,
-    weights_by_class,
-    weights_by_row,
+    weigh,
 )
 from svmith.analysis.null_split import NullSolution
 from svmith.kernels import Kernel, Matrix
@@ -97,8 +96,7 @@ def state_problem(
     if not C > 0:
         raise ValueError(f"C must be above 0, not {C!r}.")
     data = labeled(X, y)
-    row_weights = weights_by_row(sample_weight, len(data.codes))
-    class_weights = weights_by_class(class_weight, data, row_weights)
+    row_weights, class_weights = weigh(data, class_weight, sample_weight)
     used = (row_weights > 0) & (class_weights > 0)[data.codes]
     if np.count_nonzero(np.bincount(data.codes[used])) < 2:
         raise ValueError("Fewer than two classes have rows with a weight above 0.")

@@ -7,10 +7,8 @@ import numpy as np
 
 from svmith.analysis.feature_space import explicit_features, kernel_sums, point_numbers
 from svmith.analysis.inputs import LINEAR, Array, as_rows, take
-from svmith.analysis.null_program import Offsets, Program, solve_by_simplex
+from svmith.analysis.null_balance import Hull, Points
 from svmith.kernels import Kernel, Matrix
-
-NULL_RATIO = 1 - 1e-7
 
 
 class Certificate(NamedTuple):
@@ -35,66 +33,6 @@ class Certificate(NamedTuple):
     w: Array | None = None
     b: float | None = None
     row: int | None = None
-
-
-class _Hull:
-    """T, the heavy penalty that can balance on the light centroid, given explicit features."""
-
-    def __init__(self, features: Matrix, heavy: Array, light: Array, penalties: Array) -> None:
-        self.offsets = Offsets(features[heavy], features[light], penalties[light])
-        self.penalties, self.total = penalties[heavy], penalties[light].sum()
-        self.hard = np.isinf(self.penalties)
-        # No row needs more than the light total to balance it, so the cap keeps the verdict.
-        self.program = Program(self.offsets, np.where(self.hard, 2 * self.total, self.penalties))
-
-    def is_null(self, max_steps: int | None = None) -> bool | None:
-        return self.program.reaches(NULL_RATIO * self.total, max_steps)
-
-    def value(self) -> float:
-        if self.hard.all():
-            return np.inf if self.is_null() else 0.0
-        if self.hard.any():
-            return solve_by_simplex(self.offsets, self.penalties)[0]
-        return self.program.value()
-
-    def weights(self) -> Array:
-        return self.program.weights
-
-    def better_model(self, light_rows: Matrix) -> tuple[Array, float]:
-        """w and b that beat w = 0, taking the light class as positive."""
-        direction = self.program.direction
-        along = self.offsets.project(direction)
-        if self.hard.any():  # stretch until no row of infinite penalty has any loss
-            stretch = max(1.0, (1 + 1e-9) / along[self.hard].min())
-            direction, along = stretch * direction, stretch * along
-        soft = ~self.hard
-        gain = self.total - self.penalties[soft] @ np.maximum(0.0, 1 - along[soft])
-        v = direction / self.offsets.scale
-        height = 1 + v @ self.offsets.centroid
-        step = min(gain / (v @ v), 2 / max(1.0, (height - light_rows @ v).max()))
-        return -step * v, float(step * height - 1)
-
-
-class _Points:
-    """T for a strictly positive definite kernel, where only coinciding rows can cancel."""
-
-    def __init__(self, points: Array, heavy: Array, light: Array, penalties: Array) -> None:
-        self.total, self.points = penalties[light].sum(), points[heavy]
-        self.capped = np.minimum(penalties[heavy], 2 * self.total)
-        self.needed = np.bincount(points[light], penalties[light], len(points))
-        offered = np.bincount(self.points, penalties[heavy], len(points))
-        ratios = offered[points[light]] / self.needed[points[light]]
-        self.ratio, self.row = float(ratios.min()), light[ratios.argmin()]
-
-    def is_null(self, max_steps: int | None = None) -> bool:
-        return self.ratio >= NULL_RATIO
-
-    def value(self) -> float:
-        return self.ratio * self.total
-
-    def weights(self) -> Array:
-        share = self.capped / np.bincount(self.points, self.capped)[self.points]
-        return min(self.ratio, 1.0) * self.needed[self.points] * share
 
 
 class NullSolution:
@@ -141,7 +79,7 @@ class NullSolution:
         self._light = int(self.totals[1] <= self.totals[0])
         self.n_rows = len(negative) + len(positive)
         self.known_verdict: bool | None = False if self._hard_margin else None
-        self._sides: dict[int, _Hull | _Points] = {}
+        self._sides: dict[int, Hull | Points] = {}
 
     def __repr__(self) -> str:
         return f"NullSolution(classes={self.classes}, is_null={self.is_null})"
@@ -197,7 +135,7 @@ class NullSolution:
             alpha[heavy] = weights / max(reached, 1.0)
             alpha[light] = self._all_penalties[light] * min(reached, 1.0)
             return Certificate(alpha=alpha, b=0.0 if self._tied else -sign)
-        if isinstance(side, _Points):
+        if isinstance(side, Points):
             return Certificate(row=int(self._rows[side.row]))
         features, pivots = self._features
         w, b = side.better_model(features[self._places[self._light]])
@@ -286,16 +224,16 @@ class NullSolution:
         X = take(self._kernel, self._X, self._rows)
         return (X, None) if self._kernel.name == "linear" else explicit_features(self._kernel, X)
 
-    def _side(self, light: int) -> _Hull | _Points:
+    def _side(self, light: int) -> Hull | Points:
         if light not in self._sides:
             places = self._places[1 - light], self._places[light], self._all_penalties[self._rows]
             if self._kernel.name == "rbf":
-                self._sides[light] = _Points(point_numbers(self._X[self._rows]), *places)
+                self._sides[light] = Points(point_numbers(self._X[self._rows]), *places)
             elif self._kernel.name == "linear":
                 members = self._members[1 - light], self._members[light]
-                self._sides[light] = _Hull(self._X, *members, self._all_penalties)
+                self._sides[light] = Hull(self._X, *members, self._all_penalties)
             else:
-                self._sides[light] = _Hull(self._features[0], *places)
+                self._sides[light] = Hull(self._features[0], *places)
         return self._sides[light]
 
     def _balance(self, light: int) -> float:
@@ -303,11 +241,13 @@ class NullSolution:
         return float(self._side(light).value() / total) if total < np.inf else 0.0
 
 
-def null_verdict(kernel: Kernel, X: Matrix, signs: Array, penalties: Array) -> NullSolution:
+def null_verdict(
+    kernel: Kernel, X: Matrix, signs: Array, penalties: Array, classes: tuple[Any, Any] = (-1, 1)
+) -> NullSolution:
     """The test for a solver's two-class problem. Rows with a penalty of 0 take no part.
 
     `certificate.alpha` and `certificate.b` of a null result are an optimal dual solution.
     """
     used = penalties > 0
     members = np.flatnonzero(used & (signs < 0)), np.flatnonzero(used & (signs > 0))
-    return NullSolution(as_rows(X), *members, np.asarray(penalties, dtype=float), kernel)
+    return NullSolution(as_rows(X), *members, np.asarray(penalties, dtype=float), kernel, classes)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json as json_module
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from svmith.cli.messages import announce_compiling, progress, say, write_report
-from svmith.cli.options import FROM_CONTENT, File, Reading
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading
 from svmith.data.output import check_outputs
 
 
@@ -29,7 +28,7 @@ def compare(
     C: Annotated[float, Parameter(name="--C")] = 1e4,
     max_rows: int = 2500,
     seed: int = 0,
-    jobs: int | None = None,
+    jobs: Jobs = None,
     scheduler: str | None = None,
     report: str | None = None,
     json: bool = False,
@@ -44,7 +43,7 @@ def compare(
     target
         The column of classes, by name or by number from 1. Default: the last.
     ignore
-        A column to leave out. Repeat the option for more.
+        Columns to leave out, with commas between them or the option repeated.
     task
         Give "classification" if the classes are numbers that look like a quantity.
     protocol
@@ -88,6 +87,7 @@ def compare(
     check_outputs([report], data, standard_output=False)
 
     from svmith.report.comparison_text import comparison_text
+    from svmith.report.terminal import as_json
     from svmith.runtime.cluster import use_scheduler
     from svmith.tuning import study
 
@@ -117,7 +117,7 @@ def compare(
         from svmith.report.comparison_page import comparison_page
 
         write_report(comparison_page(outcome), report)
-    print(json_module.dumps(outcome) if json else comparison_text(outcome))
+    print(as_json(outcome) if json else comparison_text(outcome))
 
 
 def _words(values: list[str] | None) -> list[str] | None:
@@ -133,18 +133,19 @@ def _names(paths: tuple[str, ...]) -> dict[str, str]:
 def _read(
     path: str, target: str | None, ignore: list[str], task: str | None, reading: Reading
 ) -> tuple[Any, Any]:
-    from svmith.data.reading import load_table
+    from svmith.jobs.training import read_training
 
-    table = load_table(path, text=[target or -1], **reading.keywords())
     try:
-        name = table.find(target or -1)
-        labels, rows = table.target(name, task), table.features([name, *ignore])
+        training = read_training(path, reading.keywords(), target, task, ignore)
     except ValueError as error:
-        raise ValueError(f"In '{path}': {error}") from error
-    if labels.task == "regression":
+        raise ValueError(str(error) if path in str(error) else f"In '{path}': {error}") from error
+    record = training.record
+    if record["task"] == "regression":
         raise ValueError(
-            f"The target '{name}' of '{path}' looks like a quantity: {labels.reason}. Choose a "
-            "column of classes with --target, or give --task classification if these are classes."
+            f"The target '{record['target']}' of '{path}' looks like a quantity: "
+            f"{record['task_reason']}. Choose a column of classes with --target, or give --task "
+            "classification if these are classes."
         )
-    say(f"{path}: {table.description}; target '{name}'" + " (the last column)" * (not target))
-    return rows, labels.values
+    default = " (the last column)" * record["target_is_default"]
+    say(f"{path}: {record['reading']}; target '{record['target']}'{default}")
+    return training.X, training.y

@@ -32,8 +32,8 @@ def export(
         libsvm or onnx. May be left out if the output ends in .libsvm, .model or .onnx.
     """
     from svmith.formats import exporting
+    from svmith.formats.blueprint import blueprint_of
     from svmith.formats.model_file import load
-    from svmith.formats.predictor import predictor_of
 
     if output == "-":
         raise ValueError("export writes files, not standard output. Give -o a file name.")
@@ -43,36 +43,36 @@ def export(
     fitted = load(model)
     written = exporting.export(fitted, output, chosen)
     print("\n".join(map(printable, written)))
-    predictor = predictor_of(fitted)
-    for note in _libsvm_notes(predictor, written) if beside else _onnx_notes(predictor):
+    blueprint = blueprint_of(fitted)
+    for note in _libsvm_notes(blueprint, written) if beside else _onnx_notes(blueprint):
         say(note)
 
 
-def _libsvm_notes(predictor: Any, written: list[str]) -> list[str]:
+def _libsvm_notes(blueprint: Any, written: list[str]) -> list[str]:
     from svmith.data.names import listing
 
-    path, plan, notes = written[0], predictor.plan, []
+    path, plan, notes = written[0], blueprint.plan, []
     model, data = shlex.quote(path), "DATA"
-    if predictor.names:
-        notes.append(f"Indices from 1 stand for the columns {listing(predictor.names)}.")
+    if blueprint.names:
+        notes.append(f"Indices from 1 stand for the columns {listing(blueprint.names)}.")
     if plan is not None:
         notes.append(f"Scale with: svm-scale -r {shlex.quote(f'{path}.range')} DATA > SCALED")
         data = "SCALED"
         if len(plan.flagged):
             notes.append("LIBSVM has no gaps, so this serves complete rows only. ONNX serves all.")
-    coupled = predictor.rule == "probability" and len(predictor.parts.classes) > 2
+    coupled = blueprint.rule == "probability" and len(blueprint.parts.classes) > 2
     notes.append(f"Predict with: svm-predict {'-b 1 ' * coupled}{data} {model} OUTPUT")
     if f"{path}.labels" in written:
         notes.append(f"LIBSVM's labels are numbers: '{path}.labels' names their classes.")
     return notes
 
 
-def _onnx_notes(predictor: Any) -> list[str]:
+def _onnx_notes(blueprint: Any) -> list[str]:
     from svmith.formats.onnx.graph import DOUBLE, FLOAT
     from svmith.formats.onnx.inputs import list_inputs
 
     kinds: dict[int, str] = {FLOAT: "float32", DOUBLE: "float64 days since 1970"}
     return [
         f"Input '{name}': rows x {width}, {kinds.get(kind, 'text')}"
-        for name, kind, (width,) in list_inputs(predictor)
+        for name, kind, (width,) in list_inputs(blueprint)
     ]

@@ -83,10 +83,15 @@ def find_column(column: str | int, names: Sequence[str]) -> int:
     return position
 
 
+def first_few(items: Sequence[str], total: int = 0, shown: int = 5, separator: str = ", ") -> str:
+    """Put items in a sentence, cut short if they, or the `total` that they stand for, are many."""
+    more = (total or len(items)) - shown
+    return separator.join(items[:shown]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def listing(names: Sequence[str]) -> str:
     """Quote the first few names, for a message."""
-    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
-    return ", ".join(f"'{name[:60]}'" for name in names[:_SHOWN]) + more
+    return first_few([f"'{name[:60]}'" for name in names[:_SHOWN]], len(names), _SHOWN)
 
 
 def _loosely(name: str) -> str:

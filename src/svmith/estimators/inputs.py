@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from svmith.data.lazy import gathered
+from svmith.data.weights import class_factors, row_weights
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.runtime.memory import require_memory
 from svmith.runtime.threads import fan_out
@@ -84,20 +85,11 @@ def check_values(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> 
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Vector:
-    """One weight for each row. A weight of 0 or less becomes 0, which leaves the row out."""
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights = np.asarray(sample_weight, np.float64)
-    if weights.shape not in ((), (n_rows,)):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. "
-            "Pass one weight for each row."
-        )
-    if not np.isfinite(weights).all():
-        raise ValueError("sample_weight holds NaN or infinity. Give every row a finite weight.")
-    if not (weights > 0).any():
-        raise ValueError("Every sample weight is zero or negative. Give some rows a positive one.")
-    return np.maximum(weights, np.zeros(n_rows))
+    """One finite weight for each row. A weight of 0 or less becomes 0, which leaves the row out."""
+    weights = row_weights(sample_weight, n_rows)
+    if sample_weight is not None and np.isinf(weights).any():
+        raise ValueError("sample_weight holds infinity. Give every row a finite weight.")
+    return weights
 
 
 def check_labels(
@@ -130,19 +122,6 @@ def check_labels(
         return classes, codes, factors
     codes = np.where(present[codes] & (weights > 0), present.cumsum()[codes] - 1, -1)
     return classes[present], codes, factors[present]
-
-
-def class_factors(class_weight: Any, classes: NDArray[Any], totals: NDArray[Any]) -> Vector:
-    """What `class_weight` comes to, for classes with these total row weights."""
-    if isinstance(class_weight, str):
-        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
-    given, labels = class_weight or {}, classes.tolist()
-    if (unknown := set(given) - set(labels)) and set(labels) - set(given):
-        raise ValueError(
-            f"class_weight names {sorted(unknown, key=str)}, but the classes are {labels}. "
-            "Use the labels as they are in y."
-        )
-    return np.array([given.get(label, 1.0) for label in labels], float)
 
 
 def _whole_numbers(labels: NDArray[Any]) -> bool:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from svmith.data.names import first_few
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 
 if TYPE_CHECKING:
@@ -17,15 +18,15 @@ def confirm_null(
     X: Matrix, kernel: Kernel, rows: Indices, signs: Vector, costs: Vector, labels: tuple[Any, Any]
 ) -> "NullSolution | None":
     """The exact test of a pair whose fitted w is near 0. The negative class's label is first."""
-    from svmith.analysis.null_split import NullSolution
+    from svmith.analysis.null_split import null_verdict
 
     if kernel.name == "sigmoid" or (
         kernel.name not in ("linear", "rbf") and len(rows) > _MOST_ROWS
     ):
         return None
-    penalties = np.zeros(X.shape[0])
-    penalties[rows] = costs
-    test = NullSolution(X, rows[signs < 0], rows[signs > 0], penalties, kernel, labels)
+    sides, penalties = np.zeros((2, X.shape[0]))
+    sides[rows], penalties[rows] = signs, costs
+    test = null_verdict(kernel, X, sides, penalties, labels)
     with suppress(ValueError):  # the kernel is indefinite, so w has no meaning
         if test.is_null:
             return test
@@ -34,7 +35,6 @@ def confirm_null(
 
 def null_message(tests: list["NullSolution"], class_weights: dict[Any, float]) -> str:
     named = [f"{test.light!r} against {test.heavy!r}" for test in tests]
-    more = f" and {len(named) - 5} more pairs" if len(named) > 5 else ""
     first, remedy = tests[0], "No class weights help: use the RBF kernel, or other features."
     if first.factors:
         factors = zip(first.classes, first.factors, strict=True)
@@ -44,6 +44,6 @@ def null_message(tests: list["NullSolution"], class_weights: dict[Any, float]) -
         if len(tests) > 1:
             remedy += " svmith.repair_null_solution finds weights for all pairs."
     return (
-        f"The optimum is the null solution w = 0 for {', '.join(named[:5])}{more}: at any C, "
+        f"The optimum is the null solution w = 0 for {first_few(named)}: at any C, "
         f"that model is constant and predicts one class. {remedy}"
     )

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from svmith.analysis.inputs import dense
 from svmith.data.cells import match_categories
 from svmith.data.columns import Columns, as_columns, as_text_column
 from svmith.data.measures import read_measures
@@ -83,7 +84,7 @@ class Plan:
         numbers = read_measures(columns, self.numbers, self.roles, first_row)
         if sparse.issparse(numbers) and not self.sparse:
             numbers = numbers.toarray()
-        flags = np.isnan(_dense(numbers[:, self.flagged]))
+        flags = np.isnan(dense(numbers[:, self.flagged]))
         if sparse.issparse(numbers):
             gaps = np.isnan(numbers.data)
             numbers.data[gaps] = self.fill[numbers.indices[gaps]]
@@ -91,7 +92,7 @@ class Plan:
             np.copyto(numbers, self.fill, where=np.isnan(numbers))
         if not (len(self.flagged) or len(self.waves) or self.categories):
             return sparse.csr_matrix(numbers) if self.sparse else numbers
-        angles = _dense(numbers[:, self.waves]) * (2 * np.pi / self.periods)
+        angles = dense(numbers[:, self.waves]) * (2 * np.pi / self.periods)
         waves = np.dstack([np.sin(angles), np.cos(angles)]).reshape(
             len(angles), 2 * len(self.waves)
         )
@@ -189,7 +190,7 @@ def fit_plan(
         (output, period)
         for output, position in enumerate(numbers if roles else [])
         if roles[position].kind == "date"
-        for period in _periods(_dense(values[:, [output]]).ravel())
+        for period in _periods(dense(values[:, [output]]).ravel())
     ]
     categories = [
         _levels(columns, position, kept, weights)
@@ -218,10 +219,6 @@ def fit_plan(
     return plan.rescaled(encoded, scaling, sample_weight)
 
 
-def _dense(matrix: Any) -> NDArray[np.float64]:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
-
-
 def _refuse_repeats(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         ordered = sorted(names)
@@ -236,7 +233,7 @@ def _medians(values: Any, weights: Vector | None) -> tuple[Vector, Vector]:
     if sparse.issparse(values):
         outputs, values = np.unique(values.indices[np.isnan(values.data)]), values.tocsc()
     for output in outputs:
-        column = _dense(values[:, output : output + 1]).ravel()
+        column = dense(values[:, output : output + 1]).ravel()
         known = ~np.isnan(column)
         column = column[known]
         if weights is None:

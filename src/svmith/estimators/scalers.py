@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from svmith.data.lazy import by_partition, is_partitioned
+from svmith.estimators.inputs import check_weights
 from svmith.estimators.parameters import Rule, check_parameters
 from svmith.estimators.scaling import SCALINGS, Scaling, fit_scaling
 
@@ -43,7 +44,8 @@ class _BaseScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             _, self.offset_, factor = fit_partitioned_scaling(self, X, y, sample_weight)
         else:
             rows = validate_data(self, X, dtype=np.float64)
-            _, self.offset_, factor = fit_scaling(rows, self.method, sample_weight)
+            weights = check_weights(sample_weight, len(rows))
+            _, self.offset_, factor = fit_scaling(rows, self.method, weights)
         self.scale_ = _reciprocal(factor)
         return self
 

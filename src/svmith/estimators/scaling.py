@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from svmith.data.weights import row_weights
+
 SCALINGS = ("none", "symmetric", "unit", "meanabs", "standard")
 _BLOCK_CELLS = 1 << 17
 
@@ -93,14 +95,8 @@ def weighted_rows(X: Any, sample_weight: Any) -> tuple[Any, Vector | None]:
     """Return the rows that have a positive weight, and their weights."""
     if sample_weight is None:
         return X, None
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    if weights.shape != X.shape[:1] or not np.isfinite(weights).all():
-        raise ValueError(
-            f"sample_weight must hold one finite number for each of the {X.shape[0]} rows, "
-            f"but has the shape {weights.shape} or holds NaN or infinity."
-        )
-    if not (kept := weights > 0).any():
-        raise ValueError("Every sample weight is zero or less. Give some rows a positive weight.")
+    weights = row_weights(sample_weight, X.shape[0])
+    kept = weights > 0
     return (X, weights) if kept.all() else (X[kept], weights[kept])
 
 

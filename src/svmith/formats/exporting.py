@@ -6,7 +6,7 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from svmith.formats.predictor import predictor_of
+from svmith.formats.blueprint import blueprint_of
 
 FORMATS = ("libsvm", "onnx")
 
@@ -40,12 +40,12 @@ def export(model: Any, path: str | os.PathLike[str], format: str | None = None) 
     if choose_format(name, format) == "libsvm":
         from svmith.formats.libsvm.exporting import write_libsvm
 
-        return write_libsvm(predictor_of(model), name)
+        return write_libsvm(blueprint_of(model), name)
     if find_spec("onnx") is None:
         raise ValueError("Export to ONNX needs the package onnx: pip install 'svmith[onnx]'.")
     from svmith.formats.onnx.model import write_onnx
 
-    write_onnx(predictor_of(model), name)
+    write_onnx(blueprint_of(model), name)
     return [name]
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby
 from statistics import fmean, median_low
-from typing import Any
 
+from svmith.data.names import first_few
+from svmith.report.summaries import Record
 from svmith.report.terminal import aligned
 from svmith.report.words import shortened
 
-Record = dict[str, Any]
 SCORES = {"accuracy": "Accuracy", "q": "Q (the mean accuracy of each class against the rest)"}
 PROTOCOLS = {
     "nested": "Gamma is chosen inside the training rows.",
@@ -43,8 +43,7 @@ def _describe(table: Record) -> Iterator[str]:
     if table["used"] < (labeled := table["rows"] - table["unlabeled"]):
         yield f"  These are a sample of {labeled:,} rows. --max-rows 0 uses all."
     if names := table["set_aside"]:
-        more = f" and {len(names) - 6:,} more" * (len(names) > 6)
-        yield f"  Set aside: {', '.join(shortened(name, 24) for name in names[:6])}{more}."
+        yield f"  Set aside: {first_few([shortened(name, 24) for name in names])}."
 
 
 def _label(entry: Record) -> str:

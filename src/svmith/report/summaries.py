@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from svmith.analysis.finding import counted
+from svmith.data.names import first_few
 from svmith.report.words import byte_size, number, score_name, score_text, shortened
 
 Record = dict[str, Any]
@@ -17,7 +19,7 @@ _ASKED = {
     "group": "gives the groups",
     "time": "gives the order in time",
 }
-_NAMED = 12
+_few = partial(first_few, shown=12)
 
 
 class Verdict(NamedTuple):
@@ -80,11 +82,6 @@ def _against_baseline(
     return Verdict("poor", headline, f"{baseline}, and the model is not clearly better.")
 
 
-def _few(items: Sequence[str], separator: str = ", ") -> str:
-    more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
-    return separator.join(items[:_NAMED]) + more
-
-
 def data_name(record: Record) -> str:
     return "standard input" if record["data"] == "-" else str(record["data"])
 
@@ -126,7 +123,7 @@ def column_facts(record: Record) -> Iterator[Fact]:
         if reason or role in _ASKED:
             said = f"'{name}' {reason}" if reason else f"'{name}' {_ASKED[role]}"
             remarks["Remarks" if role in _USED else "Set aside"].append(said)
-    yield from ((title, _few(lines, "\n")) for title, lines in remarks.items() if lines)
+    yield from ((title, _few(lines, separator="\n")) for title, lines in remarks.items() if lines)
 
 
 def model_facts(record: Record) -> Iterator[Fact]:

@@ -12,26 +12,26 @@ from scipy import sparse
 from svmith.data.names import listing
 from svmith.data.output import whole_file, write_csv
 from svmith.estimators.plan import Plan
+from svmith.formats.blueprint import Blueprint
 from svmith.formats.libsvm.model import LARGEST_INT, file_sign, write_model
 from svmith.formats.libsvm.ranges import Ranges, write_ranges
 from svmith.formats.libsvm.text import spread
 from svmith.formats.parts import Parts
-from svmith.formats.predictor import Predictor
 
 _MOST_COEFFICIENTS = 200_000_000
 
 
-def write_libsvm(predictor: Predictor, path: str) -> list[str]:
+def write_libsvm(blueprint: Blueprint, path: str) -> list[str]:
     """Write the model and the files that go with it, and return their names."""
-    plan, first = predictor.plan, predictor.first_index
+    plan, first = blueprint.plan, blueprint.first_index
     ranges = None if plan is None else _ranges(plan, first)
-    indices = np.arange(predictor.n_inputs)
+    indices = np.arange(blueprint.n_inputs)
     if plan is not None:  # the flags of gaps go past the columns, where a complete row has zeros
         indices = np.append(plan.numbers, plan.n_inputs + np.arange(len(plan.flagged)))
-    labels = predictor.parts.classes
+    labels = blueprint.parts.classes
     numbers = _whole_numbers(labels)
     named = np.arange(len(labels)) if numbers is None else numbers
-    parts = _as_pairs(predictor._replace(parts=predictor.parts._replace(classes=named)))
+    parts = _as_pairs(blueprint._replace(parts=blueprint.parts._replace(classes=named)))
     centers, serial = parts.expansion.centers, parts.expansion.kernel.name == "precomputed"
     parts = parts.with_expansion(
         centers=centers + 1 if serial else spread(centers, indices + first)
@@ -71,11 +71,11 @@ def _whole_numbers(labels: NDArray[Any]) -> NDArray[np.int64] | None:
     return None
 
 
-def _as_pairs(predictor: Predictor) -> Parts:
-    """Parts whose vote, or else whose probabilities, give the predictor's labels."""
-    parts, expansion = predictor.parts, predictor.parts.expansion
+def _as_pairs(blueprint: Blueprint) -> Parts:
+    """Parts whose vote, or else whose probabilities, give the blueprint's labels."""
+    parts, expansion = blueprint.parts, blueprint.parts.expansion
     k = len(parts.classes)
-    if predictor.rule == "margins":
+    if blueprint.rule == "margins":
         raise ValueError(
             "LIBSVM cannot express break_ties=True: its tied votes go to the first class. "
             "Export to ONNX, or set break_ties=False."
@@ -84,14 +84,14 @@ def _as_pairs(predictor: Predictor) -> Parts:
         parts = parts.with_expansion(
             centers=expansion.coef, weights=sparse.eye_array(expansion.coef.shape[0], format="csc")
         )
-    if predictor.rule == "scores":
+    if blueprint.rule == "scores":
         # The best class beats each other one. In LIBSVM a pair's tie goes to its second class.
-        return _log_odds(_score_differences(parts), predictor.sharpness, 0.0).reordered(
+        return _log_odds(_score_differences(parts), blueprint.sharpness, 0.0).reordered(
             np.arange(k)[::-1]
         )
-    if predictor.rule == "probability":
+    if blueprint.rule == "probability":
         return _log_odds(parts, -parts.prob_a, -file_sign(k) * parts.prob_b)
-    return parts if predictor.order is None else parts.reordered(predictor.order)
+    return parts if blueprint.order is None else parts.reordered(blueprint.order)
 
 
 def _score_differences(parts: Parts) -> Parts:

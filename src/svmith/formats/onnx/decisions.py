@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
+from svmith.formats.blueprint import Blueprint
 from svmith.formats.onnx.graph import DOUBLE, INT64, Graph, Output
-from svmith.formats.predictor import Predictor
 
 
-def decide(graph: Graph, values: str, predictor: Predictor) -> dict[str, Output]:
+def decide(graph: Graph, values: str, blueprint: Blueprint) -> dict[str, Output]:
     """The outputs by name. A label is still its position among the classes, or 1 for an inlier."""
-    parts, k = predictor.parts, len(predictor.parts.classes)
+    parts, k = blueprint.parts, len(blueprint.parts.classes)
     if parts.regresses:
         return {"value": (graph.Reshape(values, [-1]), DOUBLE, [])}
-    if predictor.rule == "scores":
-        winner, shares, scores = _by_scores(graph, values, predictor)
+    if blueprint.rule == "scores":
+        winner, shares, scores = _by_scores(graph, values, blueprint)
     elif k:
-        winner, shares, scores = _by_pairs(graph, values, predictor)
+        winner, shares, scores = _by_pairs(graph, values, blueprint)
     else:
         scores, shares = graph.Reshape(values, [-1]), None
         winner = graph.Cast(graph.Greater(scores, 0.0), to=INT64)
-    width = len(parts.expansion.intercept) if predictor.by_pairs else k
+    width = len(parts.expansion.intercept) if blueprint.by_pairs else k
     outputs: dict[str, Output] = {"label": (winner, INT64, [])}
     if shares is not None:
         outputs["probabilities"] = shares, DOUBLE, [k]
-    if predictor.plan is None:  # an Auto model's scores only restate its probabilities
+    if blueprint.plan is None:  # an Auto model's scores only restate its probabilities
         outputs["scores"] = scores, DOUBLE, [width] if k > 2 else []
     return outputs
 
@@ -33,17 +33,17 @@ def _best(graph: Graph, table: str) -> str:
     return graph.ArgMax(table, axis=1, keepdims=0)
 
 
-def _by_scores(graph: Graph, values: str, predictor: Predictor) -> tuple[str, str | None, str]:
-    scores, n_functions = values, len(predictor.parts.expansion.intercept)
-    if len(predictor.parts.classes) == 2:
+def _by_scores(graph: Graph, values: str, blueprint: Blueprint) -> tuple[str, str | None, str]:
+    scores, n_functions = values, len(blueprint.parts.expansion.intercept)
+    if len(blueprint.parts.classes) == 2:
         difference = graph.MatMul(values, np.array([[-1.0], [1.0]])[-n_functions:])
         scores, values = graph.Reshape(difference, [-1]), graph.Pad(difference, [0, 1, 0, 0])
-    shares = graph.Softmax(graph.Mul(values, float(predictor.sharpness)), axis=1)
+    shares = graph.Softmax(graph.Mul(values, float(blueprint.sharpness)), axis=1)
     return _best(graph, values), shares, scores
 
 
-def _by_pairs(graph: Graph, values: str, predictor: Predictor) -> tuple[str, str | None, str]:
-    parts, k, shares = predictor.parts, len(predictor.parts.classes), None
+def _by_pairs(graph: Graph, values: str, blueprint: Blueprint) -> tuple[str, str | None, str]:
+    parts, k, shares = blueprint.parts, len(blueprint.parts.classes), None
     if len(parts.prob_a):
         offset = -parts.prob_b if k == 2 else parts.prob_b
         odds = graph.Exp(graph.Min(graph.Add(graph.Mul(values, parts.prob_a), offset), 50.0))
@@ -60,11 +60,11 @@ def _by_pairs(graph: Graph, values: str, predictor: Predictor) -> tuple[str, str
         tally = graph.Add(
             wins, graph.Div(margins, graph.Mul(graph.Add(graph.Abs(margins), 1.0), 3.0))
         )
-        if predictor.order is not None:
-            wins = graph.Sub(wins, np.argsort(predictor.order) / k)
-        winner = _best(graph, tally if predictor.rule == "margins" else wins)
-        scores = values if predictor.by_pairs else tally
-    if shares is not None and predictor.rule == "probability":
+        if blueprint.order is not None:
+            wins = graph.Sub(wins, np.argsort(blueprint.order) / k)
+        winner = _best(graph, tally if blueprint.rule == "margins" else wins)
+        scores = values if blueprint.by_pairs else tally
+    if shares is not None and blueprint.rule == "probability":
         winner = _best(graph, shares)
     return winner, shares, scores
 

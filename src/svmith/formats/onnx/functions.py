@@ -10,29 +10,29 @@ import math
 import numpy as np
 from scipy import sparse
 
+from svmith.formats.blueprint import Blueprint
 from svmith.formats.onnx.graph import Graph
-from svmith.formats.predictor import Predictor
 from svmith.kernels import Kernel, Matrix
 
 _LEAST_LOG = math.log(1e-250)
 
 
-def function_values(graph: Graph, rows: str, predictor: Predictor) -> str:
+def function_values(graph: Graph, rows: str, blueprint: Blueprint) -> str:
     """Rows x functions."""
-    parts, expansion = predictor.parts, predictor.parts.expansion
+    parts, expansion = blueprint.parts, blueprint.parts.expansion
     kernel, centers, weights = expansion.kernel, expansion.centers, expansion.weights
     k = len(parts.classes)
     if not abs(weights).sum():
         sums = graph.MatMul(graph.part(rows, 0, 1), np.zeros((1, weights.shape[1])))
     elif kernel.name == "linear":
         sums = graph.MatMul(rows, expansion.coef.T)  # type: ignore[union-attr]
-    elif predictor.positive and kernel.name == "rbf":
+    elif blueprint.positive and kernel.name == "rbf":
         # Far from every center the votes would underflow, so they are scaled up together.
         logs = _exponents(graph, rows, kernel, centers)
         top = graph.ReduceMax(logs, [1])
         votes = graph.MatMul(graph.Exp(graph.Sub(logs, top)), weights)
         sums = graph.Mul(votes, graph.Exp(graph.Max(top, _LEAST_LOG)))
-    elif k > 4 and predictor.rule != "scores":
+    elif k > 4 and blueprint.rule != "scores":
         # A support vector takes part only in the k - 1 pairs of its class.
         numbers, counts, coef = parts.by_class()
         values, ends = _kernel_values(graph, rows, kernel, centers[numbers]), counts.cumsum()

@@ -6,18 +6,18 @@ import numpy as np
 
 from svmith.data.cells import GAPS, match_categories
 from svmith.estimators.plan import Levels, Plan
+from svmith.formats.blueprint import Blueprint
 from svmith.formats.onnx.graph import DOUBLE, FLOAT, STRING, Graph, Output
-from svmith.formats.predictor import Predictor
 
 _MATRIX = "X"
 _TYPES = {"number": FLOAT, "date": DOUBLE, "category": STRING}
 
 
-def list_inputs(predictor: Predictor) -> list[Output]:
+def list_inputs(blueprint: Blueprint) -> list[Output]:
     """One matrix of all columns, or one input for each column in use if some hold no numbers."""
-    plan = predictor.plan
+    plan = blueprint.plan
     if plan is None or not any(role.kind in ("category", "date", "text") for role in plan.roles):
-        return [(_MATRIX, FLOAT, [predictor.n_inputs])]
+        return [(_MATRIX, FLOAT, [blueprint.n_inputs])]
     return [(_name(plan, j), _TYPES[plan.roles[j].kind], [1]) for j in np.unique(plan.sources)]
 
 
@@ -25,14 +25,14 @@ def _name(plan: Plan, position: int) -> str:
     return plan.roles[position].name or f"column {position + 1}"
 
 
-def kernel_rows(graph: Graph, predictor: Predictor) -> str:
+def kernel_rows(graph: Graph, blueprint: Blueprint) -> str:
     """The float64 matrix that `Plan.transform` gives."""
-    plan = predictor.plan
+    plan = blueprint.plan
     if plan is None:
         return graph.Cast(_MATRIX, to=DOUBLE)
     parts = []
     if len(plan.numbers):
-        if list_inputs(predictor) == [(_MATRIX, FLOAT, [plan.n_inputs])]:
+        if list_inputs(blueprint) == [(_MATRIX, FLOAT, [plan.n_inputs])]:
             numbers = graph.Cast(graph.Gather(_MATRIX, plan.numbers, axis=1), to=DOUBLE)
         else:
             columns = [graph.Cast(_name(plan, j), to=DOUBLE) for j in plan.numbers]

@@ -1,4 +1,4 @@
-"""A whole predictor as one ONNX file."""
+"""A whole blueprint as one ONNX file."""
 
 from __future__ import annotations
 
@@ -11,27 +11,27 @@ from onnx import helper
 
 from svmith import __version__
 from svmith.data.output import whole_file
+from svmith.formats.blueprint import Blueprint
 from svmith.formats.onnx.decisions import decide
 from svmith.formats.onnx.functions import function_values
 from svmith.formats.onnx.graph import Graph, declare
 from svmith.formats.onnx.inputs import kernel_rows, list_inputs
-from svmith.formats.predictor import Predictor
 
 _OPSET, _ML_OPSET, _IR_VERSION = 18, 2, 8
 _BLOCK_VALUES = 1 << 18
 
 
-def write_onnx(predictor: Predictor, path: str) -> None:
-    parts, plan, inputs = predictor.parts, predictor.plan, list_inputs(predictor)
+def write_onnx(blueprint: Blueprint, path: str) -> None:
+    parts, plan, inputs = blueprint.parts, blueprint.plan, list_inputs(blueprint)
     graph = Graph(name for name, _, _ in inputs)
-    width = predictor.n_inputs if plan is None else len(plan.sources)
+    width = blueprint.n_inputs if plan is None else len(plan.sources)
     linear = parts.expansion.kernel.name == "linear"
     per_row = width + len(parts.classes) ** 2 + (0 if linear else parts.expansion.weights.shape[0])
     results = graph.in_blocks(
-        kernel_rows(graph, predictor),
+        kernel_rows(graph, blueprint),
         width,
         max(32, _BLOCK_VALUES // per_row),
-        lambda rows: decide(graph, function_values(graph, rows, predictor), predictor),
+        lambda rows: decide(graph, function_values(graph, rows, blueprint), blueprint),
     )
     labels = _typed(parts.classes) if len(parts.classes) else np.array([-1, 1], np.int64)
     if "label" in results:
@@ -50,7 +50,7 @@ def write_onnx(predictor: Predictor, path: str) -> None:
         producer_name="svmith",
         producer_version=__version__,
     )
-    facts = {"columns": predictor.names, "classes": labels.tolist() if len(parts.classes) else None}
+    facts = {"columns": blueprint.names, "classes": labels.tolist() if len(parts.classes) else None}
     helper.set_model_props(model, {key: json.dumps(x) for key, x in facts.items() if x})
     with whole_file(path, "wb") as stream:
         stream.write(model.SerializeToString())

@@ -15,7 +15,7 @@ from svmith.formats.parts import Parts
 from svmith.kernels import Indices
 
 
-class Predictor(NamedTuple):
+class Blueprint(NamedTuple):
     """Preprocessing, functions, and the rule that turns their values into a class.
 
     The rules are "vote", "margins" (a vote whose ties go by the size of the values),
@@ -35,7 +35,7 @@ class Predictor(NamedTuple):
     positive: bool = False  # whether the scores are sums of non-negative votes
 
 
-def predictor_of(model: Any) -> Predictor:
+def blueprint_of(model: Any) -> Blueprint:
     """Refuse, with the cause, a model that no format can hold."""
     inner = model
     if type(model).__module__.startswith("svmith."):
@@ -51,7 +51,7 @@ def predictor_of(model: Any) -> Predictor:
     return _of_svm(inner, model)
 
 
-def _of_svm(svm: Any, model: Any) -> Predictor:
+def _of_svm(svm: Any, model: Any) -> Blueprint:
     if callable(svm.kernel):
         raise ValueError(
             "A model with a callable kernel cannot be exported, since neither format holds Python "
@@ -66,13 +66,13 @@ def _of_svm(svm: Any, model: Any) -> Predictor:
     )
     if isinstance(svm, BaseSparseSVC):
         parts = Parts("SVC", svm._expansion, svm.classes_)
-        return Predictor(parts, *inputs, "scores", sharpness=svm._sharpness, positive=svm._votes)
+        return Blueprint(parts, *inputs, "scores", sharpness=svm._sharpness, positive=svm._votes)
     parts = Parts("SVR", svm._expansion) if isinstance(svm, BaseSparseSVM) else parts_of(svm)
     if not (k := len(parts.classes)):
-        return Predictor(parts, *inputs)
+        return Blueprint(parts, *inputs)
     order = vars(svm).get("_voting_order")
     rule = "margins" if svm.break_ties and k > 2 else "vote"
     if order is None and len(parts.prob_a):
         rule = "probability"
     order = None if np.array_equal(order, np.arange(k)) else order
-    return Predictor(parts, *inputs, rule, order, svm.decision_function_shape == "ovo")
+    return Blueprint(parts, *inputs, rule, order, svm.decision_function_shape == "ovo")
