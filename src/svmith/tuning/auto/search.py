@@ -17,8 +17,8 @@ from svmith.tuning.held_out import CLASS_METRICS
 _STEP = 4.0
 _GAIN = 0.005  # the share of the remaining error that a costlier setting must remove
 _C_RANGE, _GAMMA_RANGE = (2.0**-9, 2.0**17), (2.0**-10, 2.0**12)  # around the data's own units
-_EPSILON_RANGE = 2.0**-10, 1.0
-_FREE_ROWS, _CROWDED_C = 3000, 2.0**7
+_LEAST_EPSILON = 2.0**-10
+_CROWDED_C = 2.0**7
 _LARGE_C = 16.0
 _EVIDENCE = 3.0  # standard errors above chance, of which picking the best setting explains one
 
@@ -79,13 +79,14 @@ class Search:
         if wishes.kernel == "auto" and not wishes.gamma and not wishes.max_centers:
             plain = start._replace(kernel="linear", gamma=0.0)
             linear = [plain.at(wishes.C or 2 * self._unit_C(plain))]
-        if quick:  # no label decides the opening, so one batch serves every search
+        if quick and len(self.trials.present):
+            # No label decides the opening, so one batch serves every search.
             opening = [start, *(self._rescaled(start, scale) for scale in scales)]
             if start.gamma and not wishes.gamma:
                 opening += [self._moved(start, "gamma", factor) for factor in (_STEP, 1 / _STEP)]
             paths = [self._path(setting, -1, 1) for setting in linear]
             self.trials.solve(paths + [self._path(setting, -1, 3) for setting in opening])
-        first = self._along_C(start, above=2)
+        first = self._climb_epsilon(self._along_C(start, above=2))
         best = self._climb_gamma(first, _STEP, look_beyond=True)
         near = quick and start.gamma / _STEP <= best.gamma <= start.gamma * _STEP
         like = first if near else best
@@ -101,10 +102,7 @@ class Search:
             for rival in rivals:
                 best = self._better(rival, best)
             best = self._climb_gamma(best, _STEP)
-        if not len(self.trials.present) and wishes.epsilon is None:
-            best = self._climb(
-                best, "epsilon", _STEP, np.multiply(_EPSILON_RANGE, self.trials.unit)
-            )
+        best = self._climb_epsilon(best)
         if noisy:
             clean = self._climb_gamma(self._along_C(best._replace(denoise=True)), _STEP)
             best = self._better(clean, best, 4 * _GAIN)
@@ -230,8 +228,7 @@ class Search:
         if self.wishes.C:
             return [setting]
         # A large C is slow on many rows, and they need less of it.
-        crowding = max(1.0, self.trials.examples.source.shape[0] / _FREE_ROWS) ** 2
-        unit, most = self._unit_C(setting), max(_C_RANGE[1] / crowding, _CROWDED_C)
+        unit, most = self._unit_C(setting), max(_C_RANGE[1] / self.trials.crowding, _CROWDED_C)
         Cs = (setting.C * _STEP**at for at in range(low, high + 1))
         return [setting.at(C) for C in Cs if _C_RANGE[0] <= C / unit <= most]
 
@@ -246,9 +243,11 @@ class Search:
             self._try(tried)
             top = max(tried, key=self._merit)
             best = next(s for s in tried if not self._beats(top, s))  # small C is fast and safe
-            if best not in self.results or len(tried) < high - low + 1:
+            if best not in self.results and low > -3:  # all are too slow
+                low -= 1
+            elif best not in self.results or len(tried) < high - low + 1:
                 return best if best in self.results else setting
-            if best is tried[-1]:
+            elif best is tried[-1]:
                 high += 1
             elif best is tried[0] and (low > -2 or self._beats(best, tried[1])):
                 low -= 1
@@ -290,12 +289,20 @@ class Search:
         limits = np.divide(_GAMMA_RANGE, self.trials.scaled(best.scale).distance)
         return self._climb(best, "gamma", step, limits, look_beyond)
 
+    def _climb_epsilon(self, best: Setting) -> Setting:
+        if len(self.trials.present) or self.wishes.epsilon is not None or best not in self.results:
+            return best
+        # A tube far narrower than the errors costs much time, and gains next to nothing.
+        errors = self._shares @ np.abs(self._values(best) - self._y)
+        least = max(min(errors / _STEP, best.epsilon), _LEAST_EPSILON * self.trials.unit)
+        return self._climb(best, "epsilon", _STEP, np.array([least, self.trials.unit]))
+
     def _scales(self) -> list[str]:
         if self.wishes.scale != "auto":
             return [self.wishes.scale]
         if self.trials.is_sparse:
             return ["none", "unit", "standard"]
-        if self.trials.are_quick and self.trials.examples.source.shape[0] <= _FREE_ROWS:
+        if self.trials.are_quick and self.trials.crowding == 1:
             return ["symmetric", "standard", "none"]
         return ["standard", "symmetric", "none"]  # a sample knows the ranges less well
 

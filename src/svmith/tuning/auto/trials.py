@@ -19,7 +19,9 @@ from svmith.tuning.auto.splits import Split
 from svmith.tuning.grid import Fold, Grid, PathResult
 
 _TOL = 0.02  # far below the sampling error of held-out values
-_STEPS_PER_ROW = 150  # a setting that needs more is too slow to be worth having
+_FREE_ROWS = 3000  # of a table, up to which the final fit is quick with any setting
+# For each row and rival class. A setting that needs more is too slow to be worth having.
+_STEPS, _CROWDED_STEPS = 150, 20
 _FEW_ROWS, _FEW_CLASSES = 700, 10  # up to here a path is too short to share among threads
 
 
@@ -67,6 +69,8 @@ class Trials:
         if examples.n_classes:
             self.present, self.y = np.unique(examples.y, return_inverse=True)
         self.are_quick = examples.size <= _FEW_ROWS and len(self.present) <= _FEW_CLASSES
+        self.crowding = max(1.0, examples.source.shape[0] / _FREE_ROWS) ** 2
+        self._max_steps = int(max(_STEPS / self.crowding, _CROWDED_STEPS) * max(examples.size, 500))
         merged: dict[bytes, Split] = {}
         for train, test in splits:
             earlier = merged.get(train.tobytes(), Split(train, test))
@@ -146,7 +150,7 @@ class Trials:
             self.y if k else (self.y - np.median(self.y)) / self.unit,
             k or None,
             tol=_TOL if k else min(_TOL, max(1e-3, epsilon / 4)),
-            max_iter=_STEPS_PER_ROW * max(len(self.y), 500),
+            max_iter=self._max_steps,
             n_jobs=1 if self.are_quick else self.n_jobs,
             watch=self.budget.watch,
         )
@@ -163,7 +167,13 @@ class Trials:
         else:
             values = values[:, :, 0] * self.unit + np.median(self.y)
         counts = [len(result.values) for result in found]
-        values[~np.array([result.converged for result in found]).repeat(counts, axis=0)] = np.nan
+        # The final fit starts cold, so it takes about the steps of the whole path up to its C.
+        slow = np.cumsum([result.n_iter for result in found], axis=1) > self._max_steps * max(
+            k - 1, 1
+        )
+        values[(slow | ~np.array([result.converged for result in found])).repeat(counts, 0)] = (
+            np.nan
+        )
         shape = len(path.settings), len(self._fit_of), *values.shape[2:]
         spread = np.full(shape, np.nan, values.dtype)
         spread[:, np.isin(self._fit_of, path.fits)] = values.swapaxes(0, 1)
