@@ -134,12 +134,11 @@ class BaseSVM(BaseEstimator):
         self, X: Matrix, weights: Vector, kept: Indices, watch: Watch, *, shift: bool = True
     ) -> tuple[DualSolver, Indices]:
         """A solver on the rows `kept`, and the numbers by which it knows them."""
-        kernel, rows = resolve_kernel(self, X, weights), np.arange(len(kept))
-        if kernel.name == "precomputed":
-            rows = kept
-        elif len(kept) < X.shape[0] or (kept != rows).any():
-            X = X[kept]
-        source = KernelSource(kernel, X, self.cache_size, shift=shift)
+        kernel = resolve_kernel(self, X, weights)
+        rows, order = (kept, None) if kernel.name == "precomputed" else (np.arange(len(kept)), kept)
+        source = KernelSource(
+            kernel, X, self.cache_size, shift=shift, order=order, n_jobs=self.n_jobs
+        )
         options = {name: getattr(self, name) for name in ("tol", "max_iter", "shrinking", "n_jobs")}
         self._gamma = kernel.gamma
         return DualSolver(source, watch=watch, **options), rows

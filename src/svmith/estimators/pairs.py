@@ -62,30 +62,46 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, places: Indices, coef: Vector, starts: Indices) -> "Terms":
-        """From stages x variables, for problems end to end. The stages are the outer loop."""
-        used = coef != 0
-        entries = used.ravel().nonzero()[0]
-        edges = np.arange(len(coef))[:, None] * len(places) + starts[1:]
-        ends = entries.searchsorted(edges.ravel())
-        counts = ends - np.concatenate([[0], ends[:-1]])
-        return cls(np.tile(places, len(coef))[entries], coef.ravel()[entries], counts)
+        """From stages x variables, for problems end to end. The stages are the inner loop."""
+        room, count = len(coef) * int(starts[-1] - starts[0]), len(coef) * (len(starts) - 1)
+        terms = cls(np.empty(room + 1, np.intp), np.empty(room + 1), np.empty(count, np.intp))
+        end = _pick_nonzero(places, np.ascontiguousarray(coef), starts, *terms)
+        return cls(terms.places[:end].copy(), terms.weights[:end].copy(), terms.counts)
 
-    def matrix(self, n_places: int, small: int = 20_000) -> Matrix:
-        """Places x functions; sparse only if that saves room and it is not `small`."""
+    @classmethod
+    def join(cls, parts: Sequence["Terms"]) -> "Terms":
+        if len(parts) == 1:
+            return parts[0]
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def matrix(self, n_places: int) -> Matrix:
+        """Places x functions; sparse only if that saves room."""
         shape = n_places, len(self.counts)
-        if shape[0] * shape[1] > max(small, len(self.places)):
+        if shape[0] * shape[1] > max(20_000, len(self.places)):
             starts = np.concatenate([[0], self.counts.cumsum()])
             return sparse.csc_array((self.weights, self.places, starts), shape=shape)
-        matrix = np.zeros(shape)
-        matrix[self.places, np.arange(shape[1]).repeat(self.counts)] = self.weights
-        return matrix
+        cells = self.places * shape[1] + np.arange(shape[1]).repeat(self.counts)
+        return np.bincount(cells, self.weights, shape[0] * shape[1]).astype(float).reshape(shape)
+
+
+@jit(allocates=False)
+def _pick_nonzero(
+    places: Indices, coef: Vector, starts: Indices, kept: Indices, weights: Vector, counts: Indices
+) -> int:
+    end = 0
+    for problem in range(len(starts) - 1):
+        for stage in range(len(coef)):
+            before = end
+            for at in range(np.uintp(starts[problem]), np.uintp(starts[problem + 1])):
+                kept[np.uintp(end)], weights[np.uintp(end)] = places[at], coef[stage, at]
+                end += coef[stage, at] != 0
+            counts[problem * len(coef) + stage] = end - before
+    return end
 
 
 def gather_support(parts: Sequence[Terms]) -> tuple[Indices, Terms]:
     """The places that any function uses, and all the terms with their numbers among those."""
-    terms = (
-        parts[0] if len(parts) == 1 else Terms._make(map(np.concatenate, zip(*parts, strict=True)))
-    )
+    terms = Terms.join(parts)
     used = np.bincount(terms.places).astype(bool)
     return used.nonzero()[0], terms._replace(places=used.cumsum()[terms.places] - 1)
 

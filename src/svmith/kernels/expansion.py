@@ -10,93 +10,29 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from svmith.kernels import rounding
-from svmith.kernels.kernel import Formula, Indices, Kernel, Matrix, Vector, overflow_error
-from svmith.kernels.rows import Layout, Rows, cost_per_value, encode, narrowed, plan_rows
-from svmith.kernels.tiles import (
-    CHUNK,
-    Scratch,
-    fill,
-    make_scratch,
-    pack,
-    scatter,
-    unscatter,
-    weighted_total,
+from svmith.kernels.kernel import Indices, Kernel, Matrix, Vector, overflow_error
+from svmith.kernels.rows import (
+    Encoded,
+    Rows,
+    cost_per_value,
+    encode,
+    encode_into,
+    in_container,
+    make_room,
+    plan_rows,
 )
-from svmith.runtime import jit
-from svmith.runtime.simd import accumulate, aligned_empty, lane_count, lanes
+from svmith.kernels.sweep import Check, Runs, Turned, fill_matrix, make_turned, weighted_sums
+from svmith.kernels.tiles import CHUNK, Scratch, make_scratch
+from svmith.runtime.simd import aligned_empty, lane_count
 from svmith.runtime.threads import fan_out, thread_count
 
 _FEW_CENTERS = 200  # up to here float32 would save next to nothing
 _SMALLEST_TASK, _LARGEST_TASK = 1.5e7, 2e9  # in `cost_per_value` units
 _TASK_VALUES = 2**19  # of a task's input and output, so that they stay in cache
+_KEPT_ENTRIES = 2**15  # of a batch, up to which its working memory is kept for the next
 
 
-class _Terms(NamedTuple):
-    """Nonzero weights, in runs that share a chunk of centers and an output."""
-
-    chunk_runs: Indices
-    run_starts: Indices
-    run_outputs: Indices
-    places: Indices  # in the scratch values
-    weights: NDArray[Any]
-
-
-class _Sums(NamedTuple):
-    intercept: Vector
-    per_spread: Vector  # the reciprocal of each output's share of the rounding bound
-    panel: Vector  # running totals, a vector for each output
-    values: Vector  # outputs x targets
-    nearest: Vector  # for each target, the least of |value| * per_spread
-
-
-@jit(allocates=False)
-def _evaluate(
-    formula: Formula,
-    targets: Rows,
-    centers: Rows,
-    numbers: Indices,
-    terms: _Terms,
-    scratch: Scratch,
-    sums: _Sums,
-    matrix: NDArray[Any],
-) -> None:
-    """Fill `sums.values`, or else `matrix[center, target]`."""
-    width, n_targets, n_centers = lanes(matrix), len(targets.offsets), len(centers.offsets)
-    for first in range(0, n_targets, width):
-        members = numbers[first : min(first + width, n_targets)]
-        pack(targets, members, scratch.panel)
-        scatter(targets, members, scratch)
-        for start in range(0, n_centers, CHUNK):
-            ids, values = numbers[start : min(start + CHUNK, n_centers)], scratch.values
-            fill(formula, centers, ids, scratch.panel, scratch, values, scratch.indices[0])
-            if matrix.size:
-                for j in range(len(ids)):
-                    source, row = values[j * width :], matrix[start + j][first:]
-                    for lane in range(len(members)):
-                        row[lane] = source[lane]
-                continue
-            for run in range(
-                terms.chunk_runs[start // CHUNK], terms.chunk_runs[start // CHUNK + 1]
-            ):
-                low, high = terms.run_starts[run], terms.run_starts[run + 1]
-                part = weighted_total(values, terms.places[low:high], terms.weights[low:high])
-                accumulate(sums.panel, terms.run_outputs[run] * width, part)
-        for output in range(len(sums.intercept)):
-            found, out, nearest = (
-                sums.panel[output * width :],
-                sums.values[output][first:],
-                sums.nearest[first:],
-            )
-            intercept, per_spread = sums.intercept[output], sums.per_spread[output]
-            for lane in range(len(members)):
-                out[lane], found[lane] = found[lane] + intercept, 0.0
-            for lane in range(len(members)):
-                distance = abs(out[lane]) * per_spread
-                nearest[lane] = distance if distance < nearest[lane] else nearest[lane]
-        unscatter(targets, members, scratch.slots)
-
-
-def _gather_terms(weights: Matrix, dtype: DTypeLike) -> _Terms:
+def _gather_runs(weights: Matrix, dtype: DTypeLike, *rest: Vector) -> Runs:
     n_centers, n_outputs = weights.shape
     if sparse.issparse(weights):
         entries = weights.tocsc().tocoo()
@@ -110,12 +46,13 @@ def _gather_terms(weights: Matrix, dtype: DTypeLike) -> _Terms:
     keys = np.concatenate([[-1], keys[order], [-1]])
     starts = (keys[1:] != keys[:-1]).nonzero()[0]
     runs = keys[starts[:-1] + 1]
-    return _Terms(
+    return Runs(
         runs.searchsorted(np.arange(n_centers // CHUNK + 2) * n_outputs),
         starts,
         runs % n_outputs,
         centers[order] % CHUNK * lane_count(dtype),
         values[order].astype(dtype),
+        *rest,
     )
 
 
@@ -133,33 +70,76 @@ def _row_values(X: Matrix) -> float:
     return float(X.nnz / max(1, X.shape[0]) if sparse.issparse(X) else X.shape[1])
 
 
+class _Desk(NamedTuple):
+    """The working memory for batches of one size."""
+
+    size: tuple[int, int]  # rows, and the most entries in one
+    room: Encoded
+    numbers: Indices
+    scratch: Scratch
+    margins: Vector
+    turned: Turned
+
+
 class _Centers:
     """An expansion's centers and weights, made ready for the tiles as each is first needed."""
 
     def __init__(self, kernel: Kernel, centers: Matrix, weights: Matrix, intercept: Vector) -> None:
-        self.layout, self.rows, norms = plan_rows(kernel, centers)
-        self.weights, self.cost = weights, cost_per_value(self.rows) * len(norms)
-        self.intercept = np.zeros(weights.shape[1]) + np.ravel(intercept)
-        self.ready: dict[Any, tuple[Rows, _Terms]] = {}
-        self.spread, self.per_spread = np.inf, self.intercept  # infinite where float32 is out
-        many = len(norms) > _FEW_CENTERS and not self.layout.differences
-        if many and rounding.magnitudes(kernel, norms).max() < 1e12:
-            squares = (weights * weights).T @ rounding.sizes(kernel, norms) ** 2
-            if squares.max() < 1e24:
-                self.spread, self.per_spread = squares.max() ** 0.5, (squares + 1e-200) ** -0.5
-
-    def sums(self, targets: Rows) -> _Sums:
-        dtype, count, n_outputs = targets.dense.dtype, len(targets.offsets), len(self.intercept)
-        if dtype not in self.ready:
-            rows = self.rows if dtype == np.float64 else narrowed(self.rows)
-            self.ready[dtype] = rows, _gather_terms(self.weights, dtype)
-        rows, terms = self.ready[dtype]
-        buffers = np.zeros(n_outputs * lane_count(dtype)), np.empty((n_outputs, count))
-        sums = _Sums(self.intercept, self.per_spread, *buffers, np.full(count, np.inf))
-        numbers, nothing = np.arange(max(count, len(rows.offsets))), np.empty((0, 0), dtype)
-        _evaluate(
-            self.layout.formula, targets, rows, numbers, terms, make_scratch(targets), sums, nothing
+        many = centers.shape[0] > _FEW_CENTERS
+        self.layout, (rows, norms, _) = plan_rows(
+            kernel, centers, np.float32 if many else np.float64
         )
+        self.centers, self.weights = centers, weights
+        self.numbers, self.cost = np.arange(len(norms)), cost_per_value(rows) * len(norms)
+        self.intercept = np.zeros(weights.shape[1]) + np.ravel(intercept)
+        self._rows: dict[type, Rows] = {rows.dense.dtype.type: rows}
+        self._runs: dict[type, Runs] = {}
+        self._desks: dict[type, _Desk] = {}
+        self.spread, self.per_spread = np.inf, self.intercept  # infinite where float32 is out
+        if many and not self.layout.formula.differences:
+            with np.errstate(over="ignore", invalid="ignore"):
+                squares = (weights * weights).T @ rounding.sizes(kernel, norms) ** 2
+            if rounding.magnitudes(kernel, norms).max() < 1e12 and squares.max() < 1e24:
+                self.spread = float(squares.max() ** 0.5)
+                self.per_spread = (squares + 1e-200) ** -0.5
+
+    def values(self, X: Matrix, accuracy: float) -> Vector:
+        """Functions x rows."""
+        X = in_container(self.layout, X)
+        if not rounding.SMALLEST_UNIT * self.spread < accuracy:
+            return self._sums(X, np.float64, np.inf)
+        return self._sums(X, np.float32, min(0.01, accuracy / (self.spread + 1e-300)))
+
+    def _sums(self, X: Matrix, dtype: type, limit: float) -> Vector:
+        if dtype not in self._runs:
+            if dtype not in self._rows:
+                self._rows[dtype] = encode(self.layout, self.centers, dtype).rows
+            self._runs[dtype] = _gather_runs(self.weights, dtype, self.intercept, self.per_spread)
+        rows, size = self._rows[dtype], X.shape
+        if not isinstance(X, np.ndarray):
+            size = size[0], 1 << int((X.indptr[1:] - X.indptr[:-1]).max(initial=0)).bit_length()
+        desk = self._desks.pop(dtype, None)  # no other thread can take it now
+        if desk is None or desk.size != size:
+            kept = size[0] * size[1] <= _KEPT_ENTRIES
+            room = make_room(self.layout, size[0], size[0] * size[1] if kept else X.size, dtype)
+            scratch, turned = make_scratch(rows, size[1]), make_turned(rows, size[0])
+            desk = _Desk(size, room, np.arange(size[0]), scratch, np.empty(size[0]), turned)
+        _, room, numbers, scratch, margins, turned = desk
+        encode_into(room, self.layout, X, numbers)
+        sums, n_doubts = weighted_sums(
+            self.layout.formula,
+            (room.rows, numbers),
+            (rows, self.numbers),
+            self._runs[dtype],
+            scratch,
+            Check(limit, room.units, margins),
+            turned,
+        )
+        if n_doubts:
+            doubtful = np.flatnonzero(margins <= 0)
+            sums[:, doubtful] = self._sums(X[doubtful], np.float64, np.inf)
+        if size[0] * size[1] <= _KEPT_ENTRIES:
+            self._desks[dtype] = desk
         return sums
 
 
@@ -200,21 +180,23 @@ class KernelExpansion:
         the values of many functions never have to be held at once.
         """
         direct = self.kernel.name in ("linear", "precomputed") or not self.weights.shape[0]
-        width, n_outputs = _row_values(X), self.weights.shape[1]
-        cost = 8 * width * n_outputs if direct else self._centers.cost
 
-        def block(span: slice) -> NDArray[Any]:
-            part = X if len(spans) == 1 else X[span]
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = self._direct(part) if direct else self._tiled(part, accuracy).T
-                if self.kernel.name != "rbf" and not np.isfinite(values).all():
-                    raise overflow_error(self.kernel)
+        def block(part: Matrix) -> NDArray[Any]:
+            values = self._direct(part) if direct else self._centers.values(part, accuracy).T
+            if self.kernel.name != "rbf" and not np.isfinite(values).all():
+                raise overflow_error(self.kernel)
             return then(values) if then else values
 
-        spans = _spans(X.shape[0], cost, width + n_outputs, n_jobs) or [slice(0)]
-        blocks = fan_out(block, spans, n_jobs)
-        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        if X.shape[0] <= 64:
+            return block(X)
+        width, n_outputs = _row_values(X), self.weights.shape[1]
+        cost = 8 * width * n_outputs if direct else self._centers.cost
+        spans = _spans(X.shape[0], cost, width + n_outputs, n_jobs)
+        if len(spans) == 1:
+            return block(X)
+        return np.concatenate(fan_out(lambda span: block(X[span]), spans, n_jobs))
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _direct(self, X: Matrix) -> Vector:
         if not self.weights.shape[0]:
             return np.zeros((X.shape[0], 1)) + self.intercept
@@ -226,47 +208,23 @@ class KernelExpansion:
             product = np.einsum("ij,kj->ik", X, coef) if plain else X @ coef.T
         return (product.toarray() if sparse.issparse(product) else product) + self.intercept
 
-    def _tiled(self, X: Matrix, accuracy: float) -> Vector:
-        centers = self._centers
-
-        def precise(X: Matrix) -> Vector:
-            return centers.sums(encode(centers.layout, X, np.float64)[0]).values
-
-        if not rounding.SMALLEST_UNIT * centers.spread < accuracy:
-            return precise(X)
-        targets, norms = encode(centers.layout, X, np.float32)
-        units = rounding.units(self.kernel, targets, norms)
-        trusted = units < min(0.01, accuracy / (centers.spread + 1e-300))
-        if not trusted.any():
-            return precise(X)
-        sums = centers.sums(targets)
-        trusted &= sums.nearest > units
-        if not trusted.all():
-            doubtful = np.flatnonzero(~trusted)
-            sums.values[:, doubtful] = precise(X[doubtful])
-        return sums.values
-
 
 def kernel_matrix(
     kernel: Kernel, A: Matrix, B: Matrix, dtype: DTypeLike = np.float64, n_jobs: int | None = None
 ) -> NDArray[Any]:
     """K(A[i], B[j]) for any kernel but a precomputed one, computed in `dtype` where it can be."""
-    layout, targets, _ = plan_rows(kernel, B)
-    working = np.float64 if layout.differences else dtype
-    targets = targets if np.dtype(working) == np.float64 else narrowed(targets)
-    shape = A.shape[0], B.shape[0]
+    layout, (targets, _, _) = plan_rows(kernel, B, dtype)
+    working, shape = targets.dense.dtype, (A.shape[0], B.shape[0])
     matrix = aligned_empty(shape[0] * shape[1], working).reshape(shape)
-    spans = _spans(shape[0], cost_per_value(targets) * shape[1], _row_values(A), n_jobs)
+
+    def fill(span: slice) -> None:
+        rows, scratch = encode(layout, A[span], working).rows, make_scratch(targets)
+        sides = (targets, np.arange(shape[1])), (rows, np.arange(len(rows.offsets)))
+        fill_matrix(layout.formula, *sides, scratch, matrix[span])
+
     if matrix.size:
-        fan_out(lambda span: _fill_matrix(layout, A[span], targets, matrix[span]), spans, n_jobs)
+        spans = _spans(shape[0], cost_per_value(targets) * shape[1], _row_values(A), n_jobs)
+        fan_out(fill, spans, n_jobs)
     if kernel.name != "rbf" and not np.isfinite(matrix).all():
         raise overflow_error(kernel)
     return matrix.astype(dtype, copy=False)
-
-
-def _fill_matrix(layout: Layout, A: Matrix, targets: Rows, matrix: NDArray[Any]) -> None:
-    rows, numbers = encode(layout, A, matrix.dtype)[0], np.arange(max(matrix.shape))
-    terms = _Terms(numbers, numbers, numbers, numbers, rows.offsets)  # not read
-    none = np.empty(0)
-    scratch, nothing = make_scratch(targets), _Sums(none, none, none, none[:, None], none)
-    _evaluate(layout.formula, targets, rows, numbers, terms, scratch, nothing, matrix)

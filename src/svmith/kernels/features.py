@@ -16,8 +16,8 @@ class Features:
     """The centered matrix Z with one row for each of `rows`: dense columns, then sparse ones."""
 
     def __init__(self, source: KernelSource, rows: Indices) -> None:
-        self._stored, self._rows, self._place = source.rows, rows, source.layout.place
-        self.center, self.n_dense = source.layout.center, source.rows.n_dense
+        self._stored, self._rows, self._place = source.rows(), rows, source.layout.place
+        self.center, self.n_dense = source.layout.center, source.layout.n_dense
         self.largest = source.largest  # norm of a row
         self.shape = len(rows), len(self.center)
         self.is_narrow = len(self.center) <= _MOST_COLUMNS  # enough for a d x d matrix

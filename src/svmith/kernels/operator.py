@@ -23,6 +23,7 @@ _NEXT, _DONE, _LIMIT, DISMISSED = 0, 8, 16, 17
 _BASE, _PANELS, _PER_TICKET, _N_IDS, _STRIDE, _N_TARGETS, _CACHED, _N_OUT = range(24, 32)
 _TICKET_WORK = 2e5  # in `cost_per_value` units: a few microseconds
 _READ_COST = 16  # of a cached value, in the same units
+_GATHER_COST = 60.0  # of a value picked out of a precomputed kernel
 
 
 class KernelOperator(NamedTuple):
@@ -48,13 +49,13 @@ def make_operator(
     formula: Formula, rows: Rows, cache: RowCache, n_targets: int, block_size: int
 ) -> KernelOperator:
     dtype, n_rows = rows.dense.dtype, len(rows.offsets)
-    width, linear = lane_count(dtype), formula.kind == LINEAR
+    width, linear, stored = lane_count(dtype), formula.kind == LINEAR, formula.kind == PRECOMPUTED
     n_panels = -(-min(n_targets, n_rows) // width)
     return KernelOperator(
         formula,
         rows,
         cache,
-        cost_per_value(rows),
+        _GATHER_COST if stored else cost_per_value(rows),
         np.zeros(32, np.int64),
         np.empty(n_targets, np.intp),
         np.zeros(n_rows, np.intp),
@@ -63,7 +64,9 @@ def make_operator(
         np.empty(max(BATCH, block_size), np.intp),
         np.empty(BATCH, dtype),
         np.zeros(rows.n_dense + rows.n_sparse if linear else 0),
-        aligned_empty(max(n_panels, len(cache.state)) * width, np.float64),
+        aligned_empty(
+            n_rows + width if stored or len(cache.state) else n_panels * width, np.float64
+        ),
         aligned_empty(block_size * block_size, dtype),
     )
 
@@ -72,7 +75,8 @@ def make_operator(
 def aim(operator: KernelOperator, rows: Indices) -> None:
     """Take later sums at `rows`, and replace each of them with its position in `operator.sums`."""
     board, targets, seen = operator.board, operator.targets, operator.seen
-    width, count, cached = lanes(operator.weights), 0, len(operator.cache.state) > 0
+    width, count = lanes(operator.weights), 0
+    cached = len(operator.cache.state) > 0 or operator.formula.kind == PRECOMPUTED
     for attempt in range(0 if cached else 1, 2):
         cached, count = attempt == 0, 0
         for at in range(len(rows)):
@@ -113,17 +117,6 @@ def post_sums(operator: KernelOperator, rows: Indices, weights: Vector) -> float
     if operator.formula.kind == LINEAR:
         _add_linear_sums(operator, rows, weights)
         return (board[_N_TARGETS] + len(rows)) * operator.cost * 8
-    if operator.formula.kind == PRECOMPUTED:  # read along the matrix's rows, not across them
-        matrix, targets, last = operator.rows.dense, operator.targets, len(rows) - 1
-        for j in range(0, len(rows), 2):
-            a, b = rows[j] * matrix.shape[1], rows[min(j + 1, last)] * matrix.shape[1]
-            first, second = weights[j], weights[j + 1] if j < last else 0.0
-            for at in range(board[_N_TARGETS]):
-                pair = first * item(matrix, a + targets[at]) + second * item(
-                    matrix, b + targets[at]
-                )
-                operator.sums[at] += pair
-        return board[_N_TARGETS] * len(rows) * 60.0
     for at in range(len(rows)):
         operator.ids[at], operator.weights[at] = rows[at], weights[at]
     return _post(board, board[_N_OUT], len(rows), 0, lanes(operator.weights) * operator.cost)
@@ -162,9 +155,13 @@ def work(operator: KernelOperator, scratch: Scratch, helping: bool) -> None:
         if not atomic_claim(board, _NEXT, ticket):
             continue
         first, stride = (ticket - board[_BASE]) * board[_PER_TICKET], board[_STRIDE]
-        ids, cached = operator.ids[: board[_N_IDS]], stride == 0 and board[_CACHED] != 0
+        ids, aligned = operator.ids[: board[_N_IDS]], stride == 0 and board[_CACHED] != 0
+        cached = aligned and formula.kind != PRECOMPUTED
         for at in range(first, min(first + board[_PER_TICKET], board[_PANELS])):
-            number = operator.targets[at] if cached else at
+            number = operator.targets[at] if aligned else at
+            if aligned and not cached and number * width + width <= len(rows.offsets):
+                _read_sums(operator, ids, at, lists[1])
+                continue
             if stride:
                 members, panel, out, packed = ids, scratch.panel, operator.block, False
             elif cached:
@@ -172,6 +169,8 @@ def work(operator: KernelOperator, scratch: Scratch, helping: bool) -> None:
                     pass
                 members, panel, out = cache.numbers, cache.panels[number * size :], cache.values
                 packed, cache.state[number, PACKED] = cache.state[number, PACKED] != 0, 1
+            elif aligned:  # a precomputed kernel's last panel must not be read past its end
+                members, panel, out, packed = cache.numbers, scratch.panel, scratch.values, False
             else:
                 members, out = operator.targets[: board[_N_TARGETS]], scratch.values
                 panel = operator.panels[at * size :]
@@ -200,6 +199,17 @@ def work(operator: KernelOperator, scratch: Scratch, helping: bool) -> None:
             if cached:
                 atomic_add(cache.state[number], LOCK, -1)
         atomic_add(board, _DONE, 1)
+
+
+@inner
+def _read_sums(operator: KernelOperator, ids: Indices, at: int, places: Indices) -> None:
+    """Add to the sums of one panel of a precomputed kernel, straight from the matrix."""
+    matrix, width = operator.rows.dense, lanes(operator.weights)
+    for start in range(0, len(ids), CHUNK):
+        weights = operator.weights[start : min(start + CHUNK, len(ids))]
+        for j in range(len(weights)):
+            places[j] = ids[start + j] * matrix.shape[1] + operator.targets[at] * width
+        accumulate(operator.sums, at * width, weighted_total(matrix, places, weights))
 
 
 @inner

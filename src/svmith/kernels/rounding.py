@@ -10,9 +10,10 @@ import math
 
 import numpy as np
 
-from svmith.kernels.kernel import Kernel, Vector
-from svmith.kernels.rows import Rows
+from svmith.kernels.kernel import POLY, RBF, Formula, Kernel, Vector
+from svmith.runtime import inner
 
+SPAN = 64  # the tiles sum a dot product in spans of so many columns, which keeps its error small
 _EPSILON = 2.0**-24
 _FLOOR = 24.0  # roundings' worth of error from exp2 and from the running sum
 SMALLEST_UNIT = _EPSILON * _FLOOR
@@ -26,15 +27,16 @@ def magnitudes(kernel: Kernel, norms: Vector) -> Vector:
     return np.ones_like(norms) if kernel.name in ("rbf", "sigmoid") else np.sqrt(norms)
 
 
-def units(kernel: Kernel, rows: Rows, norms: Vector) -> Vector:
-    """Each row's share of the bound, when the sum is taken at that row."""
-    terms = rows.n_dense + (np.diff(rows.starts) if rows.n_sparse else 0)
-    growth = np.sqrt(terms + 2.0)
-    if kernel.name == "rbf":  # only centers near the row count, and they have about its norm
-        return norms * (_EPSILON * growth) + _EPSILON * _FLOOR
-    if kernel.name == "poly":
-        return _EPSILON * (_FLOOR + kernel.degree * growth) * magnitudes(kernel, norms)
-    return _EPSILON * (_FLOOR + growth * np.sqrt(norms + abs(kernel.coef0)))
+@inner
+def unit(formula: Formula, n_dense: int, n_stored: int, norm: float) -> float:
+    """A row's share of the bound, when the sum is taken at that row."""
+    growth = np.sqrt(min(n_dense, 2 * SPAN) + n_dense // SPAN + n_stored + 2.0)
+    if formula.kind == RBF:  # only centers near the row count, and they have about its norm
+        return _EPSILON * (_FLOOR + growth * norm)
+    root = np.sqrt(norm + abs(formula.coef0))
+    if formula.kind == POLY:
+        return _EPSILON * (_FLOOR + formula.degree * growth) * root ** float(formula.degree)
+    return _EPSILON * (_FLOOR + growth * root)
 
 
 def sizes(kernel: Kernel, norms: Vector) -> Vector:

@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from scipy import sparse
 
-from svmith.kernels.kernel import KERNEL_NAMES, Formula, Indices, Kernel, Matrix, Vector
-from svmith.runtime import jit
+from svmith.kernels.kernel import KERNEL_NAMES, RBF, Formula, Indices, Kernel, Matrix, Vector
+from svmith.kernels.rounding import unit
+from svmith.runtime import keyed
+from svmith.runtime.simd import dot
+from svmith.runtime.threads import fan_out
 
 _SAMPLE = 63  # rows that decide each column's center and density
 _SPARSE_COST = 3  # of a stored entry, in dense columns
 _SPARSE_OVERHEAD = 16  # of a row's sparse loop, in dense columns
 _FAR = 300.0  # a scaled distance from the center at which dot products lose 1e-11
+_TASK = 2**17  # entries that are worth a thread's while
+_NO_COLUMNS, _NO_STARTS = np.empty(0, np.int32), np.empty(0, np.intp)
 
 
 class Rows(NamedTuple):
@@ -38,53 +42,73 @@ class Layout(NamedTuple):
     center: Vector
     place: Indices  # of each column: its position if dense, ~position if sparse
     n_dense: int
-    differences: bool = False
-
-    @property
-    def formula(self) -> Formula:
-        name, _, degree, coef0 = self.kernel
-        return Formula(KERNEL_NAMES.index(name), int(degree), float(coef0), self.differences)
+    formula: Formula
 
 
-def plan_rows(kernel: Kernel, X: Matrix, *, shift: bool = False) -> tuple[Layout, Rows, Vector]:
-    """A layout that suits X, X in it as float64, and the rows' squared norms.
+class Encoded(NamedTuple):
+    rows: Rows
+    norms: Vector  # squared
+    units: Vector  # see `rounding`
+
+
+def plan_rows(
+    kernel: Kernel,
+    X: Matrix,
+    dtype: DTypeLike = np.float64,
+    *,
+    shift: bool = False,
+    order: Indices | None = None,
+    n_jobs: int | None = 1,
+) -> tuple[Layout, Encoded]:
+    """A layout that suits `X[order]`, and those rows in it: in float64 if `dtype` is too narrow.
 
     Rows are centered for the RBF kernel, which cannot tell, and for any other with `shift`.
     """
     if kernel.name == "precomputed":
-        starts, numbers = np.zeros(len(X) + 1, np.intp), np.arange(len(X), dtype=float)
-        X = np.require(X, requirements=["C", "W"])
-        rows = Rows(X, 0, starts, np.empty(0, np.int32), np.empty(0), 0, numbers)
-        return Layout(kernel, np.empty(0), starts[:0], 0), rows, np.abs(X.diagonal())
-    center, is_dense = _survey(X, centered=shift or kernel.name == "rbf")
+        layout, norms = _layout(kernel, np.empty(0), np.empty(0, bool)), np.abs(X.diagonal())
+        return layout, Encoded(stored_rows(np.require(X, float, ["C", "W"])), norms, 0 * norms)
+    step = max(1, (X.shape[0] if order is None else len(order)) // _SAMPLE)
+    sample = X[::step] if order is None else X[order[::step]]
+    center, is_dense = _survey(sample, centered=shift or kernel.name == "rbf")
     layout = _layout(kernel, center, is_dense)
-    rows, norms = encode(layout, X, np.float64)
-    if kernel.name == "rbf" and not norms.max(initial=0) < _FAR**2:
+    encoded = encode(layout, X, dtype, order, n_jobs)
+    if encoded.norms.max(initial=0) < _FAR**2:
+        return layout, encoded
+    if kernel.name == "rbf":
         # Differences are taken in dense columns only, so those with huge entries join them.
-        peaks = np.zeros(rows.n_sparse)
+        rows, peaks = encoded.rows, np.zeros(encoded.rows.n_sparse)
         np.maximum.at(peaks, rows.columns, np.abs(rows.values))
-        affordable = max(4 * len(rows.values), 10**7) // len(norms)
+        affordable = max(4 * len(rows.values), 10**7) // len(rows.offsets)
         highest = np.argsort(-peaks, kind="stable")[:affordable]
         is_dense[np.flatnonzero(~is_dense)[highest[peaks[highest] > _FAR]]] = True
+        layout = _layout(kernel, center, is_dense, differences=True)
         del rows
-        layout = _layout(kernel, center, is_dense)._replace(differences=True)
-        rows, norms = encode(layout, X, np.float64)
-    return layout, rows, norms
+    elif dtype == np.float64:
+        return layout, encoded
+    del encoded
+    return layout, encode(layout, X, np.float64, order, n_jobs)
 
 
-def _survey(X: Matrix, *, centered: bool) -> tuple[Vector, NDArray[np.bool_]]:
+def stored_rows(matrix: NDArray[Any]) -> Rows:
+    """The rows of a precomputed kernel."""
+    starts, numbers = np.zeros(len(matrix) + 1, np.intp), np.arange(len(matrix), dtype=matrix.dtype)
+    return Rows(matrix, 0, starts, _NO_COLUMNS, numbers[:0], 0, numbers)
+
+
+def _survey(sample: Matrix, *, centered: bool) -> tuple[Vector, NDArray[np.bool_]]:
     """Each column's center (a median, which outliers cannot move), and whether it is dense."""
-    n_columns = X.shape[1]
-    sample = X[:: max(1, X.shape[0] // _SAMPLE)]
-    count = sample.shape[0]
-    if sparse.issparse(X):
+    (count, n_columns), is_csr = sample.shape, not isinstance(sample, np.ndarray)
+    if n_columns < _SPARSE_OVERHEAD and centered and count:  # too few for any to be sparse
+        ordered = np.sort(sample.toarray() if is_csr else sample, axis=0)
+        return ordered[count // 2].astype(float), np.ones(n_columns, bool)
+    if is_csr:
         stored = np.bincount(sample.indices[sample.data != 0], minlength=n_columns)
     else:
         stored = (sample != 0).sum(axis=0)
     center = np.zeros(n_columns)
     if centered and count:
         full = np.flatnonzero(2 * stored >= count)
-        part = sample[:, full].toarray() if sparse.issparse(X) else sample[:, full]
+        part = sample[:, full].toarray() if is_csr else sample[:, full]
         center[full] = np.sort(part, axis=0)[count // 2]
         if 4 * len(full) > n_columns:  # else sparse input would have to be filled in
             stored[full] = (part != center[full]).sum(axis=0)
@@ -95,62 +119,96 @@ def _survey(X: Matrix, *, centered: bool) -> tuple[Vector, NDArray[np.bool_]]:
     return center, is_dense
 
 
-def _layout(kernel: Kernel, center: Vector, is_dense: NDArray[np.bool_]) -> Layout:
-    dense_so_far = is_dense.cumsum()
-    place = np.where(is_dense, dense_so_far - 1, dense_so_far - 1 - np.arange(len(center)))
-    return Layout(kernel, center, place, int(dense_so_far[-1]))
+def _layout(
+    kernel: Kernel, center: Vector, is_dense: NDArray[np.bool_], *, differences: bool = False
+) -> Layout:
+    place, n_dense = np.arange(len(center)), int(np.count_nonzero(is_dense))
+    if n_dense < len(center):
+        place = is_dense.cumsum() - 1 - place * ~is_dense
+    name, _, degree, coef0 = kernel
+    formula = Formula(KERNEL_NAMES.index(name), int(degree), float(coef0), differences)
+    return Layout(kernel, center, place, n_dense, formula)
 
 
-def encode(layout: Layout, X: Matrix, dtype: DTypeLike) -> tuple[Rows, Vector]:
-    """X as `Rows`, and the squared norms of those."""
-    kernel, center, place, n_dense, differences = layout
-    n_rows, n_sparse = X.shape[0], len(place) - n_dense
-    dense = np.empty((n_rows, n_dense), dtype)
-    if sparse.issparse(X) and center[place < 0].any():
-        X = X.toarray()  # such a layout comes only from rows that are mostly filled
-    if sparse.issparse(X):
-        dense[:] = -center[place >= 0] * kernel.scale
-        entries, indices, indptr = X.data, X.indices.astype(np.int32), X.indptr.astype(np.intp)
-    else:
-        entries, indices, indptr = X.ravel(), np.empty(0, np.int32), np.empty(0, np.intp)
-    entries = entries.view()
-    entries.flags.writeable = False  # one specialization serves read-only input too
-    room = len(entries) + 1 if n_sparse else 0  # pages that are never written cost nothing
-    starts, norms = np.zeros(n_rows + 1, np.intp), np.empty((2, n_rows))
+def make_room(layout: Layout, n_rows: int, n_entries: int, dtype: DTypeLike) -> Encoded:
+    """Arrays for `encode_into`. Pages that are never written cost nothing."""
+    n_dense, n_sparse = layout.n_dense, len(layout.place) - layout.n_dense
+    room, starts = n_entries + 1 if n_sparse else 0, np.zeros(n_rows + 1, np.intp)
+    dense, offsets = np.empty((n_rows, n_dense), dtype), np.empty(n_rows, dtype)
     columns, values = np.empty(room, np.int32), np.empty(room, dtype)
-    rows = Rows(dense, n_dense, starts, columns, values, n_sparse, np.zeros(n_rows, dtype))
-    _encode(entries, indices, indptr, center, place, kernel.scale, rows, norms)
-    if kernel.name == "rbf":
-        with np.errstate(over="ignore"):
-            np.multiply(norms[int(differences)], -0.5, out=rows.offsets)
-    return rows._replace(columns=columns[: starts[-1]], values=values[: starts[-1]]), norms[0]
+    rows = Rows(dense, n_dense, starts, columns, values, n_sparse, offsets)
+    return Encoded(rows, np.empty(n_rows), np.empty(n_rows))
 
 
-@jit(allocates=False)
+def in_container(layout: Layout, X: Matrix) -> Matrix:
+    """X as an array, if its zeros would be stored. Such a layout comes only from filled rows."""
+    filled = not isinstance(X, np.ndarray) and layout.center[layout.place < 0].any()
+    return X.toarray() if filled else X
+
+
+def encode(
+    layout: Layout,
+    X: Matrix,
+    dtype: DTypeLike,
+    order: Indices | None = None,
+    n_jobs: int | None = 1,
+) -> Encoded:
+    """`X[order]` in a layout. `order` names no row twice."""
+    X, order = in_container(layout, X), np.arange(X.shape[0]) if order is None else order
+    room = make_room(layout, len(order), X.size, dtype)
+    if room.rows.n_sparse or room.rows.dense.size < 2 * _TASK or not isinstance(X, np.ndarray):
+        encode_into(room, layout, X, order)
+        rows, end = room.rows, room.rows.starts[-1]
+        return room._replace(
+            rows=rows._replace(columns=rows.columns[:end], values=rows.values[:end])
+        )
+    X, step = np.ascontiguousarray(X, float), _TASK // X.shape[1] + 1
+    firsts = range(0, len(order), step)
+    fan_out(lambda at: encode_into(room, layout, X, order[at : at + step], at), firsts, n_jobs)
+    return room
+
+
+def encode_into(room: Encoded, layout: Layout, X: Matrix, order: Indices, first: int = 0) -> None:
+    """Write `X[order]` to the rows of `room` from `first` on. X must be `in_container`."""
+    if isinstance(X, np.ndarray):
+        given = np.ascontiguousarray(X, float).ravel(), _NO_COLUMNS, _NO_STARTS
+    else:
+        kinds = (X.data, float), (X.indices, np.int32), (X.indptr, np.intp)
+        given = tuple(np.ascontiguousarray(*kind) for kind in kinds)  # type: ignore[assignment]
+    kernel, center, place, _, formula = layout
+    dtype = room.rows.dense.dtype
+    _encode(dtype, *given, order, first, center, place, kernel.scale, formula, room)
+
+
+@keyed
 def _encode(
     entries: Vector,
     indices: NDArray[np.int32],
     indptr: Indices,
+    order: Indices,
+    first: int,
     center: Vector,
     place: Indices,
     scale: float,
-    rows: Rows,
-    norms: Vector,
+    formula: Formula,
+    room: Encoded,
 ) -> None:
-    """Fill `rows` from CSR, or from a flat array if `indptr` is empty.
-
-    `norms` gets each row's squared norm, then that of its sparse part.
-    """
-    width, count, is_csr = len(center), 0, len(indptr) > 0
-    for row in range(len(rows.offsets)):
-        dense = rows.dense[row]
-        first, last = (
-            (indptr[row], indptr[row + 1]) if is_csr else (row * width, row * width + width)
-        )
-        part = entries[first:last]
+    """Fill `room` from CSR, or from a flat array if `indptr` is empty."""
+    rows, width, count, is_csr = room.rows, len(center), 0, len(indptr) > 0
+    for row in range(first, first + len(order)):
+        dense, source = rows.dense[row], order[row - first]
+        begin = indptr[source] if is_csr else source * width
+        part = entries[begin : indptr[source + 1] if is_csr else begin + width]
+        if is_csr and row == first:  # the last row keeps a row of zeros until its own turn
+            for column in range(width if rows.n_dense else 0):
+                if place[column] >= 0:
+                    rows.dense[-1, place[column]] = -center[column] * scale
+        zeros = rows.dense[-1]
+        for at in range(len(dense) if is_csr else 0):
+            dense[at] = zeros[at]
         if is_csr or rows.n_sparse:
             for at in range(len(part)):
-                column = indices[first + at] if is_csr else at
+                column = indices[begin + at] if is_csr else at
                 value = (part[at] - center[column]) * scale
                 if place[column] >= 0:
                     dense[place[column]] = value
@@ -161,21 +219,13 @@ def _encode(
             for at in range(len(part)):
                 dense[at] = (part[at] - center[at]) * scale
         rows.starts[row + 1] = count
-        even = odd = stored = 0.0
-        for at in range(1, len(dense), 2):
-            even += np.float64(dense[at - 1]) ** 2
-            odd += np.float64(dense[at]) ** 2
-        if len(dense) % 2:
-            even += np.float64(dense[-1]) ** 2
-        for at in range(rows.starts[row], count):
-            stored += np.float64(rows.values[at]) ** 2
-        norms[0, row], norms[1, row] = even + odd + stored, stored
-
-
-def narrowed(rows: Rows) -> Rows:
-    """The same rows in float32."""
-    dense, values, offsets = (a.astype(np.float32) for a in (rows.dense, rows.values, rows.offsets))
-    return rows._replace(dense=dense, values=values, offsets=offsets)
+        values = rows.values[rows.starts[row] : count]
+        stored = dot(values, values)
+        norm = room.norms[row] = dot(dense, dense) + stored
+        room.units[row] = unit(formula, rows.n_dense, len(values), norm)
+        rows.offsets[row] = (
+            -0.5 * (stored if formula.differences else norm) if formula.kind == RBF else 0.0
+        )
 
 
 def cost_per_value(rows: Rows) -> float:

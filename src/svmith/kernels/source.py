@@ -1,55 +1,80 @@
 """A training set's kernel matrix, from which any number of solvers draw."""
 
 import threading
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from svmith.kernels import rounding
 from svmith.kernels.cache import RowCache, make_cache
-from svmith.kernels.kernel import Kernel, Matrix, Vector, overflow_error
+from svmith.kernels.gram import Gram
+from svmith.kernels.kernel import (
+    PRECOMPUTED,
+    Formula,
+    Indices,
+    Kernel,
+    Matrix,
+    Vector,
+    overflow_error,
+)
 from svmith.kernels.operator import KernelOperator, make_operator
-from svmith.kernels.rows import Rows, cost_per_value, narrowed, plan_rows
+from svmith.kernels.rows import Rows, cost_per_value, encode, plan_rows, stored_rows
+from svmith.kernels.sweep import Runs, weighted_sums
+from svmith.kernels.tiles import make_scratch
+from svmith.runtime.simd import aligned_empty, lane_count
+from svmith.runtime.watch import Watch
 
 _WIDE = 90  # the `cost_per_value` from which reading a value beats computing it
+_BLOCK_VALUES = 2**17
+_FEW_ROWS = 256  # up to here, float64 is likely to be the only precision in use
 
 
 class KernelSource:
-    """The kernel between the rows of X, with a cache of `cache_size` megabytes.
+    """The kernel between the rows `X[order]`, with a cache of `cache_size` megabytes.
 
     Rows that are solved together, such as those of a class, should lie together. A linear
     kernel's rows are centered if `shift` allows it: where the multipliers sum to zero, that
-    changes only the intercept.
+    changes only the intercept. A precomputed kernel takes no `order`.
     """
 
     def __init__(
-        self, kernel: Kernel, X: Matrix, cache_size: float = 200.0, *, shift: bool = True
+        self,
+        kernel: Kernel,
+        X: Matrix,
+        cache_size: float = 200.0,
+        *,
+        shift: bool = True,
+        order: Indices | None = None,
+        n_jobs: int | None = 1,
     ) -> None:
-        self.kernel = kernel
-        self.layout, self.rows, self.norms = plan_rows(
-            kernel, X, shift=shift and kernel.name == "linear"
+        self.kernel, self._given, self._n_jobs = kernel, (X, order), n_jobs
+        curved = kernel.name in ("rbf", "poly", "sigmoid")
+        dtype = np.float32 if curved and X.shape[0] > _FEW_ROWS else np.float64
+        self.layout, (rows, self.norms, self.units) = plan_rows(
+            kernel, X, dtype, shift=shift and kernel.name == "linear", order=order, n_jobs=n_jobs
         )
         self.magnitudes = rounding.magnitudes(kernel, self.norms)
         self.largest = float(self.magnitudes.max())
         if not self.largest < 1e120:
             raise overflow_error(kernel)
-        self.cost = cost_per_value(self.rows)
-        self.allows_float32 = (
-            kernel.name in ("rbf", "poly", "sigmoid")
-            and self.largest < 1e6
-            and bool((self.units < 0.01 * np.maximum(1, self.magnitudes)).all())
-            and not self.layout.differences
-        )
-        wide = self.cost >= _WIDE and kernel.name != "linear"
-        self._budget = wide * cache_size * 2**20
-        self._ready: dict[Any, tuple[Rows, RowCache]] = {}
-        self._lock = threading.Lock()
+        self.cost = cost_per_value(rows)
+        self.is_wide = curved and self.cost >= _WIDE
+        self.wants_all: bool | None = None  # whether the solver will touch most of the matrix
+        self._budget = self.is_wide * cache_size * 2**20
+        self._rows: dict[Any, Rows] = {rows.dense.dtype.type: rows}
+        self._stores: dict[Any, RowCache | Gram] = {}
+        self._lock = threading.RLock()
 
     @cached_property
-    def units(self) -> Vector:
-        return rounding.units(self.kernel, self.rows, self.norms)
+    def allows_float32(self) -> bool:
+        return (
+            self.kernel.name in ("rbf", "poly", "sigmoid")
+            and self.largest < 1e6
+            and not self.layout.formula.differences
+            and bool((self.units < 0.01 * np.maximum(1, self.magnitudes)).all())
+        )
 
     @cached_property
     def sizes(self) -> Vector:
@@ -61,15 +86,61 @@ class KernelSource:
         sample = np.sort(self.magnitudes[:: len(self.norms) // 64 + 1])
         return float(sample[len(sample) // 2]) or self.largest or 1.0
 
-    def release(self) -> None:
-        """Free the cache and the float32 rows."""
-        self._ready.clear()
-
-    def operator(self, dtype: DTypeLike, n_targets: int, block_size: int) -> KernelOperator:
-        """A view for one thread's solver, of up to `n_targets` variables."""
+    def rows(self, dtype: type = np.float64) -> Rows:
         with self._lock:
-            if dtype not in self._ready:
-                rows = self.rows if dtype == np.float64 else narrowed(self.rows)
-                does_the_bulk = not any(len(cache.state) for _, cache in self._ready.values())
-                self._ready[dtype] = rows, make_cache(rows, self._budget * does_the_bulk)
-        return make_operator(self.layout.formula, *self._ready[dtype], n_targets, block_size)
+            if dtype not in self._rows:
+                X, order = self._given
+                self._rows[dtype] = encode(self.layout, X, dtype, order, self._n_jobs).rows
+            return self._rows[dtype]
+
+    def part(self, rows: Indices) -> "KernelSource":
+        """A source of only these rows, without a cache."""
+        X, order = self._given
+        return KernelSource(self.kernel, X, 0.0, order=rows if order is None else order[rows])
+
+    def sums(
+        self, targets: Indices, rows: Indices, weights: Vector, counts: Indices, intercept: Vector
+    ) -> Iterator[Vector]:
+        """Many functions at the rows `targets`, in float64: blocks of functions x targets.
+
+        Function i is `intercept[i]` plus the next `counts[i]` of the weighted `rows`. The kernel
+        values of all rows are held for one panel of targets, so this suits few rows.
+        """
+        stored, width, used = self.rows(), lane_count(float), np.zeros(len(self.norms), bool)
+        used[rows] = used[0] = True
+        ids, outputs = used.nonzero()[0], np.arange(len(counts))
+        starts = np.concatenate([[0], counts.cumsum()])
+        runs = Runs(np.array([0, len(counts)]), starts, outputs, rows * width, weights, intercept)
+        values = aligned_empty(len(used) * width, float)
+        scratch = make_scratch(stored)._replace(values=values, indices=ids[None] * width)
+        step = width * max(1, _BLOCK_VALUES // (width * len(counts)))
+        for first in range(0, max(1, len(targets)), step):
+            sides = (stored, targets[first : first + step]), (stored, ids)
+            yield weighted_sums(self.layout.formula, *sides, runs, scratch)[0]
+
+    def holds_all(self, dtype: type) -> bool:
+        """Whether what is left of the cache has room for the whole matrix."""
+        return len(self.norms) * (len(self.norms) + 32) * np.dtype(dtype).itemsize <= self._budget
+
+    def release(self) -> None:
+        """Free the cache."""
+        self._stores.clear()
+
+    def operator(
+        self, dtype: type, n_targets: int, block_size: int, watch: Watch
+    ) -> KernelOperator:
+        """A view for one thread's solver, of up to `n_targets` variables."""
+        formula, rows = self.layout.formula, self.rows(dtype)
+        with self._lock:
+            if dtype not in self._stores and self.wants_all and self.holds_all(dtype):
+                self._stores[dtype] = gram = Gram(formula, rows)
+                self._budget -= gram.matrix.nbytes
+            elif dtype not in self._stores:
+                self._stores[dtype] = cache = make_cache(rows, self._budget)
+                self._budget *= not len(cache.state)
+        store = self._stores[dtype]
+        if isinstance(store, Gram):
+            if store.complete(watch, self._n_jobs):
+                formula, rows = Formula(PRECOMPUTED, 0, 0.0, False), stored_rows(store.matrix)
+            store = make_cache(rows, 0)
+        return make_operator(formula, rows, store, n_targets, block_size)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmith.kernels.kernel import POLY, PRECOMPUTED, RBF, SIGMOID, Formula, Indices
+from svmith.kernels.rounding import SPAN
 from svmith.kernels.rows import Rows
 from svmith.runtime import inner
 from svmith.runtime.simd import (
@@ -39,16 +40,19 @@ class Scratch(NamedTuple):
     indices: Indices  # four lists of CHUNK; the first holds the offsets in `values`
 
 
-def make_scratch(targets: Rows) -> Scratch:
+def make_scratch(targets: Rows, longest: int | None = None) -> Scratch:
+    """For panels of `targets`, or of any rows like them with up to `longest` stored entries."""
     dtype = targets.dense.dtype
     width = lane_count(dtype)
-    longest = int(np.diff(targets.starts).max(initial=0)) if targets.n_sparse else 0
-    table = aligned_empty((1 + min(targets.n_sparse, width * longest)) * width, dtype)
-    table[:width] = 0
+    if longest is None:
+        longest = int(np.diff(targets.starts).max(initial=0)) if targets.n_sparse else 0
+    panel, values = (targets.n_dense + 1) * width, (targets.n_dense + 1 + CHUNK) * width
+    memory = aligned_empty(values + (1 + min(targets.n_sparse, width * longest)) * width, dtype)
+    memory[panel : values + width] = 0
     return Scratch(
-        aligned_empty((targets.n_dense + 1) * width, dtype),
-        aligned_empty(CHUNK * width, dtype),
-        table,
+        memory[:panel],
+        memory[panel:values],
+        memory[values:],
         np.zeros(targets.n_sparse, np.int32),
         np.arange(0, 4 * CHUNK * width, width).reshape(4, CHUNK),
     )
@@ -58,11 +62,13 @@ def make_scratch(targets: Rows) -> Scratch:
 def pack(rows: Rows, members: Indices, panel: NDArray[Any]) -> None:
     """Write the dense columns of `members` into a panel. Spare lanes repeat the last row."""
     width, n_dense = lanes(panel), rows.n_dense
+    for first in range(0, n_dense, SPAN):  # a span of the panel stays in the first cache
+        for lane in range(width):
+            row = members[min(lane, len(members) - 1)]
+            for k in range(first, min(first + SPAN, n_dense)):
+                panel[np.uintp(k * width + lane)] = item(rows.dense, row * n_dense + k)
     for lane in range(width):
-        row = members[min(lane, len(members) - 1)]
-        for k in range(n_dense):
-            panel[np.uintp(k * width + lane)] = item(rows.dense, row * n_dense + k)
-        panel[n_dense * width + lane] = rows.offsets[row]
+        panel[n_dense * width + lane] = rows.offsets[members[min(lane, len(members) - 1)]]
 
 
 @inner
@@ -112,24 +118,35 @@ def fill(
         ka, kb = base + item(rows.offsets, a), base + item(rows.offsets, b)
         kc, kd = base + item(rows.offsets, c), base + item(rows.offsets, d)
         a, b, c, d = a * n_dense, b * n_dense, c * n_dense, d * n_dense
-        if formula.differences:
-            for k in range(n_dense):
-                column = load(panel, k * width)
-                da, db = column - item(dense, a + k), column - item(dense, b + k)
-                dc, dd = column - item(dense, c + k), column - item(dense, d + k)
-                ka, kb = fma(da * -0.5, da, ka), fma(db * -0.5, db, kb)
-                kc, kd = fma(dc * -0.5, dc, kc), fma(dd * -0.5, dd, kd)
-        else:
-            for k in range(n_dense):
-                column = load(panel, k * width)
-                ka, kb = fma(column, item(dense, a + k), ka), fma(column, item(dense, b + k), kb)
-                kc, kd = fma(column, item(dense, c + k), kc), fma(column, item(dense, d + k), kd)
-        if finished:
-            ka, kb, kc, kd = exp2(ka), exp2(kb), exp2(kc), exp2(kd)
-        store(out, item(places, j), ka)
-        store(out, item(places, j1), kb)
-        store(out, item(places, j2), kc)
-        store(out, item(places, j3), kd)
+        first = 0
+        while True:
+            end = min(first + SPAN, n_dense)
+            if formula.differences:
+                for k in range(first, end):
+                    column = load(panel, k * width)
+                    da, db = column - item(dense, a + k), column - item(dense, b + k)
+                    dc, dd = column - item(dense, c + k), column - item(dense, d + k)
+                    ka, kb = fma(da * -0.5, da, ka), fma(db * -0.5, db, kb)
+                    kc, kd = fma(dc * -0.5, dc, kc), fma(dd * -0.5, dd, kd)
+            else:
+                for k in range(first, end):
+                    x = load(panel, k * width)
+                    ka, kb = fma(x, item(dense, a + k), ka), fma(x, item(dense, b + k), kb)
+                    kc, kd = fma(x, item(dense, c + k), kc), fma(x, item(dense, d + k), kd)
+            pa, pb, pc, pd = item(places, j), item(places, j1), item(places, j2), item(places, j3)
+            if first:
+                ka, kb = ka + load(out, pa), kb + load(out, pb)
+                kc, kd = kc + load(out, pc), kd + load(out, pd)
+            if finished and end == n_dense:
+                ka, kb, kc, kd = exp2(ka), exp2(kb), exp2(kc), exp2(kd)
+            store(out, pa, ka)
+            store(out, pb, kb)
+            store(out, pc, kc)
+            store(out, pd, kd)
+            if end == n_dense:
+                break
+            ka = kb = kc = kd = splat(out, 0.0)
+            first = end
     for j in range(0 if finished else len(ids)):
         value, row = load(out, item(places, j)), item(ids, j)
         for at in range(item(rows.starts, row), item(rows.starts, row + 1)):

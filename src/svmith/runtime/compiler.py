@@ -6,10 +6,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, wraps
 from typing import Any, TypeVar
 
-from numba import extending, njit, types
+from numba import extending, njit, typeof, types
 from numba.core import caching, codegen, compiler, event
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -148,6 +148,25 @@ def jit(function: Callable[..., Any] | None = None, *, allocates: bool = True) -
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         dispatcher._cache = _DiskCache(function)
     return dispatcher
+
+
+def keyed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jit` for a function that makes no array, called as `function(key, *arguments)`.
+
+    Equal keys promise arguments of equal types. That spares numba's look at each of them, which
+    takes longer than predicting a row.
+    """
+    dispatcher = jit(function, allocates=False)
+    entries: dict[object, Callable[..., Any]] = {}
+
+    def call(key: object, *arguments: Any) -> Any:
+        if key not in entries:
+            kinds = [typeof(argument) for argument in arguments]
+            writable = [k.copy(readonly=False) if isinstance(k, types.Array) else k for k in kinds]
+            entries[key] = dispatcher.compile(tuple(writable))
+        return entries[key](*arguments)
+
+    return wraps(function)(call)
 
 
 class _LinkOnly(codegen.JITCodeLibrary):

@@ -24,6 +24,8 @@ if _FEATURES is None:
 # Four vectors must fit in half of the register file: 4 x 4 zmm, 4 x 2 ymm, 4 x 4 NEON q.
 VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
 
+TAGS = 2048  # how many lanes `tagged` can tell apart
+
 _INT = ir.IntType(32)
 
 
@@ -238,6 +240,49 @@ def exp2(_: Any, x: Any) -> Any:
     return x(x), _lanewise(_emit_exp2)
 
 
+def _bits(builder: Any, x: Any) -> Any:
+    return builder.bitcast(
+        x, ir.VectorType(ir.IntType(8 * VECTOR_BYTES // x.type.count), x.type.count)
+    )
+
+
+@intrinsic
+def rough_rsqrt(_: Any, x: Any) -> Any:
+    """1 / sqrt(x) within 4%, for positive x: halving the bits halves the logarithm."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        bits = _bits(builder, x)
+        mantissa, bias = (23, 127) if bits.type.element.width == 32 else (52, 1023)
+        magic = int(1.5 * (bias - 0.045) * 2**mantissa)
+        half = builder.lshr(bits, bits.type([1] * x.type.count))
+        return builder.bitcast(builder.sub(bits.type([magic] * x.type.count), half), x.type)
+
+    return x(x), _lanewise(emit)
+
+
+@intrinsic
+def tagged(_: Any, x: Any, first: Any) -> Any:
+    """Finite x with the numbers from `first` on in its last bits, so that `largest` keeps one."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        bits, count = _bits(builder, args[0]), x.lanes
+        first = _broadcast(builder, builder.trunc(args[1], bits.type.element), count)
+        tags = builder.add(first, bits.type(list(range(count))))
+        kept = builder.and_(bits, bits.type([-TAGS] * count))
+        return builder.bitcast(builder.or_(kept, tags), args[0].type)
+
+    return x(x, types.int64), emit
+
+
+@intrinsic
+def tag_of(_: Any, number: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.IntType(number.bitwidth))
+        return builder.zext(builder.and_(bits, bits.type(TAGS - 1)), ir.IntType(64))
+
+    return types.int64(number), emit
+
+
 @intrinsic
 def largest(_: Any, x: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
@@ -258,7 +303,7 @@ def total(_: Any, x: Any) -> Any:
 def _dot(a: NDArray[Any], b: NDArray[Any]) -> float:
     product = 0.0
     for at in range(len(a)):
-        product += a[at] * b[at]
+        product += np.float64(a[at]) * b[at]
     return product
 
 

@@ -10,14 +10,16 @@ from svmith.runtime import inner
 from svmith.runtime.simd import (
     aligned_empty,
     fma,
-    lane_numbers,
+    item,
     lanes,
     largest,
     load,
     maximum,
+    rough_rsqrt,
     splat,
     store,
-    where_greater,
+    tag_of,
+    tagged,
 )
 from svmith.solvers.newton import NewtonWork, make_newton_work, newton_move
 
@@ -37,6 +39,12 @@ class Block(NamedTuple):
 def make_block(size: int, dtype: DTypeLike) -> Block:
     vectors = aligned_empty(6 * size, dtype).reshape(6, size)
     return Block(np.empty((3, size)), vectors, float(np.finfo(dtype).eps), make_newton_work(size))
+
+
+@inner
+def stride_for(K: NDArray[Any], count: int) -> int:
+    """The distance between a block kernel's rows, which keeps them in different cache sets."""
+    return -(-count // lanes(K)) * lanes(K) + 16
 
 
 @inner
@@ -62,35 +70,48 @@ def solve_block(
     state, vectors, width = block.state, block.vectors, lanes(K)
     gradient, diagonal, padded = vectors[GRADIENT], vectors[DIAGONAL], -(-count // width) * width
     n_free, n_groups = 0, 1 if split == count else 2
-    for at in range(padded):
-        for row in range(RISE, FALL + 2):
-            vectors[row, at] = BARRED
-        if at < count:
-            diagonal[at] = K[at * stride + at] / 2
-            n_free += _set(state, vectors, at, (at >= split) * 1, state[COEF, at])
-        else:
-            diagonal[at] = gradient[at] = 0.0
-    i, j, step, group, settled, steps = 0, 0, 0.0, 0, 0, 0
+    for group in range(n_groups):
+        first, last = (0, split) if group == 0 else (split, count)
+        rise, fall = vectors[RISE + group], vectors[FALL + group]
+        for at in range(0, padded, width):
+            store(rise, at, splat(K, BARRED))
+            store(fall, at, splat(K, BARRED))
+        coef, low, high = state[COEF], state[LOW], state[HIGH]
+        for k in range(np.uintp(first), np.uintp(last)):
+            rises, falls = coef[k] < high[k], coef[k] > low[k]
+            rise[k], fall[k] = 0.0 if rises else BARRED, 0.0 if falls else BARRED
+            n_free += rises & falls
+    store(diagonal, padded - width, splat(K, 0.0))
+    for at in range(count):
+        diagonal[at] = item(K, at * stride + at) / 2
+    for at in range(count, padded):
+        gradient[at] = 0.0
+    i, j, step, group, steps = 0, 0, 0.0, 0, 0
+    # Tags blur the last bits, so gradients are compared relative to their group's last top. The
+    # first look at a group only finds that, and cannot settle it.
+    near, other_near, settled = 0.0, 0.0, -n_groups
     step_cycles, newton_cycles, due = 120.0 + 24 * padded // width, 0.0, 0.0
     while steps < limit and steps * step_cycles + newton_cycles < _MOST_CYCLES:
         group = n_groups - 1 - group
         rise, fall = vectors[RISE + group], vectors[FALL + group]
+        if n_groups == 2:
+            near, other_near = other_near, near
         best = worst = splat(K, BARRED)
-        best_at = splat(K, 0.0)
         for at in range(0, padded, width):
             change = load(K, j * stride + at) - load(K, i * stride + at)
             value = fma(change, step, load(gradient, at))
             store(gradient, at, value)
-            up = value + load(rise, at)
-            best_at, best = where_greater(up, best, at, best_at), maximum(up, best)
+            best = maximum(tagged(value + (load(rise, at) - near), at), best)
             worst = maximum(load(fall, at) - value, worst)
-        top, step = largest(best), 0.0
+        highest, step = min(tag_of(largest(best)), count - 1), 0.0  # NaN may have any tag
+        top = item(gradient, highest) + item(rise, highest)
+        near = top if top > BARRED / 2 else near
         if not top + largest(worst) >= goal:
             settled += 1
             if settled == n_groups:
                 break
             continue
-        settled = 0
+        settled = min(settled + 1, 0)
         steps += 1
         expected = n_free * (n_free * (n_free / 50 + 4) + 500 + 16 * padded / width)
         if n_free > 2 and steps > 2 * n_free and steps * step_cycles > due + expected:
@@ -98,15 +119,14 @@ def solve_block(
             n_free, newton_cycles = n_free + change_in_free, newton_cycles + cycles
             due = steps * step_cycles + 0.5 * (cycles - expected)
             continue
-        i = int(largest(where_greater(top, best, -1.0, best_at + lane_numbers(K))))
+        i = highest
         own, flat = splat(K, diagonal[i]), 4 * block.epsilon * abs(diagonal[i]) + 1e-20
-        best = splat(K, -1.0)
+        best = splat(K, -1e30)
         for at in range(0, padded, width):
-            gap = maximum(top - load(gradient, at) + load(fall, at), 0.0)
+            gap = maximum(top - load(gradient, at) + load(fall, at), -1.0)
             half_curvature = own + load(diagonal, at) - load(K, i * stride + at)
-            gain = gap * gap / maximum(half_curvature, flat)
-            best_at, best = where_greater(gain, best, at, best_at), maximum(gain, best)
-        j = int(largest(where_greater(largest(best), best, -1.0, best_at + lane_numbers(K))))
+            best = maximum(tagged(gap * rough_rsqrt(maximum(half_curvature, flat)), at), best)
+        j = min(tag_of(largest(best)), count - 1)
         # A step t gains gap * t - curvature * t^2 / 2. Duplicate rows have no curvature, and an
         # indefinite kernel may have less: the floor sends them to the edge of the box.
         curvature = 2.0 * max(diagonal[i] + diagonal[j] - K[i * stride + j], flat)

@@ -5,16 +5,14 @@ import numpy as np
 from svmith.kernels import Vector
 from svmith.kernels.operator import BATCH, aim, clear_sums, post_block, post_sums, work
 from svmith.runtime import inner
-from svmith.runtime.simd import lanes
 from svmith.runtime.watch import consult
-from svmith.solvers.block import BARRED, COEF, GRADIENT, HIGH, LOW, solve_block
+from svmith.solvers.block import BARRED, COEF, GRADIENT, HIGH, LOW, solve_block, stride_for
 from svmith.solvers.selection import select_block
 from svmith.solvers.state import (
     BLOCK_SIZE,
     CONVERGED,
     COUPLED,
     CYCLES,
-    HAS_BLOCK,
     IMPRECISE,
     OUT_OF_STEPS,
     OUT_OF_TIME,
@@ -31,7 +29,7 @@ from svmith.solvers.state import (
 
 BOUND_SLACK = 30.0  # about how far the rounding bound lies above the true error
 _CONSULT_CYCLES = 5e7
-_KERNEL_CYCLES = 1 / 30  # for one unit of kernel work
+KERNEL_CYCLES = 1 / 30  # for one unit of kernel work
 
 
 @inner
@@ -58,7 +56,7 @@ def take_sums(
         if late and not must_finish:
             return True
         stop = min(start + BATCH, n_terms)
-        cycles = _KERNEL_CYCLES * post_sums(operator, rows[start:stop], weights[start:stop])
+        cycles = KERNEL_CYCLES * post_sums(operator, rows[start:stop], weights[start:stop])
         work(operator, space.scratch, False)
         late = spend(cycles, space.cycles, tally, watch_id)
     return late and must_finish
@@ -98,15 +96,12 @@ def run_phase(
         if violation < goal:
             break
         tally[VIOLATION] = violation
-        stride = -(-count // lanes(operator.block)) * lanes(operator.block) + 16
+        stride = stride_for(operator.block, count)
         # The block holds gradients relative to one of their group's, which float32 can resolve.
         centers = gradient[chosen[0]], gradient[chosen[count - 1 if block_split < count else 0]]
-        kernel_work = 0.0
         for k in range(count):
             moved[k] = state.rows[active[chosen[k]]]
-        if not (tally[HAS_BLOCK] and count == len(v)):  # a whole problem's kernel is kept
-            kernel_work = post_block(operator, moved[:count], stride)
-        tally[HAS_BLOCK] = count == len(v)
+        kernel_work = post_block(operator, moved[:count], stride)
         for k in range(count):
             for column in range(3):
                 block.state[column, k] = v[active[chosen[k]], column]
@@ -115,14 +110,14 @@ def run_phase(
         if count == n_active:
             target = max(0.9 * goal, 1e3 * block.epsilon * violation)
         else:
-            target = max((0.3 if tally[COUPLED] else 0.1) * violation, 0.5 * settings.tol)
+            target = max((0.2 if tally[COUPLED] else 0.1) * violation, 0.5 * settings.tol)
         limit = int(min(settings.max_steps - tally[STEPS], 1e9))
         steps, cycles = solve_block(
             block, operator.block, stride, count, block_split, target, limit
         )
         tally[STEPS] += steps
         late = spend(
-            cycles + 4 * n_active + _KERNEL_CYCLES * kernel_work,
+            cycles + 4 * n_active + KERNEL_CYCLES * kernel_work,
             space.cycles,
             tally,
             settings.watch_id,

@@ -16,16 +16,17 @@ from svmith.runtime.threads import helpers, thread_count
 from svmith.runtime.watch import Watch
 from svmith.solvers import state as s
 from svmith.solvers.block import COEF, HIGH, LOW, make_block
+from svmith.solvers.path import run_paths
 from svmith.solvers.problems import DualProblem, Solutions
 from svmith.solvers.selection import BUCKETS_PER_PICK
-from svmith.solvers.smo import run_smo
 
 _LARGEST_BLOCK = 1536
 FEW_VARIABLES = 256  # up to here, one float64 block holds the whole problem
 _TEAM_WORK = 2e7  # variables^2 x cost, from which helper threads pay for their start
 _WAKING_TOL = 0.4  # below this, the errors in a guessed start are what is left to fix
-_WHOLE_PATH = 700  # variables, up to which one float64 block serves a whole path of C
+_WHOLE_PATH = 900  # variables, up to which one float64 block serves a whole path of C
 _REUSED = 50_000  # variables, up to which a workspace is kept for the next problem
+_FEW_ROWS = 1500  # up to which a wide kernel is always computed whole
 _SMALL = 4000  # variables, up to which a phase's set-up matters more than its shrinking
 
 
@@ -51,9 +52,11 @@ class Runner:
         max_cycles: float = math.inf,
         dormant: NDArray[np.bool_] | None = None,
     ) -> Solutions:
-        source, sizes = self.source, starts[1:] - starts[:-1]
+        source, starts = self.source, np.ascontiguousarray(starts, np.intp)
+        sizes = starts[1:] - starts[:-1]
         n, stages, longest = len(problem.rows), len(scales), int(sizes.max())
-        variables, tallies = np.zeros((n, 8)), np.zeros((len(sizes), 10))
+        rows = np.ascontiguousarray(problem.rows, np.intp)
+        variables, tallies = np.zeros((n, 8)), np.zeros((len(sizes), s.TALLY))
         variables[:, LOW], variables[:, HIGH] = problem.low * scales[0], problem.high * scales[0]
         variables[:, s.SLOPE] = variables[:, s.LINEAR] = problem.linear
         if problem.start is not None:
@@ -66,9 +69,7 @@ class Runner:
         summaries = np.empty((stages, len(sizes), s.SUMMARY))
         splits = sizes if problem.split is None else np.array([problem.split], np.intp)
         ratios = scales[1:] / scales[:-1]
-        batch = s.Batch(
-            starts, splits, problem.rows, variables, tallies, ratios, coef, gradient, summaries
-        )
+        batch = s.Batch(starts, splits, rows, variables, tallies, ratios, coef, gradient, summaries)
         # Below this floor, steps are lost in the rounding of the gradient.
         floor = 1e-14 * (float(np.abs(problem.linear).max(initial=0)) or 100.0)
         max_steps = float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * longest))
@@ -76,13 +77,17 @@ class Runner:
         settings = s.Settings(
             tol=max(tol, floor),
             waking_tol=_WAKING_TOL,
-            phase_cut=0.25 if longest > _SMALL else 0.05,
-            patience=8.0 if precomputed else max(1.0, source.cost / 50),
+            phase_cut=0.25 if longest > _SMALL else 0.1,
+            patience=8.0 if precomputed else max(1.5, source.cost / 50),
             max_steps=max_steps,
-            max_cycles=max_cycles,
+            max_cycles=float(max_cycles),
             shrinking=self.shrinking,
             watch_id=np.uintp(id(self.watch)),
         )
+        if source.wants_all is None:
+            source.wants_all = source.holds_all(np.float32) and (
+                whole or stages > 1 or self._touches_most(problem, slice(*starts[:2]), scales)
+            )
         if not whole and source.allows_float32:
             variables[:, s.UNIT] = source.units[problem.rows]
             variables[:, s.SIZE] = source.sizes[problem.rows]
@@ -92,11 +97,26 @@ class Runner:
             self._run_in(np.float64, batch, settings, longest)
         return self._solutions(batch, tol)
 
+    def _touches_most(self, problems: DualProblem, first: slice, scales: Vector) -> bool:
+        """Whether the solver will need over half of the kernel, judged on a sample if in doubt."""
+        problem = problems.part(first)
+        if len(self.source.norms) <= _FEW_ROWS:
+            return True
+        if problem.start is not None:
+            return bool(4 * np.count_nonzero(problem.start) > len(np.unique(problem.rows)))
+        problem = problem.part(np.flatnonzero(problem.rows % 7 == 0))
+        rows, numbers = np.unique(problem.rows, return_inverse=True)
+        if len(rows) < 10:
+            return True
+        runner = Runner(self.source.part(rows), 10 * len(numbers), True, self.watch, self.n_jobs)
+        found = runner.run(problem._replace(rows=numbers), np.array([0, len(numbers)]), scales, 0.1)
+        return bool(2 * np.count_nonzero(found.coef) > len(rows))
+
     def _first_block(self, n: int) -> int:
         """Larger blocks take fewer rounds, but their own kernel must stay a small share of each."""
         if self.source.kernel.name == "precomputed":
             return 64
-        return 128 if n < _SMALL or self.source.rows.n_dense > 100 else 256
+        return 128 if n < _SMALL or self.source.layout.n_dense > 100 else 256
 
     def _solutions(self, batch: s.Batch, tol: float) -> Solutions:
         summaries = batch.summaries
@@ -118,14 +138,13 @@ class Runner:
         board = space.operator.board
 
         def assist() -> None:
-            run_smo(
-                space._replace(scratch=make_scratch(space.operator.rows)), batch, settings, True
-            )
+            own = space._replace(scratch=make_scratch(space.operator.rows))
+            run_paths(dtype, own, batch, settings, True)
 
         board[DISMISSED], worthwhile = 0, n * n * self.source.cost > _TEAM_WORK
         with helpers(thread_count(self.n_jobs) - 1 if worthwhile else 0, assist):
             try:
-                run_smo(space, batch, settings, False)
+                run_paths(dtype, space, batch, settings, False)
             finally:
                 board[DISMISSED] = 1
         if n > _REUSED:
@@ -133,7 +152,7 @@ class Runner:
 
     def _make_space(self, dtype: type, n: int) -> s.Workspace:
         size, padded = min(_LARGEST_BLOCK, n // 64 * 64 + 64), n // 64 * 64 + 136
-        operator = self.source.operator(dtype, n, size + 16)
+        operator = self.source.operator(dtype, n, size + 16, self.watch)
         return s.Workspace(
             operator,
             make_scratch(operator.rows),

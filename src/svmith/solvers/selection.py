@@ -20,7 +20,7 @@ BUCKETS_PER_PICK = 4
 
 
 @inner
-def _extreme(gradient: Vector, sign: float, bar: Vector, first: int, last: int) -> float:
+def extreme(gradient: Vector, sign: float, bar: Vector, first: int, last: int) -> float:
     """The largest `sign * gradient + bar` in first..last. The arrays may be read past `last`."""
     best = splat(gradient, BARRED)
     for at in range(first, last, lanes(gradient)):
@@ -94,8 +94,8 @@ def select_block(
     violation = 0.0
     for first, last in ((0, split), (split, n_active)):
         block_split = count
-        top = _extreme(gradient, 1.0, rise, first, last)
-        bottom = -_extreme(gradient, -1.0, fall, first, last)
+        top = extreme(gradient, 1.0, rise, first, last)
+        bottom = -extreme(gradient, -1.0, fall, first, last)
         violation = max(violation, top - bottom)
         if n_active <= size:
             for at in range(first, last):

@@ -6,10 +6,10 @@ violation of the others, and then brings the resting gradients up to date.
 
 import numpy as np
 
-from svmith.kernels import Indices
-from svmith.kernels.operator import aim, work
-from svmith.runtime import inner, jit
-from svmith.solvers.block import COEF, HIGH, LOW
+from svmith.kernels import Indices, Vector
+from svmith.kernels.operator import aim
+from svmith.runtime import inner
+from svmith.solvers.block import BARRED, COEF, HIGH, LOW
 from svmith.solvers.phase import BOUND_SLACK, run_phase, take_sums
 from svmith.solvers.state import (
     BLOCK_SIZE,
@@ -17,7 +17,7 @@ from svmith.solvers.state import (
     CYCLES,
     DORMANT,
     ERROR,
-    HAS_BLOCK,
+    GAP,
     IMPRECISE,
     LEVEL,
     LINEAR,
@@ -25,14 +25,10 @@ from svmith.solvers.state import (
     OUT_OF_TIME,
     SIZE,
     SLOPE,
-    STAGE,
     STALLED,
-    STATUS,
     STEPS,
-    SUMMARY,
     UNIT,
     VIOLATION,
-    Batch,
     Settings,
     State,
     Workspace,
@@ -40,16 +36,26 @@ from svmith.solvers.state import (
 
 
 @inner
-def _survey(state: State, settings: Settings, order: Indices) -> tuple[int, int, int, float]:
-    """Measure the violation, and list the active variables before the resting ones.
+def note_gap(tally: Vector, group: int, top: float, bottom: float) -> None:
+    """Record a group's highest gradient that may rise, and its lowest that may fall."""
+    # A group that can move only one way is in balance at its one edge.
+    rises, falls = top > BARRED / 2, bottom < -BARRED / 2
+    upper = top if rises else bottom if falls else 0.0
+    tally[LEVEL + group] = (upper + (bottom if falls else upper)) / 2
+    tally[GAP + group] = top - bottom if rises and falls else -np.inf
+    tally[VIOLATION] = max(tally[VIOLATION], tally[GAP + group])
 
-    Returns the number of active variables, how many of them are in the first group, the number of
-    resting ones at the end of the list, and the most that the violation could be, given the
-    gradient's errors.
+
+@inner
+def _measure(state: State) -> tuple[float, bool]:
+    """Record the levels and the violation.
+
+    Returns the most that the violation could be, given the gradient's errors, and whether any
+    variable is dormant.
     """
     v, tally, n = state.variables, state.tally, len(state.rows)
-    n_active = n_resting = split = 0
     worst = tally[VIOLATION] = 0.0
+    all_awake = True
     for group in range(2):
         first, last = (0, state.split) if group == 0 else (state.split, n)
         top = may_top = -np.inf
@@ -60,23 +66,35 @@ def _survey(state: State, settings: Settings, order: Indices) -> tuple[int, int,
             down = v[i, SLOPE] if awake & (v[i, COEF] > v[i, LOW]) else np.inf
             top, may_top = max(top, up), max(may_top, up + v[i, ERROR])
             bottom, may_bottom = min(bottom, down), min(may_bottom, down - v[i, ERROR])
-        # A group that can move only one way is in balance at its one edge.
-        upper = top if top > -np.inf else bottom if bottom < np.inf else 0.0
-        tally[LEVEL + group] = (upper + (bottom if bottom < np.inf else upper)) / 2
-        tally[VIOLATION] = max(tally[VIOLATION], top - bottom)
+            all_awake &= awake
+        note_gap(tally, group, top, bottom)
         worst = max(worst, may_top - may_bottom)
+    return worst, not all_awake
+
+
+@inner
+def _shrink(state: State, settings: Settings, order: Indices) -> tuple[int, int, int]:
+    """List the active variables at the start of `order`, and the resting ones at its end.
+
+    Returns the number of active ones, of those in the first group, and of resting ones.
+    """
+    v, tally, n = state.variables, state.tally, len(state.rows)
+    n_active = n_resting = split = 0
+    for group in range(2):
+        first, last = (0, state.split) if group == 0 else (state.split, n)
         # Where nothing violates, the rows at the edges of the gap may still be in doubt.
-        top, bottom, margin = max(top, bottom), min(top, bottom), settings.tol
+        reach = abs(tally[GAP + group]) / 2 + settings.tol
         if not settings.shrinking or n <= tally[BLOCK_SIZE]:
-            top, bottom, margin = np.inf, -np.inf, 0.0
+            reach = np.inf
+        top, bottom = tally[LEVEL + group] + reach, tally[LEVEL + group] - reach
         for i in range(np.uintp(first), np.uintp(last)):
-            active = (v[i, COEF] < v[i, HIGH]) & (v[i, SLOPE] + v[i, ERROR] > bottom - margin)
-            active |= (v[i, COEF] > v[i, LOW]) & (v[i, SLOPE] - v[i, ERROR] < top + margin)
+            active = (v[i, COEF] < v[i, HIGH]) & (v[i, SLOPE] + v[i, ERROR] >= bottom)
+            active |= (v[i, COEF] > v[i, LOW]) & (v[i, SLOPE] - v[i, ERROR] <= top)
             awake = v[i, ERROR] != DORMANT
             order[n_active if active else n - 1 - n_resting] = i
             n_active, n_resting = n_active + (awake & active), n_resting + (awake & (not active))
         split = n_active if group == 0 else split
-    return n_active, split, n_resting, worst
+    return n_active, split, n_resting
 
 
 @inner
@@ -103,7 +121,8 @@ def _update(
 
 
 @inner
-def _solve(space: Workspace, state: State, settings: Settings) -> int:
+def solve(space: Workspace, state: State, settings: Settings) -> int:
+    """Solve one stage of a problem as far as this precision allows, and return the status."""
     v, tally, n, tol = state.variables, state.tally, len(state.rows), settings.tol
     order, moved, old, weights = space.lists[0], space.lists[2], space.numbers[3], space.numbers[4]
     precise, status = space.block.epsilon < 1e-10, CONVERGED
@@ -118,13 +137,11 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
             n_terms, size = n_terms + (v[i, COEF] != 0), size + (v[i, COEF] * v[i, SIZE]) ** 2
         if not _update(space, state, settings, order[:n_stale], n_terms, size):
             status = OUT_OF_TIME
-        n_active, split, n_resting, worst = _survey(state, settings, order)
+        worst, any_dormant = _measure(state)
         violation = tally[VIOLATION]
-        if n_active + n_resting < n and status != OUT_OF_TIME:
-            done, woken = (
-                worst < tol or status == OUT_OF_STEPS or (precise and status == STALLED),
-                False,
-            )
+        if any_dormant and status != OUT_OF_TIME:
+            done = worst < tol or status == OUT_OF_STEPS or (precise and status == STALLED)
+            woken = False
             for i in range(n if done or violation < settings.waking_tol else 0):
                 if v[i, ERROR] == DORMANT and (done or v[i, LOW] < v[i, HIGH]):
                     v[i, ERROR], woken = np.inf, True
@@ -142,6 +159,7 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
         doubt, refresh = worst - violation, False
         if not precise and doubt > (0.5 * tol if violation < tol else BOUND_SLACK * violation):
             return IMPRECISE
+        n_active, split, n_resting = _shrink(state, settings, order)
         for at in range(n_active if precise else 0):
             if v[order[at], ERROR] > 0.05 * tol:
                 v[order[at], ERROR], refresh = np.inf, True
@@ -156,7 +174,7 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
         if status == CONVERGED and tally[STEPS] == steps:  # the next phase would do no more
             status = STALLED
         n_terms, size = 0, 0.0
-        for at in range(n_active):
+        for at in range(n_active if n_resting or not precise else 0):
             i = order[at]
             moved[n_terms], weights[n_terms] = state.rows[i], v[i, COEF] - old[at]
             size += (weights[n_terms] * v[i, SIZE]) ** 2
@@ -170,54 +188,3 @@ def _solve(space: Workspace, state: State, settings: Settings) -> int:
             for at in range(n - n_resting, n):  # out of date, so they must not sway the intercept
                 v[order[at], LOW] = v[order[at], HIGH] = v[order[at], COEF]
             status = OUT_OF_TIME
-
-
-@inner
-def _grow(v: np.ndarray, ratio: float) -> None:
-    """Widen the bounds for the next stage.
-
-    Multipliers at their bounds mostly stay there, so all grow with the bounds, unless the
-    objective peaks nearer to the solution as it stands.
-    """
-    gain = curvature = 0.0
-    for i in range(len(v)):
-        gain += v[i, COEF] * v[i, LINEAR]
-        curvature += v[i, COEF] * (v[i, LINEAR] - v[i, SLOPE])
-    growth = ratio if gain > curvature * (1 + (ratio - 1) / 8) else 1.0
-    for i in range(len(v)):
-        v[i, LOW], v[i, HIGH] = v[i, LOW] * ratio, v[i, HIGH] * ratio
-        v[i, COEF], v[i, ERROR] = v[i, COEF] * growth, v[i, ERROR] * growth
-        v[i, SLOPE] += (growth - 1) * (v[i, SLOPE] - v[i, LINEAR])
-
-
-@jit(allocates=False)
-def run_smo(space: Workspace, batch: Batch, settings: Settings, helping: bool) -> None:
-    """Take each problem through the stages that it has left, as far as this precision allows.
-
-    A helper thread enters here too, so that the tiles are compiled only once.
-    """
-    if helping:
-        work(space.operator, space.scratch, helping)
-        return
-    for problem in range(len(batch.splits)):
-        first, last, tally = (
-            batch.starts[problem],
-            batch.starts[problem + 1],
-            batch.tallies[problem],
-        )
-        v = batch.variables[first:last]
-        state = State(batch.rows[first:last], batch.splits[problem], v, tally)
-        tally[HAS_BLOCK] = 0
-        for stage in range(int(tally[STAGE]), len(batch.coef)):
-            if tally[STATUS] != OUT_OF_TIME:
-                tally[STATUS] = _solve(space, state, settings)
-            if tally[STATUS] >= IMPRECISE and space.block.epsilon > 1e-10:
-                break
-            for at in range(SUMMARY):
-                batch.summaries[stage, problem, at] = tally[at]
-            for i in range(len(v)):
-                batch.coef[stage, first + i] = v[i, COEF]
-                batch.gradient[stage, first + i] = v[i, SLOPE]
-            tally[STAGE], tally[STEPS] = stage + 1, 0
-            if stage < len(batch.ratios) and tally[STATUS] != OUT_OF_TIME:
-                _grow(v, batch.ratios[stage])

@@ -17,9 +17,10 @@ PENDING, CONVERGED, OUT_OF_STEPS, OUT_OF_TIME, IMPRECISE, STALLED = range(6)
 # nearly solved, and its gradient is computed then.
 DORMANT = -1.0
 SLOPE, ERROR, LINEAR, UNIT, SIZE = range(3, 8)
-# Entries of `State.tally`. LEVEL has one for either group.
+# Entries of `State.tally`. LEVEL and GAP, a signed violation, have one for either group.
 STATUS, STEPS, VIOLATION, LEVEL = range(4)
-STAGE, BLOCK_SIZE, COUPLED, CYCLES, HAS_BLOCK = range(5, 10)
+STAGE, BLOCK_SIZE, COUPLED, CYCLES, GAP = range(5, 10)
+TALLY = GAP + 2
 SUMMARY = 5  # the entries up to here are kept for each stage
 
 

@@ -98,7 +98,7 @@ def _predictions(n_classes: int | None, values: Vector) -> NDArray[Any]:
         return values[:, :, 0]
     if n_classes == 2:
         return values[:, :, 0] >= 0
-    by_pair = values.T.reshape(values.shape[2], -1)
+    by_pair = values.T.reshape(values.shape[2], values.shape[1] * len(values))
     return vote(by_pair.T, n_classes).reshape(values.shape[1], -1).T
 
 

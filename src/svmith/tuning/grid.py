@@ -1,29 +1,36 @@
 """Held-out decision values over a grid of kernels, folds and C, with the work shared.
 
-The folds and class pairs of one kernel share its prepared rows and its cache. Each problem
-follows the rising path of C from the solution before, at no cost once no multiplier is at its
-bound. One pass of the kernel over the held-out rows then serves every C and every pair.
+The folds and class pairs of one kernel share its prepared rows and its cache, and on wide rows the
+RBF kernels share their distances. Each problem follows the rising path of C from the solution
+before, at no cost once no multiplier is at its bound. One pass of the kernel over the held-out rows
+then serves every C and every pair.
 """
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmith.estimators.pairs import ClassPairs, Terms, gather_support
-from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector, kernel_matrix
+from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
+from svmith.kernels.family import KernelFamily
 from svmith.kernels.source import KernelSource
 from svmith.runtime.cluster import Cluster, chosen_cluster
 from svmith.runtime.compiler import clock
 from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
 from svmith.runtime.watch import Watch
 from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import DualProblem, c_svc_problem, svr_problem
+from svmith.solvers.problems import DualProblem, Solutions, c_svc_problem, svr_problem
 
-_FEW_TERMS = 3200  # rows x classes, up to which one kernel matrix gives all held-out values
+Then = Callable[[Vector], NDArray[Any]]
+
+_FEW_ROWS = 12_000  # up to here, the solver's own rows give the held-out values
 _FEW_VARIABLES = 10**6  # up to here, the folds' problems are stated once for all kernels
+_TASK_VARIABLES = 1500  # up to here, folds are solved together, to spare the interpreter
 
 
 class Fold(NamedTuple):
@@ -44,18 +51,49 @@ class PathResult(NamedTuple):
 
 
 class _Batch(NamedTuple):
-    """Problems end to end, at C = 1, and the row of X behind each of their multipliers."""
+    """The problems of some folds end to end, at C = 1."""
 
     problems: DualProblem
     starts: Indices
-    numbers: Indices
+    edges: list[int]  # each fold's first problem, then their number
+
+    @classmethod
+    def join(cls, batches: Sequence["_Batch"]) -> "_Batch":
+        columns = zip(*(batch.problems[:4] for batch in batches), strict=True)
+        rows, linear, low, high = map(np.concatenate, columns)
+        sizes = np.concatenate([[0], *(np.diff(batch.starts) for batch in batches)])
+        edges = np.cumsum([0, *(batch.edges[1] for batch in batches)]).tolist()
+        return cls(DualProblem(rows, linear, low, high), sizes.cumsum(), edges)
 
 
-class _Shared(NamedTuple):
-    """What the folds of one kernel share."""
+class _Functions(NamedTuple):
+    """What a fold keeps of some problems' solutions. The stages are the inner loop."""
 
-    solver: DualSolver
-    matrix: Vector | None  # the kernel between all rows, if there are few
+    terms: Terms
+    levels: Vector
+    directions: Vector | None
+    n_iter: Indices  # this and the next have one entry for each stage
+    converged: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, found: Solutions, rows: Indices, first: int, last: int) -> "_Functions":
+        span, w = slice(first, last), found.direction
+        return cls(
+            Terms.of(rows, found.coef, found.starts[first : last + 1]),
+            found.levels[:, span, 0].T.ravel(),
+            None if w is None else w[:, span].transpose(1, 0, 2).reshape(-1, w.shape[2]),
+            found.n_iter[:, span].sum(axis=1),
+            (found.stop[:, span] == "tol").all(axis=1),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["_Functions"]) -> "_Functions":
+        if len(parts) == 1:
+            return parts[0]
+        terms, levels, directions, n_iter, converged = zip(*parts, strict=True)
+        w = None if any(w is None for w in directions) else np.concatenate(directions)
+        totals = np.sum(n_iter, axis=0), np.all(converged, axis=0)
+        return cls(Terms.join(terms), np.concatenate(levels), w, *totals)
 
 
 class Grid:
@@ -89,7 +127,7 @@ class Grid:
         Cs: Sequence[float] | Vector,
         *,
         epsilon: float = 0.1,
-        then: Callable[[Vector], NDArray[Any]] | None = None,
+        then: Then | None = None,
     ) -> list[list[PathResult]]:
         """The result of each kernel on each fold, for the rising `Cs`.
 
@@ -98,30 +136,33 @@ class Grid:
         """
         if len(kernels) * len(folds) > 1 and (cluster := chosen_cluster()):
             return self._evaluate_on(cluster, kernels, folds, (Cs, epsilon, then))
-        precomputed = kernels[0].name == "precomputed"
-        rows = np.arange(len(self.y)) if precomputed else np.argsort(self._order)
-        few = len(folds) * len(self.y) * (self.n_classes or 2) < _FEW_VARIABLES
-        stated = [list(self._state(fold, rows, epsilon)) for fold in folds] if few else None
-        shared: dict[int, _Shared] = {}
-        pending, lock = [len(folds)] * len(kernels), threading.Lock()
-        at_once = min(len(kernels), 1 + -(-(thread_count(self.n_jobs) - 1) // len(folds)))
+        order = None if kernels[0].name == "precomputed" else self._order
+        rows = np.arange(len(self.y)) if order is None else np.argsort(order)
+        runs, stated = self._plan(folds, rows, epsilon)
+        at_once = min(len(kernels), 1 + -(-(thread_count(self.n_jobs) - 1) // len(runs)))
+        family = KernelFamily(kernels, self.X, order, self.cache_size, at_once, self.n_jobs)
+        solvers: dict[int, DualSolver] = {}
+        pending, locks = [len(runs)] * len(kernels), [threading.Lock() for _ in kernels]
 
-        def task(number: int) -> PathResult:
-            at, fold = divmod(number, len(folds))
-            with lock:
-                if at not in shared:
-                    shared[at] = self._share(kernels[at], self.cache_size / at_once, folds)
-            batches = stated[fold] if stated else self._state(folds[fold], rows, epsilon)
-            result = self._follow_path(shared[at], batches, folds[fold].test, Cs, then)
-            with lock:
+        def task(number: int) -> list[PathResult]:
+            at, run = divmod(number, len(runs))
+            with locks[at]:
+                if at not in solvers:
+                    source = family.source(kernels[at])
+                    solvers[at] = DualSolver(source, n_jobs=self.n_jobs, **self._options)
+            batches = stated[run] if stated else self._state(runs[run][0], rows, epsilon)
+            tests = [rows[fold.test] for fold in runs[run]]
+            results = self._follow_paths(solvers[at], batches, tests, Cs, then)
+            with locks[at]:
                 pending[at] -= 1
                 if not pending[at]:
-                    del shared[at]
-            return result
+                    del solvers[at]
+            return results
 
         # The last kernels usually have the largest gamma and take longest, so they go first.
         with single_threaded_blas():
-            results = fan_out(task, range(len(kernels) * len(folds))[::-1], self.n_jobs)[::-1]
+            done = fan_out(task, range(len(kernels) * len(runs))[::-1], self.n_jobs)
+        results = [result for run in done[::-1] for result in run]
         return [results[at : at + len(folds)] for at in range(0, len(results), len(folds))]
 
     def _evaluate_on(
@@ -139,86 +180,78 @@ class Grid:
         results = cluster.run(_grid_path, tasks[::-1], watch)[::-1]
         return [results[at : at + len(folds)] for at in range(0, len(results), len(folds))]
 
-    def _share(self, kernel: Kernel, cache_size: float, folds: Sequence[Fold]) -> _Shared:
-        given, matrix = kernel.name == "precomputed", None
-        source = KernelSource(kernel, self.X if given else self.X[self._order], cache_size)
-        if given:
-            matrix = self.X
-        elif (
-            kernel.name != "linear"
-            and len(self.y) * (self.n_classes or 2) <= _FEW_TERMS
-            and len(folds) > 1
-        ):
-            matrix = kernel_matrix(kernel, self.X, self.X, n_jobs=1)
-        return _Shared(DualSolver(source, n_jobs=self.n_jobs, **self._options), matrix)
+    def _plan(
+        self, folds: Sequence[Fold], rows: Indices, epsilon: float
+    ) -> tuple[list[Sequence[Fold]], list[list[_Batch]] | None]:
+        """The runs of folds that make a task each, and their problems if those take little room."""
+        n_variables = len(self.y) * (self.n_classes - 1 if self.n_classes else 2)
+        length = max(1, _TASK_VARIABLES // max(1, n_variables))
+        runs = [folds[at : at + length] for at in range(0, len(folds), length)]
+        if length == 1 and len(folds) * n_variables > _FEW_VARIABLES:
+            return runs, None
+        stated = [[b for fold in run for b in self._state(fold, rows, epsilon)] for run in runs]
+        return runs, stated if length == 1 else [[_Batch.join(batches)] for batches in stated]
 
     def _state(self, fold: Fold, rows: Indices, epsilon: float) -> Iterator[_Batch]:
         """A fold's problems. `rows` has the solver's number for each row of X."""
         if not self.n_classes:
             kept = np.flatnonzero(fold.weights)
             problem = svr_problem(rows[kept], self.y[kept], fold.weights[kept], epsilon)
-            yield _Batch(problem, np.array([0, 2 * len(kept)]), kept)
+            yield _Batch(problem, np.array([0, 2 * len(kept)]), [0, 1])
             return
         pairs = ClassPairs(np.where(fold.weights > 0, self.y, -1), self.n_classes)
         for batch in pairs.batches(shares=1):
             places, signs, starts = pairs.lay_out(batch)
             numbers = pairs.order[places]
-            yield _Batch(
-                c_svc_problem(rows[numbers], signs, fold.weights[numbers]), starts, numbers
-            )
+            problems = c_svc_problem(rows[numbers], signs, fold.weights[numbers])
+            yield _Batch(problems, starts, [0, len(batch)])
 
-    def _follow_path(
+    def _follow_paths(
         self,
-        shared: _Shared,
+        solver: DualSolver,
         batches: Iterable[_Batch],
-        test: Indices,
+        tests: list[Indices],
         Cs: Sequence[float] | Vector,
-        then: Callable[[Vector], NDArray[Any]] | None,
-    ) -> PathResult:
-        began, (solver, matrix) = clock(), shared
-        parts, solved = [], []
-        used = np.zeros((len(Cs), len(self.y)), bool)
-        for problems, starts, numbers in batches:
+        then: Then | None,
+    ) -> list[PathResult]:
+        """Solve the problems of a run of folds. `tests` has the solver's numbers for their rows."""
+        began, parts, results = clock(), [], []
+        for problems, starts, edges in batches:
             found = solver.solve_batch(problems, starts, Cs)
-            coef = found.coef
-            if not self.n_classes:  # a row's two multipliers act as one
-                coef, starts = coef.reshape(len(Cs), 2, -1).sum(axis=1), starts // 2
-            parts.append(Terms.of(numbers, coef, starts))
-            used[np.arange(len(Cs)).repeat((coef != 0).sum(axis=1)), parts[-1].places] = True
-            solved.append(found._replace(coef=np.empty(0), gradient=np.empty(0)))
+            parts.append([_Functions.of(found, problems.rows, *span) for span in pairwise(edges)])
+        for test, pieces in zip(tests, zip(*parts, strict=True), strict=True):
+            functions = _Functions.join(pieces)
+            places, _, counts = functions.terms
+            used = np.zeros((len(Cs), len(self.y)), bool)
+            used.put((np.arange(len(counts)) % len(Cs) * len(self.y)).repeat(counts) + places, True)
+            values = self._held_out(solver, functions, test, partial(_by_stage, len(Cs), then))
+            results.append((values, used.sum(axis=1), functions.n_iter, functions.converged))
+        return [PathResult(*result, (clock() - began) / len(tests)) for result in results]
 
-        def flat(name: str) -> NDArray[Any]:
-            """A field with one entry for each output: the stages of each batch in turn."""
-            fields = [getattr(found, name) for found in solved]
-            return np.concatenate([field.reshape(-1, *field.shape[2:]) for field in fields])
+    def _held_out(
+        self, solver: DualSolver, functions: _Functions, test: Indices, then: Then
+    ) -> NDArray[Any]:
+        source, (terms, levels, directions, *_) = solver.source, functions
+        if _sums_itself(source):
+            blocks = [then(sums.T) for sums in source.sums(test, *terms, levels)]
+            return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        support, terms = gather_support([terms])
+        centers, weights = self.X[self._order[support]], terms.matrix(len(support))
+        expansion = KernelExpansion(source.kernel, centers, weights, levels, directions)
+        X = self.X[self._order[test]]
+        return expansion.values(X, accuracy=solver.tol, n_jobs=self.n_jobs, then=then)
 
-        def by_stage(values: NDArray[Any]) -> NDArray[Any]:
-            """From outputs x rows to stages x functions x rows."""
-            ends = np.cumsum([found.n_iter.size for found in solved]).tolist()
-            blocks = [
-                values[end - found.n_iter.size : end].reshape(*found.n_iter.shape, values.shape[1])
-                for found, end in zip(solved, ends, strict=True)
-            ]
-            return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
 
-        def shaped(values: Vector) -> NDArray[Any]:
-            values = by_stage(values.T).transpose(2, 0, 1)
-            return then(values) if then else values
+def _sums_itself(source: KernelSource) -> bool:
+    """Else an expansion does better: it has w, or float32, and holds little at a time."""
+    few = len(source.norms) <= (300 if source.is_wide else _FEW_ROWS)
+    return source.kernel.name == "precomputed" or (few and source.kernel.name != "linear")
 
-        support, terms = gather_support(parts)
-        functions = terms.matrix(len(support), 0 if matrix is None else 10**6), flat("levels")[:, 0]
-        if matrix is not None:
-            expansion, X = KernelExpansion(Kernel("precomputed"), support, *functions), matrix
-        else:
-            w = flat("direction") if all(found.direction is not None for found in solved) else None
-            expansion, X = (
-                KernelExpansion(solver.source.kernel, self.X[support], *functions, w),
-                self.X,
-            )
-        values = expansion.values(X[test], accuracy=solver.tol, n_jobs=self.n_jobs, then=shaped)
-        n_iter = np.sum([found.n_iter.sum(axis=1) for found in solved], axis=0)
-        converged = np.all([(found.stop == "tol").all(axis=1) for found in solved], axis=0)
-        return PathResult(values, used.sum(axis=1), n_iter, converged, clock() - began)
+
+def _by_stage(n_stages: int, then: Then | None, values: Vector) -> NDArray[Any]:
+    shape = values.shape[1] // n_stages, n_stages, len(values)
+    values = values.T.reshape(shape).T
+    return then(values) if then else values
 
 
 def _grid_path(
@@ -230,7 +263,7 @@ def _grid_path(
     fold: int,
     Cs: Vector,
     epsilon: float,
-    then: Callable[[Vector], NDArray[Any]] | None,
+    then: Then | None,
 ) -> PathResult:
     grid = Grid(*data, **options, n_jobs=1, watch=watch)
     return grid.evaluate([kernel], [folds[fold]], Cs, epsilon=epsilon, then=then)[0][0]
