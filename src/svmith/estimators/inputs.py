@@ -63,7 +63,7 @@ def is_finite(array: Vector) -> bool:
     return all(fan_out(is_finite, np.array_split(array.ravel(), array.size // 2**20)))
 
 
-def _check_column(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> NDArray[Any]:
+def check_column(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> NDArray[Any]:
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
@@ -78,7 +78,7 @@ def _check_column(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) ->
 
 def check_values(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> Vector:
     """A regression target as finite float64."""
-    column = _check_column(estimator, y, n_rows)
+    column = check_column(estimator, y, n_rows)
     if column.dtype.kind in "fiub" and np.isfinite(column).all():
         return column.astype(np.float64)
     return check_array(column, ensure_2d=False, dtype=np.float64, input_name="y")
@@ -96,7 +96,7 @@ def check_labels(
     estimator: BaseEstimator, y: ArrayLike | None, weights: Vector, class_weight: Any = None
 ) -> tuple[NDArray[Any], Indices, Vector]:
     """The classes that have weight, each row's class (-1 if left out), and the class weights."""
-    labels = _check_column(estimator, y, len(weights))
+    labels = check_column(estimator, y, len(weights))
     if labels.dtype.kind not in "iubU" and not _whole_numbers(labels):
         check_array(labels, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(labels)

@@ -1,4 +1,4 @@
-"""Kernel sums and kernel matrices between two sets of rows."""
+"""Weighted kernel sums over fixed centers, which is what every model predicts with."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,14 +21,19 @@ from svmith.kernels.rows import (
     make_room,
     plan_rows,
 )
-from svmith.kernels.sweep import Check, Runs, Turned, fill_matrix, make_turned, weighted_sums
+from svmith.kernels.sweep import (
+    Check,
+    Runs,
+    Turned,
+    make_turned,
+    row_spans,
+    weighted_sums,
+)
 from svmith.kernels.tiles import CHUNK, Scratch, make_scratch
-from svmith.runtime.simd import aligned_empty, lane_count
-from svmith.runtime.threads import fan_out, thread_count
+from svmith.runtime.simd import lane_count
+from svmith.runtime.threads import fan_out
 
 _FEW_CENTERS = 200  # up to here float32 would save next to nothing
-_SMALLEST_TASK, _LARGEST_TASK = 1.5e7, 2e9  # in `cost_per_value` units
-_TASK_VALUES = 2**19  # of a task's input and output, so that they stay in cache
 _KEPT_ENTRIES = 2**15  # of a batch, up to which its working memory is kept for the next
 
 
@@ -54,20 +59,6 @@ def _gather_runs(weights: Matrix, dtype: DTypeLike, *rest: Vector) -> Runs:
         values[order].astype(dtype),
         *rest,
     )
-
-
-def _spans(n_rows: int, row_cost: float, row_values: float, n_jobs: int | None) -> list[slice]:
-    """Even runs of rows: long enough to repay a hand-over, short enough for Ctrl-C and caches."""
-    work, threads = n_rows * row_cost, thread_count(n_jobs)
-    count = max(work / _LARGEST_TASK, n_rows * row_values / _TASK_VALUES, 1)
-    if work > 2 * _SMALLEST_TASK:
-        count = max(-(-count // threads) * threads, min(work // _SMALLEST_TASK, threads))
-    step = int(-(-n_rows // (64 * count))) * 64
-    return [slice(first, first + step) for first in range(0, n_rows, max(step, 64))]
-
-
-def _row_values(X: Matrix) -> float:
-    return float(X.nnz / max(1, X.shape[0]) if sparse.issparse(X) else X.shape[1])
 
 
 class _Desk(NamedTuple):
@@ -189,9 +180,9 @@ class KernelExpansion:
 
         if X.shape[0] <= 64:
             return block(X)
-        width, n_outputs = _row_values(X), self.weights.shape[1]
-        cost = 8 * width * n_outputs if direct else self._centers.cost
-        spans = _spans(X.shape[0], cost, width + n_outputs, n_jobs)
+        n_outputs = self.weights.shape[1]
+        cost = 8 * X.size / X.shape[0] * n_outputs if direct else self._centers.cost
+        spans = row_spans(X, cost, n_outputs, n_jobs)
         if len(spans) == 1:
             return block(X)
         return np.concatenate(fan_out(lambda span: block(X[span]), spans, n_jobs))
@@ -207,24 +198,3 @@ class KernelExpansion:
             plain = not sparse.issparse(X) and not sparse.issparse(coef) and coef.shape[0] == 1
             product = np.einsum("ij,kj->ik", X, coef) if plain else X @ coef.T
         return (product.toarray() if sparse.issparse(product) else product) + self.intercept
-
-
-def kernel_matrix(
-    kernel: Kernel, A: Matrix, B: Matrix, dtype: DTypeLike = np.float64, n_jobs: int | None = None
-) -> NDArray[Any]:
-    """K(A[i], B[j]) for any kernel but a precomputed one, computed in `dtype` where it can be."""
-    layout, (targets, _, _) = plan_rows(kernel, B, dtype)
-    working, shape = targets.dense.dtype, (A.shape[0], B.shape[0])
-    matrix = aligned_empty(shape[0] * shape[1], working).reshape(shape)
-
-    def fill(span: slice) -> None:
-        rows, scratch = encode(layout, A[span], working).rows, make_scratch(targets)
-        sides = (targets, np.arange(shape[1])), (rows, np.arange(len(rows.offsets)))
-        fill_matrix(layout.formula, *sides, scratch, matrix[span])
-
-    if matrix.size:
-        spans = _spans(shape[0], cost_per_value(targets) * shape[1], _row_values(A), n_jobs)
-        fan_out(fill, spans, n_jobs)
-    if kernel.name != "rbf" and not np.isfinite(matrix).all():
-        raise overflow_error(kernel)
-    return matrix.astype(dtype, copy=False)

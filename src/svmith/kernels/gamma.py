@@ -24,17 +24,19 @@ def named_gamma(
 
 def entry_variance(X: Matrix, weights: Vector) -> float:
     """Of all entries, with each row counted by its weight."""
-    share = weights / (weights.sum() * X.shape[1])
+    total = weights.sum() * X.shape[1]
     with np.errstate(over="ignore", invalid="ignore"):
         if sparse.issparse(X):
             lengths = np.diff(X.indptr)
-            each = np.repeat(share, lengths)
+            each = np.repeat(weights / total, lengths)
             mean = (each * X.data).sum()
-            zeros = (share * (X.shape[1] - lengths)).sum()
+            zeros = (weights / total * (X.shape[1] - lengths)).sum()
             variance = (each * (X.data - mean) ** 2).sum() + zeros * mean**2
         else:
-            mean, variance, step = np.einsum("i,ij->", share, X), 0.0, 2**16 // X.shape[1] + 1
-            for first in range(0, len(X), step):
-                part = X[first : first + step] - mean
-                variance += (np.einsum("ij,ij->i", part, part) * share[first : first + step]).sum()
+            step = 2**16 // X.shape[1] + 1
+            spans = [slice(first, first + step) for first in range(0, len(X), step)]
+            mean, variance = sum(np.einsum("i,ij->", weights[s] / total, X[s]) for s in spans), 0.0
+            for span in spans:
+                part = X[span] - mean
+                variance += (np.einsum("ij,ij->i", part, part) * (weights[span] / total)).sum()
         return 0.0 if variance < (1e-14 * mean) ** 2 else float(variance)

@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from svmith.kernels.kernel import Formula, Indices, Vector
+from svmith.kernels.kernel import Formula, Indices, Matrix, Vector
 from svmith.kernels.rows import Rows
 from svmith.kernels.tiles import Scratch, fill, pack, scatter, unscatter, weighted_total
 from svmith.runtime import inner, keyed
 from svmith.runtime.simd import accumulate, aligned_empty, item, lane_count, lanes
+from svmith.runtime.threads import thread_count
 
+_SMALLEST_TASK, _LARGEST_TASK = 1.5e7, 2e9  # in `cost_per_value` units
+_TASK_VALUES = 2**19  # of a task's input and output, so that they stay in cache
 _NO_INDICES, _NO_VALUES = np.empty(0, np.intp), np.empty(0)
 
 
@@ -59,6 +62,17 @@ _NO_RUNS = {
     for dtype in _UNTURNED
 }
 _UNCHECKED, _NO_SUMS = Check(), np.empty((0, 0))
+
+
+def row_spans(X: Matrix, row_cost: float, n_outputs: int, n_jobs: int | None) -> list[slice]:
+    """Even runs of rows: long enough to repay a hand-over, short enough for Ctrl-C and caches."""
+    n_rows, threads = X.shape[0], thread_count(n_jobs)
+    work = n_rows * row_cost
+    count = max(work / _LARGEST_TASK, (X.size + n_rows * n_outputs) / _TASK_VALUES, 1)
+    if work > 2 * _SMALLEST_TASK:
+        count = max(-(-count // threads) * threads, min(work // _SMALLEST_TASK, threads))
+    step = int(-(-n_rows // (64 * count))) * 64
+    return [slice(first, first + step) for first in range(0, n_rows, max(step, 64))]
 
 
 def weighted_sums(

@@ -17,13 +17,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.lazy import by_partition
+from svmith.data.weights import class_factors
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.inputs import (
     check_labels,
     check_rows,
     check_values,
     check_weights,
-    class_factors,
 )
 from svmith.estimators.pairs import vote
 from svmith.estimators.parameters import (
