@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.special import expit, softmax
 
 from svmith.analysis.feature_space import squared_norms
@@ -21,6 +22,7 @@ _NEIGHBORS = 12
 _CENTERS = 400
 _SAMPLE_ROWS, _SAMPLE_WORK = 8000, 4e9  # rows^2 x (columns + 30)
 _SCAN_WORK = 2e8  # rows x (columns + classes)
+_MATERIAL = 0.015  # the least share of wrong labels that is worth a warning
 _FIT_VALUES = 200_000
 _SHARPNESS, _CONVICTION = 16.0, 3.0  # a weak log-normal prior on the sum of the judges' weights
 
@@ -63,7 +65,7 @@ def estimate_label_noise(X: Matrix, codes: Array, n_jobs: int | None = None) -> 
     suspects = suspects[np.argsort(own[suspects], kind="stable")]
     predictable = _kappa(labels[:size], suggested[:size], n_classes) >= 0.45
     supported = evidence >= 30 or (evidence >= 10 and predictable and rate >= 0.03)
-    noisy = bool(supported and rate >= 0.015 and len(suspects) >= 3)
+    noisy = bool(supported and rate >= _MATERIAL and len(suspects) >= 3)
     if n_classes == 2 or not noisy:
         # A class that is hardly ever recognized is a hard class, not a list of mistakes.
         confirmed = np.bincount(labels[:size], (suggested == labels)[:size], n_classes)
@@ -87,8 +89,10 @@ def _ridge(
     spread = np.median(squared_norms(centers[1:] - centers[:-1]))
     kernel = Kernel("rbf", 1 / spread if spread > 0 else 1.0)
     basis = kernel_matrix(kernel, X, centers, n_jobs=n_jobs)
-    values, vectors = np.linalg.eigh(basis[:_CENTERS])
-    whiten = vectors[:, values > 1e-7] / np.sqrt(values[values > 1e-7])
+    # A pivoted Cholesky factor picks the independent centers, and its inverse whitens them.
+    factor, pivots, rank, _ = lapack.dpstrf(basis[:_CENTERS], tol=1e-6)
+    whiten = np.zeros((len(pivots), rank))
+    whiten[pivots[:rank] - 1] = np.triu(lapack.dtrtri(factor[:rank, :rank])[0])
     strengths, turn = np.linalg.eigh(whiten.T @ (basis.T @ basis) @ whiten)
     features = basis @ (whiten @ turn)
     shares = np.bincount(codes, minlength=n_classes) / len(codes)
@@ -134,15 +138,16 @@ def _fit_noise(judges: Array, labels: Array) -> tuple[Array, float, float]:
 
     rows, others = np.arange(len(labels)), judges.shape[2] - 1
     relative = judges - judges[:, rows, labels][:, :, None]
+    relative = relative.swapaxes(1, 2).reshape(len(judges), -1)  # sums run fastest along the rows
 
     def loss(point: Array) -> tuple[float, Array]:
         weights, rate = point[:-1], expit(point[-1])
-        truth = softmax(np.tensordot(weights, relative, 1), axis=1)
-        own = truth[rows, labels]
+        truth = softmax((weights @ relative).reshape(others + 1, -1), axis=0)
+        own = truth[labels, rows]
         seen = (1 - rate) * own + rate / others * (1 - own)
-        pull = truth * ((1 - rate - rate / others) * own / seen)[:, None]
+        pull = truth * ((1 - rate - rate / others) * own / seen)
         by_rate = ((own - (1 - own) / others) / seen).sum() * rate * (1 - rate)
-        gradient = np.r_[np.tensordot(relative, pull, 2), by_rate]
+        gradient = np.append(relative @ pull.ravel(), by_rate)
         # On separable classes a blunt q without noise fits as well as a sharp q with it.
         sharpness = weights[0] + weights[1]
         excess = np.log(sharpness / _SHARPNESS)
@@ -155,9 +160,13 @@ def _fit_noise(judges: Array, labels: Array) -> tuple[Array, float, float]:
         return result.fun, result.x
 
     noisy, point = best([8.0, 8.0, 0.0, -3.0], -12.0, -0.4)
+    rate, guesses = float(expit(point[-1])), np.tensordot(point[:-1], judges, 1).argmax(axis=1)
+    predictable = _kappa(labels, guesses, others + 1) >= 0.25
+    if predictable and rate < _MATERIAL:  # no evidence could make it matter
+        return point[:-1], rate, 0.0
     clean, blunt = best([2.0, 2.0, 0.0, -20.0], -20.0, -20.0)
-    evidence, guesses = 2 * (clean - noisy), np.tensordot(point[:-1], judges, 1).argmax(axis=1)
+    evidence = 2 * (clean - noisy)
     # Labels that the features barely predict cannot be told from wrong ones.
-    if evidence < 30 and _kappa(labels, guesses, others + 1) < 0.25:
+    if evidence < 30 and not predictable:
         return blunt[:-1], 0.0, 0.0
-    return point[:-1], float(expit(point[-1])), evidence
+    return point[:-1], rate, evidence
