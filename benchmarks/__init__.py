@@ -1,1 +1,1 @@
-"""Speed and memory measurements. Run one as `python -m benchmarks.NAME --data DIR`."""
+"""Speed and memory measurements. Run all as `python -m benchmarks`, or one as `benchmarks.NAME`."""
