@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -59,6 +61,36 @@ def test_a_tenth_of_the_support_vectors_is_nearly_as_accurate():
     small = SparseSVC(max_centers=len(exact.support_) // 10).fit(X[::2], y[::2])
     assert len(small.centers_) == len(exact.support_) // 10
     assert small.score(X[1::2], y[1::2]) > exact.score(X[1::2], y[1::2]) - 0.015
+
+
+def test_gamma_is_chosen_unless_it_is_given():
+    X = np.random.default_rng(0).uniform(0, 6, (3000, 2))
+    board = X.astype(int).sum(axis=1) % 2
+    chosen, given = (
+        SparseSVC(max_centers=40, gamma=g).fit(X[:2000], board[:2000]) for g in (None, "scale")
+    )
+    assert given.gamma_ == pytest.approx(1 / (2 * X[:2000].var()))
+    assert chosen.gamma_ > 5 * given.gamma_
+    assert chosen.score(X[2000:], board[2000:]) > 0.9 > given.score(X[2000:], board[2000:])
+
+
+def test_a_row_costs_one_byte():
+    X, y = make_moons(900_000, noise=0.3, random_state=0)
+    model, peaks = SparseSVC(max_centers=2, C=1, gamma="scale", n_jobs=1).fit(X[:200], y[:200]), []
+    for count in (150_000, 900_000):
+        tracemalloc.start()
+        model.fit(X[:count], y[:count])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 2 * 750_000
+
+
+def test_a_class_without_weight_is_left_out():
+    X, y = sample("SVC", 150, classes=3)
+    weighted = SparseSVC(max_centers=5, gamma=0.2, class_weight={1: 0}).fit(X, y)
+    assert_array_equal(
+        weighted.alpha_, SparseSVC(max_centers=5, gamma=0.2).fit(X[y != 1], y[y != 1]).alpha_
+    )
 
 
 def test_regression_beats_random_centers():
@@ -158,3 +190,12 @@ def test_out_of_time_gives_a_model_and_says_so(kind):
 def test_bad_parameters_are_named(options):
     with pytest.raises(ValueError, match=f"'{next(iter(options))}' parameter of SparseSVC"):
         SparseSVC(**options).fit(*sample("SVC"))
+
+
+def test_the_callers_targets_and_weights_stay_as_they_were():
+    X, y = sample("SVR")
+    weights, before = np.full(len(y), 2.0), y.copy()
+    SparseSVR(max_centers=3).fit(X, y, weights)
+    SparseSVC(max_centers=3, class_weight={True: 5}).fit(X, y > y.mean(), weights)
+    assert_array_equal(y, before)
+    assert (weights == 2).all()

@@ -2,6 +2,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
@@ -12,6 +14,7 @@ from svmith.solvers.sparse.blocks import RowBlocks
 from svmith.solvers.sparse.centers import Centers
 from svmith.solvers.sparse.descent import descend
 from svmith.solvers.sparse.objective import SmallModel, count_outputs
+from svmith.solvers.sparse.products import combine_rows
 
 
 def blocks(count, classes=2):
@@ -40,6 +43,16 @@ def test_a_sum_sees_every_row_in_memory_that_does_not_grow():
         tracemalloc.stop()
         assert_allclose(total, rows.weights @ rows.X**2)
     assert peaks[1] < 1.5 * peaks[0]
+
+
+@seed(0)
+@settings(max_examples=30, deadline=None)
+@given(rows=st.integers(0, 150), width=st.integers(1, 200), count=st.integers(1, 9))
+def test_combined_rows_match_a_product_at_any_shape(rows, width, count):
+    rng = np.random.default_rng(0)
+    matrix, factors = rng.random((90, width), np.float32), rng.normal(size=(rows, count))
+    which = rng.integers(90, size=rows)
+    assert_allclose(combine_rows(factors, matrix, which), factors.T @ matrix[which], atol=1e-4)
 
 
 def test_descent_finds_rosenbrocks_minimum():

@@ -9,13 +9,13 @@ from sklearn.base import RegressorMixin
 
 from svmith.data.lazy import by_partition, is_partitioned
 from svmith.estimators.base import NullSolutionWarning
-from svmith.estimators.inputs import check_values, check_weights
 from svmith.estimators.parameters import keep_arguments, resolve_kernel
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
+from svmith.estimators.sparse_inputs import reduced_values, row_weights
 from svmith.kernels import Kernel, Vector
 from svmith.runtime.threads import single_threaded_blas
 from svmith.runtime.watch import Watch
-from svmith.solvers.sparse.blocks import RowBlocks, Span
+from svmith.solvers.sparse.blocks import RowBlocks
 from svmith.solvers.sparse.centers import Centers
 from svmith.solvers.sparse.published import VotePath, solve_published
 from svmith.solvers.sparse.search import fit_small_model
@@ -48,8 +48,11 @@ class SparseSVC(BaseSparseSVC):
         The cost of the squared hinge. None chooses it on held-out rows.
     kernel : {'rbf', 'linear', 'poly', 'sigmoid', 'precomputed'} or callable, default='rbf'
         As in `SVC`. A callable is evaluated on all pairs of training rows.
-    degree, gamma, coef0
-        The kernel's parameters, as in `SVC`.
+    degree, coef0
+        As in `SVC`.
+    gamma : float, 'scale' or 'auto', default=None
+        As in `SVC`. None chooses the RBF kernel's gamma on held-out rows, which takes two to
+        three times as long. With `D` or another kernel, None is 'scale'.
     class_weight : dict or 'balanced', default=None
         A factor on the weight of each class's rows.
     random_state : int or RandomState, default=None
@@ -74,6 +77,8 @@ class SparseSVC(BaseSparseSVC):
         The value of the problem that gave `alpha_`.
     C_ : float or None
         The C that was used. None in the published model.
+    gamma_ : float
+        The gamma that was used.
     n_centers_ : int
         The number of centers.
     fit_status_ : int
@@ -86,6 +91,7 @@ class SparseSVC(BaseSparseSVC):
     multi_class: str
     refit: bool
     n_candidates: int
+    gamma: float | str | None
     C: float | None
 
     def __init__(
@@ -99,7 +105,7 @@ class SparseSVC(BaseSparseSVC):
         C: float | None = None,
         kernel: Any = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: float | str | None = None,
         coef0: float = 0.0,
         class_weight: dict[Any, float] | str | None = None,
         random_state: Any = None,
@@ -128,7 +134,7 @@ class SparseSVC(BaseSparseSVC):
             rows, kernel, watch = self._begin_partitions(X, y, sample_weight, labels=True)
         else:
             rows, weights, watch = self._begin_rows(X, y, sample_weight)
-            kernel = resolve_kernel(self, rows.X, weights)
+            kernel = resolve_kernel(self._first_kernel(), rows.X, weights)
         seed = self._seed()
         with single_threaded_blas():
             if self.D is None:
@@ -148,7 +154,9 @@ class SparseSVC(BaseSparseSVC):
         seed: int,
         watch: Watch,
     ) -> bool:
-        fit = fit_small_model(rows, kernel, centers, C=self.C, seed=seed, watch=watch)
+        fit = fit_small_model(
+            rows, kernel, centers, C=self.C, search_gamma=self.gamma is None, seed=seed, watch=watch
+        )
         self._store(rows.X, fit.model.centers, fit.model.coef[1:], fit.model.coef[0])
         self.objective_, self._sharpness, self._votes = fit.objective, fit.sharpness, False
         self.C_: float | None = fit.model.C
@@ -230,10 +238,11 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
 
     Attributes
     ----------
-    centers_, support_, alpha_, intercept_, objective_, C_, n_centers_, fit_status_
+    centers_, support_, alpha_, intercept_, objective_, C_, gamma_, n_centers_, fit_status_
         As in `SparseSVC`.
     """
 
+    gamma: float | str | None
     C: float | None
     epsilon: float
 
@@ -245,7 +254,7 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
         epsilon: float = 0.0,
         kernel: Any = "rbf",
         degree: int = 3,
-        gamma: float | str = "scale",
+        gamma: float | str | None = None,
         coef0: float = 0.0,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -274,11 +283,10 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
             span = rows.span
         else:
             table, watch = self._begin_fit(X)
-            target = check_values(self, y, table.shape[0])
-            weights = check_weights(sample_weight, table.shape[0])
-            span = Span.of(target[weights > 0])
-            rows = RowBlocks(table, span.reduce(target), weights, 0, self.n_jobs)
-            kernel = resolve_kernel(self, table, weights)
+            weights = row_weights(sample_weight, table.shape[0])
+            values, span = reduced_values(self, y, weights)
+            rows = RowBlocks(table, values, weights, 0, self.n_jobs)
+            kernel = resolve_kernel(self._first_kernel(), table, weights)
         seed, epsilon, middle, scale = self._seed(), self.epsilon, span.middle, span.scale
         with single_threaded_blas():
             model, objective, _, finished = fit_small_model(
@@ -287,6 +295,7 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
                 self.max_centers,
                 C=self.C,
                 epsilon=epsilon / scale,
+                search_gamma=self.gamma is None,
                 seed=seed,
                 watch=watch,
             )

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from sklearn.utils import check_random_state
 
 from svmith.data.lazy import by_partition
 from svmith.estimators.base import BaseSVM, sparse_like
-from svmith.estimators.inputs import check_labels, check_rows, check_weights
+from svmith.estimators.inputs import check_rows
 from svmith.estimators.parameters import RULES, Rule
+from svmith.estimators.sparse_inputs import class_numbers, row_weights
 from svmith.kernels import Kernel, KernelExpansion, Matrix, Vector
 from svmith.runtime.watch import Watch
 from svmith.solvers.sparse.blocks import RowBlocks
@@ -34,6 +36,7 @@ def _optional(rule: Rule) -> Rule:
 _COUNT: Rule = (lambda v: RULES["degree"][0](v) and v > 0, "a whole number above 0")
 _OWN_RULES: dict[str, Rule] = {
     "C": _optional(RULES["C"]),
+    "gamma": _optional(RULES["gamma"]),
     "D": _optional(RULES["C"]),
     "max_centers": _optional(_COUNT),
     "n_candidates": _COUNT,
@@ -60,7 +63,12 @@ class BaseSparseSVM(BaseSVM):
 
         watch = self._start()
         rows = PartitionedRows(self, X, y, sample_weight, labels=labels)
-        return rows, rows.kernel(self), watch
+        return rows, rows.kernel(self._first_kernel()), watch
+
+    def _first_kernel(self) -> Any:
+        """The kernel's parameters, with the gamma from which a search would start."""
+        gamma = getattr(self, "gamma", None)
+        return SimpleNamespace(**vars(self) | {"gamma": "scale" if gamma is None else gamma})
 
     def _seed(self) -> int:
         state = self.random_state
@@ -69,7 +77,7 @@ class BaseSparseSVM(BaseSVM):
     def _store(self, X: Matrix, centers: Centers, weights: Vector, intercept: Vector) -> None:
         """Keep the functions with these centers x outputs weights, in the order of X's rows."""
         order = np.argsort(centers.numbers)
-        kernel, points, numbers = centers.take(order)
+        kernel, points, numbers = centers.kernel, centers.points[order], centers.numbers[order]
         self.support_, weights = numbers.astype(np.int32), weights[order]
         if sparse.issparse(X):
             points = sparse_like(X, points)
@@ -96,6 +104,11 @@ class BaseSparseSVM(BaseSVM):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     @property
+    def gamma_(self) -> float:
+        """The gamma that was used; 0 for a kernel that has none."""
+        return self._expansion.kernel.gamma
+
+    @property
     def support_vectors_(self) -> Matrix:  # type: ignore[override]
         """`centers_`, under the name that the exact estimators use."""
         return self.centers_
@@ -105,16 +118,15 @@ class BaseSparseSVC(ClassifierMixin, BaseSparseSVM):
     """One score for each class, of which the highest wins."""
 
     class_weight: Any
+    classes_: NDArray[Any]
     _votes: bool  # the published model, whose scores are sums of non-negative votes
     _sharpness: float
 
     def _begin_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[RowBlocks, Vector, Watch]:
         """The checked rows, their weights without the classes' factors, and the clock."""
         X, watch = self._begin_fit(X)
-        weights = check_weights(sample_weight, X.shape[0])
-        self.classes_, codes, self.class_weight_ = check_labels(self, y, weights, self.class_weight)
-        weights[codes < 0], codes = 0, codes.clip(0)
-        costs = weights * self.class_weight_[codes]
+        weights = row_weights(sample_weight, X.shape[0])
+        codes, costs = class_numbers(self, y, weights)
         return RowBlocks(X, codes, costs, len(self.classes_), self.n_jobs), weights, watch
 
     def _scores(self, X: Any, *, signs_only: bool = False) -> Vector:

@@ -108,7 +108,7 @@ class SparseSVCCV(BaseSparseSVC):
         self
         """
         rows, weights, watch = self._begin_rows(X, y, sample_weight)
-        kernel = resolve_kernel(self._model(), rows.X, weights)
+        kernel = resolve_kernel(self._first_kernel(), rows.X, weights)
         gammas, Ds = self._grid(kernel)
         splits = self._splits(rows, np.asarray(y).ravel(), groups)
         folds = _Folds(self, rows, None if sample_weight is None else weights, Ds)

@@ -57,6 +57,11 @@ class RowBlocks(NamedTuple):
     def size(self) -> int:
         return len(self.targets)
 
+    @property
+    def strata(self) -> Indices:
+        """Each row's class. In regression, all rows form one."""
+        return self.targets if self.n_classes else np.broadcast_to(np.intp(0), self.size)
+
     def places(self, which: Indices) -> Indices:
         return which if self.numbers is None else self.numbers[which]
 
@@ -103,15 +108,13 @@ class RowBlocks(NamedTuple):
         a row has weight 2 or a copy. Each class keeps its total weight, or gets its entry of
         `totals` if these rows were drawn from more.
         """
-        strata = self.targets if self.n_classes else np.broadcast_to(np.intp(0), self.size)
-        quota = class_quota(size, self.n_classes)
+        strata, quota = self.strata, class_quota(size, self.n_classes)
         keys, kept = np.empty(0, np.uint64), np.empty(0, np.intp)
         weights: NDArray[Any] = np.empty(0)
-        complete = True
-        if totals is None:
-            totals = np.bincount(strata, self.weights, max(1, self.n_classes))
+        complete, seen = True, np.zeros(max(1, self.n_classes))
         for first in range(0, self.size, step := max(size, 2**15)):
             block = self.take(slice(first, first + step))
+            seen += np.bincount(block.strata, block.weights, len(seen))
             used = np.flatnonzero(block.weights > 0)
             keys = np.append(keys, hash_rows(block, seed)[used])
             keys, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
@@ -122,7 +125,8 @@ class RowBlocks(NamedTuple):
                 keys, kept, weights = keys[wanted], kept[wanted], weights[wanted]
                 complete = complete and bool(wanted.all())
         if not complete:
-            digits, powers = np.frexp(totals)  # rounded, so that the order of summing has no say
+            # Rounded, so that the order of summing has no say.
+            digits, powers = np.frexp(seen if totals is None else totals)
             totals = np.ldexp(np.round(digits * 2**32), powers - 32)
             weights *= totals[strata[kept]] / np.bincount(strata[kept], weights)[strata[kept]]
         rows = self.take(kept)

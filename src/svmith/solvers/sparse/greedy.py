@@ -23,18 +23,23 @@ def round_sizes(n_centers: int) -> list[int]:
 
 def grow(
     model: SmallModel, rows: RowBlocks, n_centers: int, random: np.random.Generator, watch: Watch
-) -> tuple[SmallModel, bool]:
-    """Give an empty model up to `n_centers` of the rows. False if time ended that early."""
-    chosen, duration = np.empty(0, np.intp), 0.0
+) -> tuple[SmallModel, Vector, bool]:
+    """Give an empty model up to `n_centers` of the rows.
+
+    Also returns the Hessian of its loss, and False if time ended the growth early.
+    """
+    chosen, loss_hessian, duration = np.empty(0, np.intp), np.empty(0), 0.0
     for size in round_sizes(min(n_centers, rows.size)):
         if len(chosen) and watch.remaining < _ROUND_GROWTH * duration:
-            return model, False
+            return model, loss_hessian, False
         began, limit = clock(), watch if len(chosen) else Watch()  # any model beats none
-        model, chosen, curvature = _add_centers(model, rows, chosen, size - len(chosen), random)
+        model, chosen, loss_hessian = _add_centers(model, rows, chosen, size - len(chosen), random)
         near = thinned(rows, model, random)
-        model, _ = refit(model, near, curvature, passes=_PASSES_PER_ROUND, watch=limit)
+        model, _ = refit(
+            model, near, model.curvature(loss_hessian), passes=_PASSES_PER_ROUND, watch=limit
+        )
         duration = clock() - began
-    return model, True
+    return model, loss_hessian, True
 
 
 def _add_centers(
@@ -50,15 +55,14 @@ def _add_centers(
 
     centers = Centers.among(model.centers.kernel, rows, pool)
     wide = model._replace(centers=centers, coef=np.pad(model.coef, ((0, drawn), (0, 0))))
-    penalty = centers.penalty()
     gradient = rows.total(lambda block: loss_terms(wide, block), len(pool))[1]
-    gradient[1:] += penalty @ wide.coef[1:]
-    curvature = hessian(centers, penalty, model.C, rows, residuals, random)
-    del penalty
+    gradient[1:] += centers.penalty @ wide.coef[1:]
+    loss_hessian = hessian(centers, rows, residuals, random)
+    added = _best_additions(wide.curvature(loss_hessian), gradient, held, count)
 
-    kept = np.append(np.arange(held), held + _best_additions(curvature, gradient, held, count))
+    kept = np.append(np.arange(held), held + added)
     model = model._replace(centers=centers.take(kept[1:] - 1), coef=wide.coef[kept])
-    return model, pool[kept[1:] - 1], curvature[np.ix_(kept, kept)]
+    return model, pool[kept[1:] - 1], loss_hessian[np.ix_(kept, kept)]
 
 
 def _best_additions(curvature: Vector, gradient: Vector, held: int, count: int) -> Indices:

@@ -10,7 +10,7 @@ from svmith.runtime.watch import Watch
 from svmith.solvers.sparse.blocks import RowBlocks
 from svmith.solvers.sparse.centers import Centers
 from svmith.solvers.sparse.descent import Descent, descend
-from svmith.solvers.sparse.objective import SmallModel, hessian, loss_terms
+from svmith.solvers.sparse.objective import SmallModel, loss_terms
 
 MANY_ROWS = 10_000
 _SAFE_MARGIN, _THINNING = 1.4, 8
@@ -27,11 +27,6 @@ def thinned(rows: RowBlocks, model: SmallModel, random: np.random.Generator) -> 
     return rows._replace(weights=rows.weights * np.where(safe, _THINNING, 1)).take(kept)
 
 
-def model_hessian(model: SmallModel, sample: RowBlocks, random: np.random.Generator) -> Vector:
-    residuals = model.residuals(model.scores(sample), sample)
-    return hessian(model.centers, model.centers.penalty(), model.C, sample, residuals, random)
-
-
 def _inverse(matrix: Vector) -> Callable[[Vector], Vector]:
     factor = linalg.cho_factor(matrix, check_finite=False)
     return lambda flat: linalg.cho_solve(
@@ -43,7 +38,7 @@ def refit(
     model: SmallModel, rows: RowBlocks, curvature: Vector, *, passes: int, watch: Watch
 ) -> tuple[SmallModel, Descent]:
     """The best weights for the model's centers. `curvature` estimates the Hessian."""
-    penalty = model.centers.penalty()
+    penalty = model.centers.penalty
 
     def at(flat: Vector) -> SmallModel:
         return model._replace(coef=flat.reshape(model.coef.shape))
@@ -61,7 +56,7 @@ def refit(
 
 
 def can_move(model: SmallModel) -> bool:
-    kernel, points, _ = model.centers
+    kernel, points = model.centers.kernel, model.centers.points
     fillable = not sparse.issparse(points) or points.shape[1] <= _WIDEST_FILL
     return kernel.name == "rbf" and kernel.gamma > 0 and fillable and bool(model.coef[1:].any())
 
@@ -70,7 +65,8 @@ def move(
     model: SmallModel, rows: RowBlocks, curvature: Vector, *, passes: int, watch: Watch
 ) -> tuple[SmallModel, Descent]:
     """Lower the objective in the weights and the positions of RBF centers together."""
-    (kernel, points, numbers), split = model.centers, model.coef.size
+    kernel, points, numbers = model.centers.kernel, model.centers.points, model.centers.numbers
+    split = model.coef.size
     points = points.toarray() if sparse.issparse(points) else points
     # Float32 products need the rows near the origin, in units that make gamma 1.
     origin, scale = np.zeros(points.shape[1]), np.sqrt(kernel.gamma)
@@ -84,13 +80,12 @@ def move(
 
     def objective(flat: Vector) -> tuple[float, Vector]:
         trial = at(flat)
-        Z, W, penalty = trial.centers.points, trial.coef[1:], trial.centers.penalty()
+        Z, W, penalty = trial.centers.points, trial.coef[1:], trial.centers.penalty
         loss, gradient, pull = rows.total(lambda b: loss_terms(trial, b, moving=True), len(W))
         shrinkage = penalty @ W
         gradient[1:] += shrinkage
-        penalty *= W @ W.T
         # d K(x, z) / dz = 2 K(x, z) (x - z), and the factors of z sum to W . gradient.
-        pull += penalty @ Z - (W * gradient[1:]).sum(axis=1)[:, None] * Z
+        pull += (W @ W.T * penalty) @ Z - (W * gradient[1:]).sum(axis=1)[:, None] * Z
         return loss + np.vdot(shrinkage, W) / 2, np.append(gradient, 2 * pull)
 
     # A center's Gauss-Newton curvature, taking |x - z|^2 as 1 for the rows that it reaches.

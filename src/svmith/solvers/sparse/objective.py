@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from svmith.kernels import Vector
 from svmith.runtime.threads import fan_out
 from svmith.solvers.sparse.blocks import RowBlocks
 from svmith.solvers.sparse.centers import Centers
+from svmith.solvers.sparse.products import combine_rows
 
 _HESSIAN_ROWS, _HESSIAN_ROWS_PER_CENTER = 4096, 3
 
@@ -38,7 +40,14 @@ class SmallModel(NamedTuple):
     def apply(self, X: Any) -> tuple[NDArray[Any], Vector]:
         """The rows' features and their scores."""
         K = self.centers.features(X, precise=False)
-        return K, K @ self.coef[1:].astype(K.dtype) + self.coef[0]
+        return K, (self.coef[1:].T.astype(K.dtype) @ K.T).T + self.coef[0]
+
+    def curvature(self, loss_hessian: Vector) -> Vector:
+        """The objective's Hessian in `coef`, from the loss's at C = 1."""
+        matrix = self.C * loss_hessian
+        matrix[1:, 1:] += self.centers.penalty
+        np.einsum("ii->i", matrix)[:] *= 1 + 1e-11  # outweighs the rounding errors of the sums
+        return matrix
 
     def residuals(self, scores: Vector, rows: RowBlocks) -> Vector:
         targets = rows.targets[:, None]
@@ -60,32 +69,25 @@ def loss_terms(model: SmallModel, block: RowBlocks, *, moving: bool = False) -> 
     K, scores = model.apply(block.X)
     residuals = model.residuals(scores, block)
     slopes = residuals * (2 * model.C * block.weights[:, None])
-    loss, X = np.vdot(slopes, residuals) / 2, block.X
     active = np.flatnonzero(slopes.any(axis=1))
-    if 2 * len(active) < len(slopes):
-        K, slopes, X = K[active], slopes[active], X[active] if moving else X
-    narrow = slopes.astype(K.dtype)
-    terms = [loss, np.vstack([slopes.sum(axis=0), (narrow.T @ K).T])]
-    if moving:
-        X, weights = X.astype(K.dtype), model.coef[1:].astype(K.dtype)
-        if narrow.shape[1] == 1 and isinstance(X, np.ndarray):
-            return [*terms, ((X * narrow).T @ K).T * model.coef[1:]]
-        K *= narrow @ weights.T
-        terms.append((X.T @ K).T.astype(np.float64))
-    return terms
+    loss, slopes = np.vdot(slopes, residuals) / 2, slopes[active]
+    terms = [loss, np.vstack([slopes.sum(axis=0), combine_rows(slopes, K, active).T])]
+    if not moving:
+        return terms
+    X, W = block.X[active], model.coef[1:]
+    if W.shape[1] == 1 and not sparse.issparse(X):
+        return [*terms, combine_rows(X * slopes, K, active).T * W]
+    factors = combine_rows(slopes.T, W.T.astype(K.dtype), np.arange(W.shape[1]))
+    factors *= K[active]
+    return [*terms, combine_rows(X, factors, np.arange(len(active))).T.astype(np.float64)]
 
 
 def hessian(
-    centers: Centers,
-    penalty: Vector,
-    C: float,
-    rows: RowBlocks,
-    residuals: Vector,
-    random: np.random.Generator,
+    centers: Centers, rows: RowBlocks, residuals: Vector, random: np.random.Generator
 ) -> Vector:
-    """The Hessian in `coef`, averaged over the outputs and estimated from some of the rows."""
+    """The loss's Hessian in `coef` at C = 1, averaged over the outputs, from some of the rows."""
     size = len(centers.numbers) + 1
-    curvature = 2 * C * rows.weights * np.maximum((residuals != 0).mean(axis=1), 1e-3)
+    curvature = 2 * rows.weights * np.maximum((residuals != 0).mean(axis=1), 1e-3)
     wanted = max(_HESSIAN_ROWS, _HESSIAN_ROWS_PER_CENTER * size)
     chance = np.minimum(curvature * (wanted / curvature.sum()), 1.0)
     drawn = np.flatnonzero(random.random(rows.size) < chance)
@@ -98,6 +100,4 @@ def hessian(
 
     part = rows.take(drawn)._replace(weights=curvature[drawn] / chance[drawn])
     matrix: Vector = part.total(outer, size, max(2**21, size * size // 2))[0]
-    matrix[1:, 1:] += penalty
-    np.einsum("ii->i", matrix)[:] *= 1 + 1e-11  # outweighs the rounding errors of the sums
     return matrix

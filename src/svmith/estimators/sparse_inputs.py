@@ -1,0 +1,56 @@
+"""A small model's targets and weights, checked in runs and held in as few bytes as they need."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from svmith.estimators.inputs import check_column, check_labels, check_values, check_weights
+from svmith.kernels import Vector
+from svmith.solvers.sparse.blocks import Span
+
+_RUN = 2**16  # rows
+
+
+def _runs(n_rows: int) -> list[slice]:
+    return [slice(first, first + _RUN) for first in range(0, n_rows, _RUN)]
+
+
+def row_weights(sample_weight: ArrayLike | None, n_rows: int) -> Vector:
+    """The checked weights. Without any, one read-only number stands for all rows."""
+    if sample_weight is None:
+        return np.broadcast_to(1.0, n_rows)
+    return check_weights(sample_weight, n_rows)
+
+
+def class_numbers(estimator: Any, y: Any, weights: Vector) -> tuple[NDArray[Any], Vector]:
+    """Each row's class and its weight times its class's. The estimator learns the classes."""
+    labels, runs = check_column(estimator, y, len(weights)), _runs(len(weights))
+    values, totals = labels, weights
+    if labels.dtype != object:  # objects cannot be sorted before they are checked
+        surveys = [_survey(labels[run], weights[run]) for run in runs]
+        values, totals = map(np.concatenate, zip(*surveys, strict=True))
+    classes, _, factors = check_labels(estimator, values, totals, estimator.class_weight)
+    estimator.classes_, estimator.class_weight_ = classes, factors
+    codes = np.empty(len(labels), np.min_scalar_type(len(classes)))
+    costs = weights if estimator.class_weight is None else weights.copy()
+    for run in runs:
+        codes[run] = classes[:-1].searchsorted(labels[run])
+        if costs is not weights:  # a class with a weight of 0 is not among `classes`
+            costs[run] *= factors[codes[run]] * (classes[codes[run]] == labels[run])
+    return codes, costs
+
+
+def _survey(labels: NDArray[Any], weights: Vector) -> tuple[NDArray[Any], NDArray[Any]]:
+    values, codes = np.unique(labels, return_inverse=True)
+    return values, np.bincount(codes, weights)
+
+
+def reduced_values(estimator: Any, y: Any, weights: Vector) -> tuple[Vector, Span]:
+    """A copy of a regression target, as its span reduces it, and that span."""
+    values, runs = check_values(estimator, y, len(weights)), _runs(len(weights))
+    used = (values[run][weights[run] > 0] for run in runs)
+    span = Span.of(np.array([(part.min(), part.max()) for part in used if len(part)]))
+    for run in runs:
+        values[run] = span.reduce(values[run])
+    return values, span

@@ -1,0 +1,168 @@
+"""The choices that held-out rows decide for a small model: gamma, C, and how far centers move."""
+
+from functools import partial
+
+import numpy as np
+
+from svmith.kernels import Kernel, Vector
+from svmith.runtime.compiler import clock
+from svmith.runtime.watch import Watch
+from svmith.solvers.sparse.blocks import RowBlocks, ranks_within
+from svmith.solvers.sparse.centers import Centers
+from svmith.solvers.sparse.descent import Descent
+from svmith.solvers.sparse.greedy import grow
+from svmith.solvers.sparse.improve import MANY_ROWS, can_move, move, refit, thinned
+from svmith.solvers.sparse.objective import SmallModel, hessian
+from svmith.solvers.sparse.temperature import fit_sharpness, probabilities
+
+_HELD_OUT_ROWS = (20, 8192)
+_GAMMA_STEP, _GAMMA_STEPS, _PILOT_CENTERS, _PILOT_MOVE = 3.0, 8, 512, 60
+_C_STEP, _C_STEPS, _PASSES_PER_C = 4.0, 5, 25
+_MOVES = (8, 32, 40, 40, 40, 40)  # passes over the rows
+_WORTHWHILE_GAIN = 5e-4  # of the objective, in a pass
+_SLIGHT_GAIN = 5e-5  # in the held-out Brier score, in a pass
+_COSTLY_PASS = 2**26  # kernel values, from which half as many passes are made
+_COSTLY_HESSIAN = 1024  # centers, from which a Hessian costs more than a fresh one saves
+
+
+def affordable_passes(usual: int, model: SmallModel, rows: RowBlocks) -> int:
+    return usual // 2 if len(model.coef) * rows.size > _COSTLY_PASS else usual
+
+
+class Chooser:
+    """A sample, split into rows to train on and rows to judge by. A tiny one holds none out."""
+
+    def __init__(self, sample: RowBlocks, random: np.random.Generator) -> None:
+        self.random, self.training, self.held_out = random, sample, None
+        self._known: tuple[Centers, Vector] | None = None  # the loss's Hessian at C = 1
+        stride = max(5, sample.size // _HELD_OUT_ROWS[1])
+        held = ranks_within(sample.strata) % stride == stride - 1
+        if held.sum() >= _HELD_OUT_ROWS[0]:
+            self.held_out = sample.take(np.flatnonzero(held))
+            training = sample.take(np.flatnonzero(~held))
+            scale = sample.weights.sum() / training.weights.sum()
+            self.training = training._replace(weights=training.weights * scale)
+
+    def curvature(self, model: SmallModel, rows: RowBlocks, *, fresh: bool = True) -> Vector:
+        """The model's Hessian. That of the same centers is rescaled if a `fresh` one is costly."""
+        centers, fresh = model.centers, fresh and len(model.coef) <= _COSTLY_HESSIAN
+        if fresh or self._known is None or self._known[0] is not centers:
+            residuals = model.residuals(model.scores(rows), rows)
+            self._known = centers, hessian(centers, rows, residuals, self.random)
+        return model.curvature(self._known[1])
+
+    def errors(self, model: SmallModel) -> Vector:
+        """Each held-out row's weighted squared error, in its target or its probabilities."""
+        rows = self.held_out
+        if rows is None:
+            return np.zeros(1)
+        scores = model.scores(rows)
+        if rows.n_classes:
+            scores = probabilities(scores, fit_sharpness(scores, rows.targets, rows.weights))
+            scores[np.arange(rows.size), rows.targets] -= 1
+        else:
+            scores -= rows.targets[:, None]
+        return rows.weights * (scores * scores).sum(axis=1)
+
+    def grow(self, empty: SmallModel, count: int, watch: Watch) -> tuple[SmallModel, bool]:
+        """Give a model up to `count` centers. False if time ended that early."""
+        model, loss_hessian, finished = grow(empty, self.training, count, self.random, watch)
+        self._known = model.centers, loss_hessian
+        return model, finished
+
+    def move(
+        self, model: SmallModel, rows: RowBlocks, passes: int, watch: Watch
+    ) -> tuple[SmallModel, Descent]:
+        rows = thinned(rows, model, self.random)
+        return move(model, rows, self.curvature(model, rows), passes=passes, watch=watch)
+
+    def choose_gamma(self, empty: SmallModel, count: int, watch: Watch) -> tuple[Kernel, bool]:
+        """Step gamma up, or else down, by quick pilot fits. False if time ended that early.
+
+        Pilots move their centers, as fixed ones favor a kernel that is about 3 times too wide.
+        """
+        start = best = empty.centers.kernel
+        if self.held_out is None or watch.expired:
+            return best, not watch.expired
+
+        def pilot(kernel: Kernel) -> tuple[Vector, bool]:
+            model = empty._replace(centers=Centers.among(kernel, self.training, np.arange(0)))
+            model, finished = self.grow(model, min(count, _PILOT_CENTERS), watch)
+            if finished and can_move(model):
+                model = self.move(model, self.training, _PILOT_MOVE, watch)[0]
+            return self.errors(model), finished
+
+        began = clock()
+        errors, finished = pilot(start)
+        duration = clock() - began
+        for factor in (_GAMMA_STEP, 1 / _GAMMA_STEP):
+            trial, misses = start, 0
+            for _ in range(_GAMMA_STEPS):
+                if not finished or watch.remaining < duration:
+                    return best, False
+                trial = trial._replace(gamma=trial.gamma * factor)
+                trial_errors, finished = pilot(trial)
+                if (advantage := _advantage(trial_errors, errors)) >= 1:
+                    best, errors, misses = trial, trial_errors, 0
+                    continue
+                # Kernels that are all far too wide score alike, so look one step further.
+                misses += 1
+                if advantage < -1 or misses == 2 or factor < 1:
+                    break
+            if best is not start:
+                break
+        return best, finished
+
+    def choose_C(self, model: SmallModel, evidence: float, watch: Watch) -> SmallModel:
+        """Step C up, or else down, for as long as the held-out rows gain.
+
+        A step up must gain by `evidence` standard errors.
+        """
+        if self.held_out is None or watch.expired:
+            return model
+        rows = thinned(self.training, model, self.random)
+        solve = partial(refit, passes=affordable_passes(_PASSES_PER_C, model, rows), watch=watch)
+        best = start = solve(model, rows, self.curvature(model, rows))[0]
+        errors = self.errors(best)
+        for factor, needed in ((_C_STEP, evidence), (1 / _C_STEP, 0.5)):
+            for _ in range(_C_STEPS):
+                if watch.expired:
+                    return best
+                trial = best._replace(C=best.C * factor)
+                trial = solve(trial, rows, self.curvature(trial, rows, fresh=False))[0]
+                trial_errors = self.errors(trial)
+                if _advantage(trial_errors, errors) < needed:
+                    break
+                best, errors = trial, trial_errors
+            if best is not start:
+                break
+        return best
+
+    def move_centers(self, model: SmallModel, watch: Watch) -> SmallModel:
+        """Move the centers while the objective gains and the held-out rows do not object."""
+        least, stalls = self.errors(model), 0
+        for passes in _MOVES:
+            if watch.expired or stalls == 2:
+                break
+            trial, found = self.move(model, self.training, passes, watch)
+            errors = self.errors(trial)
+            if found.gain < _WORTHWHILE_GAIN * passes or _advantage(errors, least) < -2:
+                break
+            stalls = stalls + 1 if self._stalled(errors, least, passes) else 0
+            model, least = trial, min(least, errors, key=np.sum)
+        return model
+
+    def _stalled(self, errors: Vector, least: Vector, passes: int) -> bool:
+        """Whether a move gained only noise or, where passes are costly, next to nothing."""
+        rows = self.held_out
+        if rows is None:
+            return False
+        slight = (least - errors).sum() < _SLIGHT_GAIN * passes * rows.weights.sum()
+        costly = rows.n_classes and self.training.size > MANY_ROWS
+        return bool(_advantage(errors, least) < 0.5 or (costly and slight))
+
+
+def _advantage(errors: Vector, rival: Vector) -> float:
+    """By how many standard errors one model's errors are below another's on the same rows."""
+    gains = rival - errors
+    return float(gains.sum() / max(np.sqrt(gains @ gains), 1e-3 * rival.sum(), 1e-300))
