@@ -220,6 +220,12 @@ def test_no_time_at_all_still_leaves_a_model(rows):
     assert any("cut short" in note for note in model.notes_)
 
 
+def test_a_table_that_cannot_fit_in_memory_is_refused_before_it_is_encoded():
+    X = np.broadcast_to(np.arange(100_000.0)[:, None], (100_000, 2_000_000))
+    with pytest.raises(MemoryError, match=r"100,000 rows of 2,000,000 columns.*SparseSVC"):
+        AutoSVC().fit(X, np.arange(100_000) % 2)
+
+
 def test_two_rows_give_a_model_and_no_score():
     model = AutoSVC().fit([[0.0], [1.0]], ["a", "b"])
     assert model.predict([[0.1], [0.9]]).tolist() == ["a", "b"]

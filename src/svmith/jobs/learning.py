@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from svmith.analysis.findings import check_data
+from svmith.data.columns import as_columns
 from svmith.data.names import listing
 from svmith.data.targets import match_labels
-from svmith.estimators.plan import fit_plan
 from svmith.jobs.training import Record, Training
-from svmith.tuning.auto.estimators import AutoSVC, AutoSVR
+from svmith.tuning.auto import AutoSVC, AutoSVR, encode
 
 
 def fit_model(
@@ -65,24 +64,8 @@ def class_weights(text: str, training: Training) -> Any:
 
 def check_training(training: Training, n_jobs: int | None) -> tuple[Record, Any]:
     """The findings about a file, and the plan that its rows were judged under."""
-    rows = np.flatnonzero(training.used)
-    X = training.X.iloc[rows] if hasattr(training.X, "iloc") else training.X[rows]
-    weights = None if training.weights is None else training.weights[rows]
-    plan = fit_plan(X, weights, "none")
-    encoded = plan.encode(X)
-    plan = plan.rescaled(encoded, "standard")
-    lines = None if training.lines is None else training.lines[rows]
-    if lines is None and len(rows) < len(training.y):
-        lines = rows + 1
-    findings = check_data(
-        encoded,
-        plan.scaling.apply(encoded),
-        training.y[rows],
-        task=training.record["task"],
-        roles=plan.roles,
-        sources=plan.sources,
-        lines=lines,
-        sample_weight=weights,
-        n_jobs=n_jobs,
-    )
+    weights = np.where(training.used, 1.0 if training.weights is None else training.weights, 0.0)
+    encoded = encode(as_columns(training.X), weights)
+    findings = encoded.findings(training.y, training.record["task"], training.lines, None, n_jobs)
+    plan = encoded.plan.rescaled(encoded.X, "standard", training.used)
     return training.record | {"columns": training.columns(plan.roles), "findings": findings}, plan

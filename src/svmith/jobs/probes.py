@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import clone
 
 from svmith.analysis.inputs import dense
-from svmith.data.columns import as_columns
-from svmith.estimators.classifiers import SVC
 from svmith.estimators.plan import Plan
-from svmith.estimators.regressors import SVR
-from svmith.estimators.sparse import SparseSVC, SparseSVR
 from svmith.jobs.training import Training
 from svmith.kernels import Matrix
-from svmith.tuning.auto.examples import gather, read_target
-from svmith.tuning.auto.splits import Folds
+from svmith.tuning.auto import refits
 from svmith.tuning.held_out import CLASS_METRICS, VALUE_METRICS
 
 Array = NDArray[Any]
 _MOST_COLUMNS, _SHUFFLED_ROWS = 600, 150_000  # the rows are shared among the columns
-_PROBE_ROWS, _FEW_ROWS, _FOLDS, _MOST_CENTERS = 6000, 1500, 4, 400
+_MOST_CENTERS = 400
 
 
 class Probe(NamedTuple):
@@ -72,41 +65,22 @@ def column_drops(
 
 def probe(model: Any, training: Training) -> Probe | None:
     """Column importance and the cost of small models, on folds like those of the fit."""
-    classes, best, plan = training.record["classes"], model.best_params_, model.plan_
-    target = read_target(model, training.y, training.weights, len(training.y), bool(classes))
-    examples = gather(as_columns(training.X), target, training.groups, training.times, 0)[0]
-    places, weights = examples.sample(_PROBE_ROWS)
-    examples = examples.take(places)._replace(weights=weights)
-    splits = Folds(examples, _FOLDS).splits()[: 1 if examples.size > _FEW_ROWS else None]
-    X, y = plan.transform(examples.columns()), examples.y
-    scoring = plain_scoring([entry["rows"] for entry in classes])
-    shared = {"kernel": best["kernel"], "gamma": best["gamma"] or "scale", "n_jobs": model.n_jobs}
-    if classes:
-        factors = [(best["class_weight"] or {}).get(x, 1.0) for x in target.classes.tolist()]
-        costs = weights * np.array(factors)[y]
-        exact, small = SVC(C=best["C"], **shared), SparseSVC(**shared)
-    else:
-        costs, tol = weights, 1e-3 * (float(y.std()) or 1.0)
-        exact = SVR(C=best["C"], epsilon=best["epsilon"], tol=tol, **shared)
-        small = SparseSVR(**shared)
+    scoring = plain_scoring([entry["rows"] for entry in training.record["classes"]])
     drops, scores, sizes = defaultdict(list), defaultdict(list), list[int]()
-    for train, test in splits:
-        with warnings.catch_warnings(action="ignore"):  # the real fit has said what matters
-            fits = {0: clone(exact).fit(X[train], y[train], costs[train])}
-            sizes = sizes or _sizes(len(fits[0].support_), best["kernel"])
-            for size in sizes[1:]:
-                fits[size] = clone(small).set_params(max_centers=size)
-                fits[size].fit(X[train], y[train], costs[train])
-        for size, fit in fits.items():
-            scores[size].append(_score(scoring, y[test], fit.predict(X[test]), weights[test]))
-        held = X[test], y[test], weights[test]
-        for name, drop in column_drops(fits[0].predict, plan, *held, scoring).items():
+    given = training.X, training.y, training.weights, training.groups, training.times
+    for fold in refits(model, *given):
+        exact = fold.fit()
+        sizes = sizes or _sizes(len(exact.support_), exact.kernel)
+        for size, fit in ({0: exact} | {size: fold.fit(size) for size in sizes[1:]}).items():
+            scores[size].append(_score(scoring, fold.y, fit.predict(fold.X), fold.weights))
+        held = fold.X, fold.y, fold.weights
+        for name, drop in column_drops(exact.predict, fold.plan, *held, scoring).items():
             drops[name].append(drop)
-    if not splits:
+    if not sizes:
         return None
     means = {size: float(np.mean(values)) for size, values in scores.items()}
     whole, falls = means.pop(0), {name: float(np.mean(values)) for name, values in drops.items()}
-    return Probe(scoring, falls, means, (sizes[0], whole), len(splits[0].train))
+    return Probe(scoring, falls, means, (sizes[0], whole), exact.shape_fit_[0])
 
 
 def _sizes(n_support: int, kernel: str) -> list[int]:

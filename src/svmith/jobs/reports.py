@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from svmith.data.columns import as_columns
 from svmith.data.targets import match_labels
 from svmith.estimators.plan import Plan
 from svmith.jobs import probes
@@ -17,7 +16,6 @@ from svmith.jobs.training import Record, Training
 from svmith.report import figures, summaries
 from svmith.report.page import Figure, Listing, Page, Section
 from svmith.report.tally import ClassTally
-from svmith.tuning.auto.examples import take_rows
 
 _VIEW_ROWS, _VIEW_SUSPECTS, _MOST_COPIES = 1000, 30, 20_000
 
@@ -107,7 +105,7 @@ def _view(record: Record, plan: Plan, training: Training, support: Any = ()) -> 
     used, listed = np.flatnonzero(training.used), figures.suspect_rows(record["findings"])
     suspects = used[[entry["row"] for entry in listed[:_VIEW_SUSPECTS]]]
     rows = np.union1d(np.random.default_rng(0).permutation(used)[:_VIEW_ROWS], suspects)
-    if projected := probes.project(plan.transform(take_rows(as_columns(training.X), rows))):
+    if projected := probes.project(plan.transform(training.take(rows))):
         marks = np.flatnonzero(np.isin(rows, support)), np.flatnonzero(np.isin(rows, suspects))
         classify = bool(record["classes"])
         yield figures.view(projected[0], training.y[rows], *marks, projected[1], classify)

@@ -34,6 +34,10 @@ class Training(NamedTuple):
     source: Record  # what a model keeps, to read later files as this one was read
     record: Record
 
+    def take(self, rows: NDArray[np.intp]) -> Any:
+        """Some rows of X."""
+        return self.X.iloc[rows] if isinstance(self.X, pd.DataFrame) else self.X[rows]
+
     def columns(self, roles: Sequence[Role]) -> list[Record]:
         """What each named column of the file is used for, given the roles of X's."""
         found = {role.name: (role.kind, role.reason) for role in roles}

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmith.estimators.plan import Plan
 from svmith.kernels import Vector
 from svmith.tuning.auto.budget import Budget, fit_cost
 from svmith.tuning.auto.examples import Examples
@@ -24,10 +23,10 @@ _PROBABILITY_SCORES = ("neg_log_loss", "neg_brier_score", "d2_log_loss_score", "
 class Choice(NamedTuple):
     setting: Setting
     sigmoids: Vector
-    trials: list[dict[str, Any]]
-    n_rows: int  # of the last sample
-    repaired: bool  # the best-scoring model predicted one class, and this is another
-    hurried: bool  # the first search was cut short
+    trials: Sequence[dict[str, Any]] = ()
+    n_rows: int = 0  # of the last sample
+    repaired: bool = False  # the best-scoring model predicted one class, and this is another
+    hurried: bool = False  # the first search was cut short
 
 
 def search_cost(n_rows: int, n_classes: int, width: float, n_splits: int) -> float:
@@ -71,7 +70,7 @@ class Chooser:
         self._choice = Choice(best, sigmoids, self._records, n_rows, repaired, hurried)
         return self._choice
 
-    def on_samples(self, examples: Examples, plan: Plan, width: float, budget: Budget) -> Choice:
+    def on_samples(self, examples: Examples, width: float, budget: Budget) -> Choice:
         """Explore on a small sample, and follow the best settings through larger ones."""
         if examples.n_classes > MOST_CLASSES:
             largest = np.argsort(-np.bincount(examples.y), kind="stable")[:MOST_CLASSES]
@@ -81,10 +80,9 @@ class Chooser:
         while size > max(200, 12 * k) and search_cost(size, k, width, 3) > 0.7 * budget.remaining:
             size = int(size / 1.3)
         while True:
-            places, weights = examples.sample(size)
-            sample = examples.take(places)._replace(weights=weights)
+            sample = examples.sampled(size)
             splits = search_splits(sample)[: 2 if size > _ALL_FOLDS else None]
-            trials = Trials(sample, plan, splits, budget, self._wishes.n_jobs)
+            trials = Trials(sample, splits, budget, self._wishes.n_jobs)
             choice = self.on(trials, splits)
             cost = trials.seconds(choice.setting) * 2 * _LATER_PATHS
             affordable = size * np.sqrt(max(budget.remaining, 0) / max(cost, 1e-9))

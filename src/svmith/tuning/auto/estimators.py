@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -172,7 +172,7 @@ class _Auto(BaseEstimator):
         seed = 0 if state is None else int(check_random_state(state).randint(2**31 - 1))
         job = Job(Wishes(**wishes | {"random_state": seed}), progress)
         columns = as_columns(X)
-        target = read_target(self, y, sample_weight, columns.shape[0], is_classifier(self))
+        target = read_target(self, y, sample_weight, columns.shape[0])
         self.__dict__.update(job.run(columns, target, groups, times, lines))
         self.n_features_in_ = columns.shape[1]
         if columns.names is not None:

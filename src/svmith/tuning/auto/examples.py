@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import is_classifier
 from sklearn.utils import column_or_1d
 
 from svmith.analysis.inputs import dense
-from svmith.data.columns import Column, Columns, Text, as_column, as_text_column
+from svmith.data.columns import Columns, Text, as_column, as_text_column
 from svmith.data.measures import read_measures
-from svmith.data.roles import Role, column_roles
+from svmith.data.roles import column_roles
 from svmith.estimators.inputs import check_labels, check_values, check_weights
-from svmith.estimators.plan import Plan, fit_plan
+from svmith.estimators.plan import Plan
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.solvers.sparse.blocks import ranks_within
+from svmith.tuning.auto.tables import Encoded, take_rows
 
 _HASHED_CELLS = 1 << 15
 
@@ -33,10 +35,10 @@ class Target(NamedTuple):
 
 
 class Examples(NamedTuple):
-    """Rows in random order. `source`, `roles` and `factors` are those of the whole table."""
+    """Rows in random order. `source`, `plan` and `factors` are those of the whole table."""
 
     source: Columns
-    roles: list[Role]
+    plan: Plan
     factors: Vector
     rows: Indices  # in the source
     y: NDArray[Any]
@@ -60,7 +62,7 @@ class Examples(NamedTuple):
 
     def take(self, places: Indices) -> Examples:
         parts: list[Any] = [None if part is None else part[places] for part in self[3:]]
-        return Examples(self.source, self.roles, self.factors, *parts)
+        return Examples(self.source, self.plan, self.factors, *parts)
 
     def columns(self) -> Columns:
         return take_rows(self.source, self.rows)
@@ -76,19 +78,12 @@ class Examples(NamedTuple):
         places = np.flatnonzero(ranks_within(self.y) < quotas[self.y])
         return places, self.weights[places] * (due / quotas.clip(1))[self.y[places]]
 
-
-def take_rows(columns: Columns, rows: Indices) -> Columns:
-    def get(position: int) -> Column:
-        column = columns.get(position)
-        if isinstance(column, Text):
-            return column._replace(codes=column.codes[rows])
-        return column[rows]
-
-    matrix = None if columns.matrix is None else columns.matrix[rows]
-    return Columns(columns.names, (len(rows), columns.shape[1]), matrix, get)
+    def sampled(self, size: int) -> Examples:
+        places, weights = self.sample(size)
+        return self.take(places)._replace(weights=weights)
 
 
-def read_target(estimator: Any, y: Any, sample_weight: Any, n_rows: int, classes: bool) -> Target:
+def read_target(estimator: Any, y: Any, sample_weight: Any, n_rows: int) -> Target:
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
@@ -103,7 +98,7 @@ def read_target(estimator: Any, y: Any, sample_weight: Any, n_rows: int, classes
     weights, n_gaps = check_weights(sample_weight, n_rows) * known, int((~known).sum())
     if not weights.any():
         raise ValueError("y is empty or NaN in every row that has a weight. Fill in the target.")
-    if not classes:
+    if not is_classifier(estimator):
         values = check_values(estimator, np.where(known, y, 0), n_rows)
         return Target(values, weights, np.empty(0), np.empty(0), n_gaps)
     # Checking the distinct labels spares a sort of all rows, which is slow on text.
@@ -119,13 +114,9 @@ def read_target(estimator: Any, y: Any, sample_weight: Any, n_rows: int, classes
 
 
 def gather(
-    columns: Columns, target: Target, groups: Any, times: Any, seed: int
-) -> tuple[Examples, Plan, Matrix]:
-    """The examples, and for the checks of the data, a plan and every row encoded by it."""
-    rows, weights = np.flatnonzero(target.weights), target.weights
-    roles = column_roles(columns if weights.all() else take_rows(columns, rows))
-    plan = fit_plan(columns, weights if np.ptp(weights) else None, "none", roles)
-    encoded = plan.encode(columns)
+    columns: Columns, encoded: Encoded, target: Target, groups: Any, times: Any, seed: int
+) -> Examples:
+    (plan, X, weights), rows = encoded, np.flatnonzero(target.weights)
     if groups is not None:
         groups = as_text_column(_one_each("groups", groups, len(weights))).merged().codes
         groups = np.unique(groups[rows], return_inverse=True)[1]  # gaps make one group
@@ -136,13 +127,13 @@ def gather(
     if times is not None:
         times = _moments(_one_each("times", times, len(weights)), rows)
     random = np.random.default_rng(seed)
-    keys = _hashes(encoded, random)[rows]
+    keys = _hashes(X, random)[rows]
     points = np.unique(keys, return_inverse=True)[1]
-    if points.max() + 1 < len(rows) and _is_coarse(encoded[rows], plan.sources):
+    if points.max() + 1 < len(rows) and _is_coarse(X[rows], plan.sources):
         points = random.permutation(len(rows))
     y = target.y[rows]
     examples = Examples(
-        columns, roles, target.factors, rows, y, weights[rows], points, groups, times
+        columns, plan, target.factors, rows, y, weights[rows], points, groups, times
     )
     # Hashes shuffle the rows in a way that their order in X has no part in.
     examples = examples.take(np.lexsort((y, points)))
@@ -151,7 +142,7 @@ def gather(
             np.r_[True, (np.diff(examples.points) != 0) | (np.diff(examples.y) != 0)]
         )
         examples = examples.take(new)._replace(weights=np.add.reduceat(examples.weights, new))
-    return examples, plan, encoded
+    return examples
 
 
 def _one_each(name: str, values: Any, n_rows: int) -> pd.Series:

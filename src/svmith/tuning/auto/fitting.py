@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from svmith.estimators.base import NullSolutionWarning
 from svmith.estimators.classifiers import SVC
-from svmith.estimators.plan import Plan, fit_plan
+from svmith.estimators.plan import fit_plan
 from svmith.estimators.regressors import SVR
 from svmith.estimators.sparse import SparseSVC, SparseSVR
 from svmith.kernels import Matrix, Vector
@@ -18,14 +18,12 @@ from svmith.tuning.auto.choice import Choice
 from svmith.tuning.auto.duels import platt_coefficients
 from svmith.tuning.auto.examples import Examples
 from svmith.tuning.auto.setting import Wishes, class_weights, trusted_rows
-from svmith.tuning.auto.splits import hold_out
 from svmith.tuning.auto.trials import target_unit
 
 _PILOTED_ROWS = 12_000
 _GROWTH = 4  # from one pilot fit to the next
 _POWERS = 1.4, 2.2  # of the rows, that the time of a fit grows with
 _PILOT_SHARE, _SAFE_SHARE = 0.1, 0.7  # of the budget
-_WIDTH_ROWS, _WIDTH_STEPS = 8000, 4  # for choosing a small model's gamma
 _MOST_DENOISED = 100_000  # rows, whose neighbors take quadratic time
 
 
@@ -35,15 +33,15 @@ class Fitter:
     Classifiers are fitted to class numbers. A model's `support_` counts in the user's rows.
     """
 
-    def __init__(self, examples: Examples, choice: Choice, wishes: Wishes, overall: Plan) -> None:
+    def __init__(self, examples: Examples, choice: Choice, wishes: Wishes) -> None:
         self.examples, self.choice, self.wishes = examples, choice, wishes
         self.setting = choice.setting
         columns = examples.columns()
         weights = examples.weights if np.ptp(examples.weights) else None
         try:
-            plan = fit_plan(columns, weights, "none", examples.roles)
+            plan = fit_plan(columns, weights, "none", examples.plan.roles)
         except ValueError:  # no column varies among these rows, so any encoding will do
-            plan = overall
+            plan = examples.plan
         encoded = plan.encode(columns)
         self.plan = plan.rescaled(encoded, self.setting.scale, weights)
         self.X = self.plan.scaling.apply(encoded, copy=False)
@@ -65,11 +63,12 @@ class Fitter:
         setting, examples = self.setting, self.examples
         places, weights = examples.sample(size or examples.size)
         model: Any
+        shared: dict[str, Any] = {"C": setting.C, "gamma": setting.gamma or "scale"}
         if examples.n_classes:
-            model = SVC(C=setting.C)
+            model = SVC(**shared)
         else:
-            model = SVR(C=setting.C, epsilon=setting.epsilon, tol=1e-3 * target_unit(examples))
-        self._fit(model, setting.gamma, places, weights, budget)
+            model = SVR(epsilon=setting.epsilon, tol=1e-3 * target_unit(examples), **shared)
+        self._fit(model, places, weights, budget)
         n_iter, width = np.sum(model.n_iter_), row_cost(self.X)
         budget.charge(fit_cost(len(places), examples.n_classes, len(model.support_), n_iter, width))
         if examples.n_classes:
@@ -115,38 +114,16 @@ class Fitter:
         model = self.exact(budget, int(reach))
         return None if model.fit_status_ else model
 
-    def small(self, budget: Budget, gamma: float, places: Any = None) -> Any:
-        """A model with few centers, on all examples or on those at `places`."""
-        kind = SparseSVC if self.examples.n_classes else SparseSVR
+    def small(self, budget: Budget, max_centers: int | None, gamma: float | None = None) -> Any:
+        """A model with few centers. Each must cover more ground, so it finds its own gamma."""
+        kind, wishes = SparseSVC if self.examples.n_classes else SparseSVR, self.wishes
         model = kind(
-            max_centers=self.wishes.max_centers,
-            C=self.wishes.C,
-            random_state=self.wishes.random_state,
+            max_centers=max_centers,
+            C=wishes.C,
+            gamma=gamma or wishes.gamma,
+            random_state=wishes.random_state,
         )
-        places = np.arange(self.examples.size) if places is None else places
-        return self._fit(model, gamma, places, self.examples.weights[places], budget)
-
-    def small_gamma(self, budget: Budget) -> float:
-        """Few centers must each cover more ground, so try wider kernels than the exact model's."""
-        gamma, examples = self.setting.gamma, self.examples
-        places = examples.sample(_WIDTH_ROWS)[0]
-        if self.wishes.gamma or not gamma or not (splits := hold_out(examples.take(places))):
-            return gamma
-        train, test = (places[part] for part in splits[0])
-        truth, weights = examples.y[test], examples.weights[test]
-        if examples.n_classes:
-            truth, weights = np.eye(examples.n_classes)[truth], weights * self.factors[truth]
-        least = np.inf
-        for step in range(_WIDTH_STEPS):
-            trial = self.setting.gamma / 3**step
-            model = self.small(budget.part(0.4), trial, train)
-            errors = (self.outputs(model, self.X[test]) - truth) ** 2
-            if (error := (weights @ errors).sum()) > 0.99 * least:
-                break
-            gamma, least = trial, error
-            if budget.timed and budget.remaining <= 0:
-                break
-        return gamma
+        return self._fit(model, np.arange(self.examples.size), self.examples.weights, budget)
 
     def outputs(self, model: Any, X: Matrix) -> Vector:
         """The probabilities of all classes, or the values, at rows that the plan has prepared."""
@@ -156,12 +133,12 @@ class Fitter:
         outputs[:, model.classes_] = model.predict_proba(X)
         return outputs
 
-    def _fit(self, model: Any, gamma: float, places: Any, weights: Vector, budget: Budget) -> Any:
+    def _fit(self, model: Any, places: Any, weights: Vector, budget: Budget) -> Any:
         X = self.X if len(places) == self.examples.size else self.X[places]
         y, weights = self.examples.y[places], weights * self.trusted[places]
         if self.examples.n_classes and (self.factors != 1).any():
             model.class_weight = {code: self.factors[code] for code in np.unique(y).tolist()}
-        model.kernel, model.gamma = self.setting.kernel, gamma or "scale"
+        model.kernel = self.setting.kernel
         model.n_jobs, model.max_time = self.wishes.n_jobs, budget.max_time
         with warnings.catch_warnings():  # the job's notes tell what matters of these
             warnings.simplefilter("ignore", ConvergenceWarning)

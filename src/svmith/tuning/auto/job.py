@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmith.analysis.findings import Finding, check_data
+from svmith.analysis.findings import Finding
 from svmith.data.columns import Columns
-from svmith.kernels import Indices, Matrix, Vector
+from svmith.kernels import Indices, Vector
 from svmith.runtime.threads import single_threaded_blas
 from svmith.tuning.auto import results
 from svmith.tuning.auto.budget import Budget, row_cost
@@ -17,6 +17,7 @@ from svmith.tuning.auto.fitting import Fitter
 from svmith.tuning.auto.judge import Judge
 from svmith.tuning.auto.setting import Wishes
 from svmith.tuning.auto.splits import FOLDS, Folds, Split, asked_splits, hold_out, inner_splits
+from svmith.tuning.auto.tables import Encoded, encode
 from svmith.tuning.auto.trials import Trials
 
 _NESTED_ROWS = 1200  # up to here one held-out part would give too rough a score
@@ -52,12 +53,11 @@ class Job:
         self._judge = Judge(self.wishes.scoring, target.classes)
         self._tell(0.0, "Preparing the columns")
         with single_threaded_blas():
-            examples, plan, encoded = gather(
-                columns, target, groups, times, self.wishes.random_state
-            )
-            some = examples.take(examples.sample(2000)[0])
+            encoded = encode(columns, target.weights)
+            examples = gather(columns, encoded, target, groups, times, self.wishes.random_state)
+            some = examples.sampled(2000)
             self._judge.check(some.y, results.baseline(some, some.size))
-            self._examples, self._plan, self._width = examples, plan, row_cost(encoded)
+            self._examples, self._width = examples, row_cost(encoded.X)
             findings = self._check(target, encoded, lines)
             del encoded
             self._noisy = any(
@@ -97,31 +97,20 @@ class Job:
 
         return Chooser(self._judge, self.wishes, self._noisy, report)
 
-    def _check(self, target: Target, encoded: Matrix, lines: Any) -> list[Finding]:
+    def _check(self, target: Target, encoded: Encoded, lines: Any) -> list[Finding]:
         if not self.wishes.check:
             return []
-        kept = np.flatnonzero(target.weights)
-        nominal = 0.03 + min(len(kept), 8000) * (1e-4 + 5e-7 * self._width) + 1e-7 * encoded.size
+        n_rows = min(int(np.count_nonzero(target.weights)), 8000)
+        nominal = 0.03 + n_rows * (1e-4 + 5e-7 * self._width) + 1e-7 * encoded.X.size
         if nominal > _CHECK_SHARE * self._whole.remaining:
             self._notes.append("max_time left no room to check the data. Run `svmith check` on it.")
             return []
         self._tell(0.03, "Checking the data")
-        if len(kept) < len(target.y):
-            encoded, lines = encoded[kept], kept + 1 if lines is None else np.asarray(lines)[kept]
-        scaling = self._plan.rescaled(encoded, "standard").scaling
-        classify, fixed = len(target.classes) > 0, self.wishes.class_weight
-        return check_data(
-            encoded,
-            scaling.apply(encoded),
-            target.classes[target.y[kept]] if classify else target.y[kept],
-            task="classification" if classify else "regression",
-            roles=self._plan.roles,
-            sources=self._plan.sources,
-            lines=lines,
-            class_weight=None if fixed == "auto" else fixed,
-            sample_weight=target.weights[kept],
-            n_jobs=self.wishes.n_jobs,
-        )
+        y, task = target.y, "regression"
+        if len(target.classes):
+            y, task = target.classes[y], "classification"
+        fixed = None if self.wishes.class_weight == "auto" else self.wishes.class_weight
+        return encoded.findings(y, task, lines, fixed, self.wishes.n_jobs)
 
     def _is_small(self) -> bool:
         size, k = self._examples.size, self._examples.n_classes
@@ -142,7 +131,7 @@ class Job:
         everything = [*overall, *(split for _, inner in nests for split in inner)]
         share = 0.3 if self.wishes.max_centers else 0.7
         budget = self._budget(share, 3 * _SEARCH_SECONDS * max(1, len(nests) / FOLDS))
-        trials = Trials(examples, self._plan, everything, budget, self.wishes.n_jobs)
+        trials = Trials(examples, everything, budget, self.wishes.n_jobs)
         choices = [self._chooser(0.1, 0.8).on(trials, inner) for _, inner in nests]
         choice = self._chooser(0.1, 0.8).on(trials, overall)
         folds: list[_Fold] = []
@@ -163,7 +152,7 @@ class Job:
             budget = self._budget(_SEARCH_SHARE / left, _SEARCH_SECONDS)
             chooser = self._chooser(first, first + 0.7 * span)
             train = examples.take(split.train)
-            choices.append(chooser.on_samples(train, self._plan, self._width, budget))
+            choices.append(chooser.on_samples(train, self._width, budget))
             self._tell(first + 0.7 * span, "Scoring on held-out rows")
             # If time is short, one good fit on most rows is worth more than two hurried ones.
             budget = self._budget(0.95 / left, _FIT_SECONDS)
@@ -172,14 +161,12 @@ class Job:
                 break
         if not choices:
             budget = self._budget(_SEARCH_SHARE, _SEARCH_SECONDS)
-            choices = [
-                self._chooser(0.1, 0.8).on_samples(examples, self._plan, self._width, budget)
-            ]
+            choices = [self._chooser(0.1, 0.8).on_samples(examples, self._width, budget)]
         return splits[: len(folds)], folds, choices[0]
 
     def _assess(self, split: Split, choice: Choice, budget: Budget, *, pilots: bool) -> _Fold:
         began, test = budget.remaining, self._examples.take(split.test)
-        fitter = Fitter(self._examples.take(split.train), choice, self.wishes, self._plan)
+        fitter = Fitter(self._examples.take(split.train), choice, self.wishes)
         X, limit = fitter.plan.transform(test.columns()), self.wishes.max_centers
         part = budget.part(0.35) if limit and self._timed else budget
         model = fitter.largest_exact(part) if pilots else fitter.exact(part)
@@ -189,8 +176,7 @@ class Job:
         if not too_large and (n_rows == len(split.train) or out_of_time):
             return _Fold(split.test, outputs, None, fitter, model, began - budget.remaining)
         self._tell(self._done, "Fitting a small model")
-        gamma = fitter.small_gamma(budget.part(0.35)) if limit else choice.setting.gamma
-        began, small = budget.remaining, fitter.small(budget.part(0.95), gamma)
+        began, small = budget.remaining, fitter.small(budget.part(0.95), limit)
         small_outputs, seconds = fitter.outputs(small, X), began - budget.remaining
         scores = [self._judge.score(test.y, x, test.weights) for x in (outputs, small_outputs)]
         if not too_large and scores[0] > scores[1]:
@@ -215,17 +201,16 @@ class Job:
             late = self._whole.remaining < scored.seconds * growth
             if (partial or late) and self._knows_all(scored.model):
                 return scored.fitter, scored.model
-            fitter = Fitter(self._examples, choice, self.wishes, self._plan)
+            fitter = Fitter(self._examples, choice, self.wishes)
             if scored.exact:
-                gamma = scored.model.gamma if choice.setting.gamma else 0.0
-                return fitter, fitter.small(self._whole, gamma)
+                return fitter, fitter.small(self._whole, limit, scored.model.gamma_)
             if partial or late:  # the scored model lacks a class
                 return fitter, fitter.exact(self._whole, scored.model.shape_fit_[0])
         else:
-            fitter = Fitter(self._examples, choice, self.wishes, self._plan)
+            fitter = Fitter(self._examples, choice, self.wishes)
         model = fitter.exact(self._whole.part(0.4) if limit else self._whole)
         if len(model.support_) > (limit or np.inf):
-            return fitter, fitter.small(self._whole, fitter.small_gamma(self._whole.part(0.6)))
+            return fitter, fitter.small(self._whole, limit)
         cut_short = model.fit_status_ and self._whole.remaining <= 0
         if scored and cut_short and self._knows_all(scored.model):
             return scored.fitter, scored.model

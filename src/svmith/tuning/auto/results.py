@@ -83,7 +83,7 @@ def model(fitter: Fitter, estimator: Any, target: Target) -> dict[str, Any]:
         "scale": setting.scale,
         "kernel": setting.kernel,
         "C": float(estimator.C_ if small else setting.C),
-        "gamma": float(estimator.gamma) if setting.gamma else None,
+        "gamma": float(estimator.gamma_ if small else setting.gamma) if setting.gamma else None,
     }
     fitted: dict[str, Any] = {}
     if len(target.classes):

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmith.analysis.feature_space import squared_norms
-from svmith.estimators.plan import Plan
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.threads import fan_out
 from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
@@ -58,13 +57,12 @@ class Trials:
     def __init__(
         self,
         examples: Examples,
-        plan: Plan,
         splits: Sequence[Split],
         budget: Budget,
         n_jobs: int | None,
     ) -> None:
         self.examples, self.budget, self.n_jobs = examples, budget, n_jobs
-        self._plan, self._encoded = plan, plan.encode(examples.columns())
+        self._plan, self._encoded = examples.plan, examples.plan.encode(examples.columns())
         self.present, self.y, self.unit = np.empty(0, np.intp), examples.y, target_unit(examples)
         if examples.n_classes:
             self.present, self.y = np.unique(examples.y, return_inverse=True)

@@ -1,0 +1,88 @@
+"""A whole table, encoded once and checked. Rows with the weight 0 take no part."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from svmith.analysis.findings import Finding, check_data
+from svmith.data.columns import Column, Columns, Text
+from svmith.data.roles import Role, column_roles
+from svmith.estimators.plan import Plan, fit_plan
+from svmith.kernels import Indices, Matrix, Vector
+from svmith.runtime.memory import require_memory
+
+_BYTES_PER_ENTRY, _BYTES_PER_ROW = 30, 250  # at the peak of a fit
+
+
+class Encoded(NamedTuple):
+    """Every row of a table under a plan that does not scale."""
+
+    plan: Plan
+    X: Matrix
+    weights: Vector
+
+    def findings(
+        self, y: NDArray[Any], task: str, lines: Any, class_weight: Any, n_jobs: int | None
+    ) -> list[Finding]:
+        """What is wrong with the rows. Findings count only those that have a weight."""
+        plan, X, weights = self
+        kept = np.flatnonzero(weights)
+        if len(kept) < len(y):
+            X, lines = X[kept], kept + 1 if lines is None else np.asarray(lines)[kept]
+        return check_data(
+            X,
+            plan.rescaled(X, "standard").scaling.apply(X),
+            y[kept],
+            task=task,
+            roles=plan.roles,
+            sources=plan.sources,
+            lines=lines,
+            class_weight=class_weight,
+            sample_weight=weights[kept],
+            n_jobs=n_jobs,
+        )
+
+
+def encode(columns: Columns, weights: Vector) -> Encoded:
+    """Refuses a table whose working copies would not fit in memory."""
+    n_rows = columns.shape[0]
+    whole = weights.all() or columns.matrix is not None  # a matrix has no roles
+    roles = column_roles(columns if whole else take_rows(columns, np.flatnonzero(weights)))
+    _require_room(columns, _stored(columns, roles))
+    plan = fit_plan(columns, weights if np.ptp(weights) else None, "none", roles)
+    if not plan.sparse:  # categories and dates widen it
+        _require_room(columns, n_rows * len(plan.sources))
+    return Encoded(plan, plan.encode(columns), weights)
+
+
+def take_rows(columns: Columns, rows: Indices) -> Columns:
+    def get(position: int) -> Column:
+        column = columns.get(position)
+        if isinstance(column, Text):
+            return column._replace(codes=column.codes[rows])
+        return column[rows]
+
+    matrix = None if columns.matrix is None else columns.matrix[rows]
+    return Columns(columns.names, (len(rows), columns.shape[1]), matrix, get)
+
+
+def _stored(columns: Columns, roles: list[Role]) -> int:
+    """The least number of entries that the encoded rows will have."""
+    if columns.matrix is not None:
+        return int(columns.matrix.size)
+    used = [position for position, role in enumerate(roles) if role.used]
+    if used and isinstance(columns.get(used[len(used) // 2]), pd.arrays.SparseArray):
+        return 0
+    return columns.shape[0] * len(used)
+
+
+def _require_room(columns: Columns, n_entries: int) -> None:
+    n_rows, n_columns = columns.shape
+    require_memory(
+        _BYTES_PER_ENTRY * n_entries + _BYTES_PER_ROW * n_rows,
+        f"Learning from {n_rows:,} rows of {n_columns:,} columns",
+        "Use a sample of the rows or fewer columns, or SparseSVC(max_centers=...) on a folder of "
+        "Parquet files or a Dask array, which it reads block by block.",
+    )
