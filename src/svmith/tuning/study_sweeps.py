@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmith.estimators.pairs import ClassPairs, vote
-from svmith.kernels import Indices, Kernel, Matrix, Vector
+from svmith.estimators.pairs import ClassPairs, Terms, gather_support, vote
+from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.log_sums import distances, log_sums, row_blocks
 from svmith.kernels.source import KernelSource
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import DualProblem, c_svc_problem
 
 Hits = NDArray[np.bool_]  # gammas x problems x test rows: whether the answer was right
-Trail = list[tuple[float, Vector]]  # a problem's last two gammas, with their multipliers
+Trail = list[tuple[float, Vector]]  # the last two gammas, with their multipliers
 
 
 class Split(NamedTuple):
@@ -88,53 +88,48 @@ def _pnn(split: Split, lengths: Vector, gammas: Vector) -> NDArray[np.generic]:
 
 
 def _svm(split: Split, gammas: Vector, C: float) -> tuple[NDArray[np.generic], bool]:
-    codes, n_train = split.codes[: split.n_train], split.n_train
-    present, dense_codes = np.unique(codes, return_inverse=True)
-    pairs, n_test = ClassPairs(dense_codes, len(present)), len(split.codes) - n_train
-    X = split.X[np.r_[pairs.order, n_train : n_train + n_test]]
-    if split.against_rest:
-        answers = np.zeros((len(gammas), split.n_classes, n_test), bool)
-        sides = [(np.arange(n_train), 2.0 * (pairs.codes == at) - 1) for at in range(len(present))]
-    else:
-        answers = np.zeros((len(gammas), 1, n_test), np.intp)
-        sides = [pairs.lay_out([pair])[:2] for pair in range(len(pairs.pairs))]
-    if len(present) == 1:
-        classes = np.arange(split.n_classes)[:, None]
+    present, codes = np.unique(split.codes[: split.n_train], return_inverse=True)
+    pairs, k = ClassPairs(codes, len(present)), len(present)
+    X, X_test = split.X[pairs.order], split.X[split.n_train :]
+    classes = np.arange(split.n_classes)[:, None]
+    shape = len(gammas), len(classes) if split.against_rest else 1, X_test.shape[0]
+    answers = np.zeros(shape, bool if split.against_rest else np.intp)
+    if k == 1:
         answers[:] = classes == present if split.against_rest else present
         return answers, True
-    # Test rows join each problem with bounds of 0, and get their decision values from it.
-    held_out, zeros = np.arange(n_train, n_train + n_test), np.zeros(n_test)
-    problems = [
-        c_svc_problem(np.r_[rows, held_out], np.r_[signs, zeros], np.full(len(rows) + n_test, C))
-        for rows, signs in sides
-    ]
-    values, exact = np.empty((len(problems), n_test)), True
-    trails: list[Trail] = [[] for _ in problems]
+    if split.against_rest:
+        rows, starts = np.tile(np.arange(len(codes)), k), len(codes) * np.arange(k + 1)
+        signs = np.where(pairs.codes == classes[:k], 1.0, -1.0).ravel()
+    else:
+        rows, signs, starts = pairs.lay_out(range(len(pairs.pairs)))
+    problems, exact = c_svc_problem(rows, signs, np.full(len(rows), C)), True
+    trail: Trail = []
     for at, gamma in enumerate(gammas):
-        solver = DualSolver(KernelSource(Kernel("rbf", gamma), X), n_jobs=1)
-        for number, (problem, trail) in enumerate(zip(problems, trails, strict=True)):
-            solution = solver.solve(problem._replace(start=_forecast(problem, trail, gamma)))
-            trail[:] = [*trail[-1:], (gamma, solution.coef)]
-            values[number] = solution.levels[0] - solution.gradient[-n_test:]
-            exact = exact and solution.stop == "tol"
+        kernel, start = Kernel("rbf", gamma), _forecast(problems, starts, trail, gamma)
+        solver = DualSolver(KernelSource(kernel, X), n_jobs=1)
+        found = solver.solve_batch(problems._replace(start=start), starts)
+        trail, exact = [*trail[-1:], (gamma, found.coef[0])], exact and (found.stop == "tol").all()
+        support, terms = gather_support([Terms.of(rows, found.coef, starts)])
+        functions = terms.matrix(len(support)), found.levels[0, :, 0]
+        values = KernelExpansion(kernel, X[support], *functions).values(X_test, n_jobs=1)
         if split.against_rest:
-            answers[at, present] = values > 0
+            answers[at, present] = values.T > 0
         else:
-            answers[at, 0] = present[vote(values.T, len(present))]
-    return answers, exact
+            answers[at, 0] = present[vote(values, k)]
+    return answers, bool(exact)
 
 
-def _forecast(problem: DualProblem, trail: Trail, gamma: float) -> Vector | None:
+def _forecast(problems: DualProblem, starts: Indices, trail: Trail, gamma: float) -> Vector | None:
     """A feasible start at `gamma`: the free multipliers go on along their line in log gamma."""
     if len(trail) < 2:
         return trail[0][1] if trail else None
     (first, before), (second, coef) = trail
     reach = min(math.log(gamma / second) / math.log(second / first), 9.0)
-    below, above = problem.low - coef, problem.high - coef
+    below, above = problems.low - coef, problems.high - coef
     move = np.clip(reach * (coef - before), below, above) * (below * above < 0)
-    ups, downs = np.maximum(move, 0), np.minimum(move, 0)
-    rise, fall = ups.sum(), -downs.sum()
-    if not (both := min(rise, fall)):
-        return coef
-    # Shortening the longer side keeps the sum at 0.
-    return np.clip(coef + ups * (both / rise) + downs * (both / fall), problem.low, problem.high)
+    # Shortening the longer of each problem's rises and falls keeps its sum at 0.
+    sides = np.array([np.maximum(move, 0), np.minimum(move, 0)])
+    lengths = np.abs(np.add.reduceat(sides, starts[:-1], axis=1))
+    shares = lengths.min(axis=0) / np.where(lengths > 0, lengths, 1)
+    move = (sides * shares.repeat(np.diff(starts), axis=1)).sum(axis=0)
+    return np.clip(coef + move, problems.low, problems.high)
