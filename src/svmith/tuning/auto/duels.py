@@ -4,6 +4,7 @@ Duels take rows x classes numbers where all pairs would take rows x classes^2 / 
 all that calibration needs.
 """
 
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -19,19 +20,21 @@ _LOGIT_SPREAD = 1.5  # of an offset, in units of that of the log ratio of two co
 _PLAIN_SLOPE = -3.0  # of a pair that no held-out row tells about
 
 
-def _first_sign(n_classes: int) -> float:
-    """The sign of a pair's first class in its decision values."""
-    return -1.0 if n_classes == 2 else 1.0
+@cache
+def _opponents(n_classes: int) -> tuple[Indices, Vector]:
+    """For a class and its rival: their pair's number, and the sign of a win in its values."""
+    upper, pairs = np.triu_indices(n_classes, 1), np.zeros((n_classes, n_classes), np.intp)
+    pairs[upper] = pairs.T[upper] = np.arange(len(upper[0]))
+    signs = np.sign(np.arange(n_classes) - np.arange(n_classes)[:, None]).astype(np.float32)
+    return pairs, -signs if n_classes == 2 else signs
 
 
 def to_duels(values: Vector, codes: Indices, n_classes: int) -> Vector:
     """Rows x Cs x classes from rows x Cs x pairs. A win is positive; the own class has infinity."""
-    upper, pairs = np.triu_indices(n_classes, 1), np.zeros((n_classes, n_classes), np.intp)
-    pairs[upper] = pairs.T[upper] = np.arange(len(upper[0]))
-    signs = np.sign(np.arange(n_classes) - codes[:, None]) * _first_sign(n_classes)
-    duels = np.take_along_axis(values, pairs[codes][:, None], axis=2) * signs[:, None]
-    duels[np.arange(len(codes)), :, codes] = np.inf
-    return duels.astype(np.float32)
+    (pairs, signs), rows = _opponents(n_classes), np.arange(len(codes))
+    duels = values[rows[:, None], :, pairs[codes]].astype(np.float32) * signs[codes, :, None]
+    duels[rows, codes] = np.inf
+    return duels.swapaxes(1, 2)
 
 
 def soft_hits(margins: Vector, shares: Vector) -> Vector:

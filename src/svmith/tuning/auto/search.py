@@ -84,8 +84,8 @@ class Search:
             opening = [start, *(self._rescaled(start, scale) for scale in scales)]
             if start.gamma and not wishes.gamma:
                 opening += [self._moved(start, "gamma", factor) for factor in (_STEP, 1 / _STEP)]
-            paths = [self._path(setting, -1, 1) for setting in linear]
-            self.trials.solve(paths + [self._path(setting, -1, 3) for setting in opening])
+            paths = [self._path(setting, -3, 2) for setting in linear]
+            self.trials.solve(paths + [self._path(setting, -2, 4) for setting in opening])
         first = self._climb_epsilon(self._along_C(start, above=2))
         best = self._climb_gamma(first, _STEP, look_beyond=True)
         near = quick and start.gamma / _STEP <= best.gamma <= start.gamma * _STEP

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmith.analysis.feature_space import squared_norms
-from svmith.kernels import Indices, Kernel, Matrix, Vector
+from svmith.kernels import Indices, Kernel, Matrix, Vector, kernel_matrix
 from svmith.runtime.threads import fan_out
 from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
 from svmith.tuning.auto.duels import to_duels
@@ -143,8 +143,12 @@ class Trials:
     def _follow(self, path: _Path) -> list[PathResult]:
         setting, k = path.settings[0], len(self.present)
         epsilon = setting.epsilon / self.unit
+        X, kernel = self.scaled(setting.scale).X, Kernel(setting.kernel, setting.gamma)
+        if self.are_quick and kernel.name == "linear" and setting.scale != "none":
+            # The linear solvers' set-up outlasts plain steps on so few, well-scaled rows.
+            X, kernel = kernel_matrix(kernel, X, X, n_jobs=1), Kernel("precomputed")
         grid = Grid(
-            self.scaled(setting.scale).X,
+            X,
             self.y if k else (self.y - np.median(self.y)) / self.unit,
             k or None,
             tol=_TOL if k else min(_TOL, max(1e-3, epsilon / 4)),
@@ -154,7 +158,7 @@ class Trials:
         )
         folds = [self._fold(setting, at) for at in path.fits]
         Cs = [stage.C / self.unit for stage in path.settings]
-        return grid.evaluate([Kernel(setting.kernel, setting.gamma)], folds, Cs, epsilon=epsilon)[0]
+        return grid.evaluate([kernel], folds, Cs, epsilon=epsilon)[0]
 
     def _keep(self, path: _Path, found: list[PathResult]) -> None:
         k, width = len(self.present), self.scaled(path.settings[0].scale).width
@@ -174,7 +178,7 @@ class Trials:
         )
         shape = len(path.settings), len(self._fit_of), *values.shape[2:]
         spread = np.full(shape, np.nan, values.dtype)
-        spread[:, np.isin(self._fit_of, path.fits)] = values.swapaxes(0, 1)
+        spread[:, np.bincount(path.fits, minlength=len(self._fits))[self._fit_of] > 0] = values.swapaxes(0, 1)
         for setting, new in zip(path.settings, spread, strict=True):
             old = self.values.setdefault(setting, new)
             np.copyto(old, new, where=np.isnan(old))
