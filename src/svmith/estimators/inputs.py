@@ -1,5 +1,6 @@
 """Checks on what users pass to `fit` and `predict`."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,32 +18,44 @@ from svmith.runtime.memory import require_memory
 from svmith.runtime.threads import fan_out
 
 MOST_CLASSES = 2000
+_CSR = sparse.csr_array, sparse.csr_matrix
 
 
 def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """X as finite float64, C-ordered or canonical CSR. The caller's data is never changed."""
     if reset and len(shape := getattr(X, "shape", ())) == 2:
         _require_room(estimator, X, *map(gathered, shape))
-    # validate_data costs more than a small prediction, so a plain array passes without it.
-    if (
-        type(X) is np.ndarray
-        and X.ndim == 2
-        and X.size
-        and X.dtype.kind in "fiub"
-        and not hasattr(estimator, "feature_names_in_")
-        and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
-    ):
-        rows = np.ascontiguousarray(X, np.float64)
-        if is_finite(rows):
-            if reset:
-                estimator.n_features_in_ = X.shape[1]
-            return rows
+    rows = _plain_rows(estimator, X, reset=reset)
+    if rows is not None and is_finite(rows if type(rows) is np.ndarray else rows.data):
+        if reset:
+            estimator.n_features_in_ = rows.shape[1]
+        return rows
     X = gathered(X)
     X = validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, order="C", reset=reset)
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _plain_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix | None:
+    """X, if `validate_data` would only convert it. That call costs more than a small prediction."""
+    fitted = vars(estimator)
+    if "feature_names_in_" in fitted:
+        pandas = sys.modules.get("pandas")
+        if reset or not pandas or type(X) is not pandas.DataFrame:
+            return None
+        if X.columns.tolist() != fitted["feature_names_in_"].tolist():
+            return None
+        X = X.to_numpy()
+    is_array = type(X) is np.ndarray
+    if not (is_array or (type(X) in _CSR and X.dtype == float and X.has_canonical_format)):
+        return None
+    if X.ndim != 2 or 0 in X.shape or X.dtype.kind not in "fiub":
+        return None
+    if not reset and X.shape[1] != fitted.get("n_features_in_"):
+        return None
+    return np.ascontiguousarray(X, np.float64) if is_array else X
 
 
 def _require_room(estimator: BaseEstimator, X: Any, n_rows: int, n_columns: int) -> None:
@@ -59,7 +72,7 @@ def _require_room(estimator: BaseEstimator, X: Any, n_rows: int, n_columns: int)
 
 def is_finite(array: Vector) -> bool:
     if array.size < 2**21:
-        return bool(np.isfinite(array).all())
+        return np.count_nonzero(np.isfinite(array)) == array.size
     return all(fan_out(is_finite, np.array_split(array.ravel(), array.size // 2**20)))
 
 
