@@ -1,8 +1,9 @@
 """Compare the rate of the float32 kernel tiles with this machine's matrix products.
 
 The tiles compute an RBF expansion of 4,096 centers at 4,096 rows, which includes preparing the
-rows, the exponentials and the weighted sum. Only the products count toward their rate. The machine's
-rate is that of NumPy's sgemm on square matrices of 4,096, timed in turn with the tiles.
+rows, the exponentials and the weighted sum. Only the products count toward their rate. The
+machine's rate is that of NumPy's sgemm, 1,024 x 4,096 x 4,096, timed in turn with the tiles. Check
+that OpenBLAS knows the processor: OPENBLAS_CORETYPE=SkylakeX makes it use AVX-512.
 """
 
 import argparse

@@ -4,6 +4,7 @@ import pickle
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,6 +13,7 @@ from samples import CLASSIFIERS, CONVEX_KERNELS, ESTIMATORS, make, outputs, samp
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -228,3 +230,21 @@ def test_verbose_shows_progress_toward_tol(name, capfd):
     assert capfd.readouterr() == ("", "")
     make(name, verbose=True).fit(X, y)
     assert "tol" in "".join(capfd.readouterr())
+
+
+def test_probabilities_of_many_small_classes_are_as_sure_as_they_are_right():
+    X, y = make_blobs(2400, 8, centers=30, cluster_std=3.0, random_state=0)
+    model = make("SVC", probability=True).fit(X[:900], y[:900])
+    stated = model.predict_proba(X[900:]).max(axis=1).mean()
+    assert stated == pytest.approx(model.score(X[900:], y[900:]), abs=0.05)
+
+
+def test_a_frame_with_other_columns_is_refused_at_any_size():
+    X, y = make_blobs(40, 3, random_state=0)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    model = make("SVC").fit(frame, y)
+    np.testing.assert_array_equal(model.predict(frame[:1]), make("SVC").fit(X, y).predict(X[:1]))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[["b", "a", "c"]][:1])
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(frame[:1] * np.nan)

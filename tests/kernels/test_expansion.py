@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given, seed, settings
@@ -65,3 +67,36 @@ def test_sums_keep_their_accuracy_in_any_batch(name, weight, distinct):
     expected = reference(kernel, X, centers) @ weights + np.arange(3)
     assert_allclose(values, expected, atol=1e-3, rtol=1e-12)
     assert_allclose(expansion.values(X[5:6]), values[5:6], rtol=1e-13)
+
+
+@seed(0)
+@settings(max_examples=40, deadline=None)
+@given(
+    name=st.sampled_from(["rbf", "poly", "sigmoid"]),
+    n_centers=st.sampled_from([1, 33, 64, 250]),
+    n_dense=st.sampled_from([2, 20, 64, 130, 1100]),
+    n_sparse=st.sampled_from([0, 60]),
+    container=st.sampled_from([np.asarray, sparse.csr_array]),
+)
+def test_a_few_rows_get_the_bits_that_they_get_in_a_batch(
+    name, n_centers, n_dense, n_sparse, container
+):
+    rng = np.random.default_rng(n_dense)
+    rows = rng.normal(size=(n_centers + 70, n_dense + n_sparse))
+    rows[:, n_dense:] *= rng.random((len(rows), n_sparse)) < 0.05
+    X, centers, weights = rows[:70], rows[70:], rng.normal(size=(n_centers, 2))
+    kernel = Kernel(name, 1 / n_dense, 2, 0.5)
+    expansion = KernelExpansion(kernel, centers, weights, np.ones(2))
+    values = expansion.values(container(X))
+    assert_allclose(values, reference(kernel, X, centers) @ weights + 1, atol=1e-3)
+    for span in [slice(0, 1), slice(1, 2), slice(2, 5), slice(5, 8), slice(8, 24), slice(30, 31)]:
+        assert_array_equal(expansion.values(container(X[span])), values[span])
+
+
+def test_threads_can_share_a_model_for_single_rows():
+    rng = np.random.default_rng(0)
+    X, centers = rng.normal(size=(2, 400, 30))
+    expansion = KernelExpansion(Kernel("rbf", 0.03), centers, centers[:, :1], np.zeros(1))
+    with ThreadPoolExecutor(4) as pool:
+        singles = list(pool.map(lambda row: expansion.values(row[None]), X))
+    assert_array_equal(np.concatenate(singles), expansion.values(X))

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from svmith.kernels import Kernel, source
 from svmith.kernels.source import KernelSource
 from svmith.runtime.watch import Watch
-from svmith.solvers import dual
+from svmith.solvers import dual, linear, routes
 from svmith.solvers.problems import c_svc_problem
 
 
@@ -31,9 +31,10 @@ def spy(monkeypatch, owner, name):
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_start_from_a_sample_reaches_the_optimum_with_weights(name, monkeypatch):
     if name in ("SVC", "SVR"):
-        monkeypatch.setattr(dual, "_SAMPLED", 3000)
-    guesses = spy(monkeypatch, dual, "guess")
-    X, y = sample(name, 1600 if name.endswith("SVR") else 3100, 2)
+        monkeypatch.setattr(routes, "SAMPLED", 1500)
+        monkeypatch.setattr(dual, "SAMPLED", 1500)
+    guesses = spy(monkeypatch, routes, "guess")
+    X, y = sample(name, 1700 if name.endswith("SVR") else 3100, 2)
     weight = np.random.default_rng(0).lognormal(size=len(y))
     model = make(name, gamma=0.5, nu=0.3).fit(X, y, weight)
     assert any(guesses)
@@ -41,8 +42,8 @@ def test_a_start_from_a_sample_reaches_the_optimum_with_weights(name, monkeypatc
 
 
 def test_a_start_from_a_sample_gives_held_out_rows_their_values(monkeypatch):
-    monkeypatch.setattr(dual, "_SAMPLED", 2000)
-    guesses = spy(monkeypatch, dual, "guess")
+    monkeypatch.setattr(routes, "SAMPLED", 2000)
+    guesses = spy(monkeypatch, routes, "guess")
     X, y = sample("SVC", 3300, 2)
     signs, costs = 2.0 * y - 1, 1.0 * (np.arange(len(y)) % 3 > 0)
     solver = dual.DualSolver(KernelSource(Kernel("rbf", 0.5), X))
@@ -64,6 +65,38 @@ def test_a_cache_that_wraps_changes_nothing(name, monkeypatch):
     np.testing.assert_array_equal(model.dual_coef_, uncached.dual_coef_)
 
 
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize(("rows", "zeros"), [(150, 0.0), (700, 0.0), (700, 0.8), (1700, 0.0)])
+def test_a_whole_mirrored_kernel_changes_nothing(name, rows, zeros, monkeypatch):
+    grams = spy(monkeypatch, source.Gram, "complete")
+    X, y = sample(name, rows, 150, zeros=zeros)
+    model = make(name, gamma=0.01, C=10).fit(X, y)
+    assert grams
+    uncached = make(name, gamma=0.01, C=10, cache_size=0.01, n_jobs=1).fit(X, y)
+    np.testing.assert_array_equal(model.dual_coef_, uncached.dual_coef_)
+
+
+def test_a_wide_problem_with_few_supports_computes_only_their_rows(monkeypatch):
+    grams = spy(monkeypatch, source.Gram, "complete")
+    y = np.arange(2000) % 2
+    X = np.random.default_rng(0).normal(size=(2000, 100)) + 3 * y[:, None]
+    assert_optimal(make("SVC", gamma=1e-3, C=10).fit(X, y), X, y)
+    assert not grams
+
+
+@pytest.mark.parametrize("zeros", [0.0, 0.9])
+def test_small_linear_pairs_in_one_run_equal_those_solved_alone(zeros, monkeypatch):
+    X, _ = sample("SVC", 300, 40, zeros=zeros)
+    X[:, :2], y = np.random.default_rng(1).normal(5, size=(300, 2)), X[:, 2:7].argmax(axis=1)
+    batches = spy(monkeypatch, linear, "solve_small")
+    model = make("SVC", kernel="linear", tol=1e-7, decision_function_shape="ovo").fit(X, y)
+    assert any(batches)
+    monkeypatch.setattr(linear, "solve_small", lambda *_: None)
+    alone = make("SVC", kernel="linear", tol=1e-7, decision_function_shape="ovo").fit(X, y)
+    np.testing.assert_allclose(model.coef_, alone.coef_, atol=1e-4)
+    np.testing.assert_allclose(model.decision_function(X), alone.decision_function(X), atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["SVC", "SVR"])
 def test_many_free_multipliers_in_a_growing_block(name):
     X, y = sample(name, 900, 3)
@@ -77,8 +110,8 @@ def test_many_free_multipliers_in_a_growing_block(name):
     [(name, 1) for name in ESTIMATORS] + [("NuSVC", 0.6), ("NuSVR", 0.6), ("OneClassSVM", 0.6)],
 )
 def test_interior_points_solve_every_form(name, nu, container, monkeypatch):
-    monkeypatch.setattr(dual, "interior_cycles", lambda features: 1.0)  # no time for SMO
-    solutions = spy(monkeypatch, dual, "solve_interior")
+    monkeypatch.setattr(linear, "interior_cycles", lambda features: 1.0)  # no time for SMO
+    solutions = spy(monkeypatch, linear, "solve_interior")
     X, y = sample(name, 160, 40, zeros=0.9)
     X[:, :3] = sample(name, 160, 40)[0][:, :3]
     model = make(name, kernel="linear", nu=nu).fit(container(X), y)
@@ -107,7 +140,7 @@ def test_a_batch_with_empty_one_sided_and_tiny_problems(kernel, rows):
 
 
 def test_time_that_ends_before_the_full_gradient_leaves_the_samples_model(monkeypatch):
-    guesses = spy(monkeypatch, dual, "guess")
+    guesses = spy(monkeypatch, routes, "guess")
     monkeypatch.setattr(Watch, "expired", property(lambda watch: bool(guesses)))
     X, _ = sample("OneClassSVM", 5000, 300)
     with pytest.warns(ConvergenceWarning, match="max_time"):

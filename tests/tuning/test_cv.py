@@ -84,6 +84,14 @@ def test_regression_scores_equal_grid_search(scoring):
     assert_same_search(SVRCV, sklearn.svm.SVR, X, y, options, 1e-3, sample_weight=weights)
 
 
+@pytest.mark.parametrize("cache_size", [200, 1])
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+def test_wide_rows_give_the_same_scores_with_shared_distances(name, cache_size):
+    X, y = make_classification(330, 120, n_informative=8, n_classes=3, random_state=0)
+    ours, options = SVCCV if name == "SVC" else SVRCV, {"cache_size": cache_size, "cv": 3}
+    assert_same_search(ours, getattr(sklearn.svm, name), X / 6, y, options)
+
+
 def test_a_class_without_weight_counts_as_errors():
     X, y = classes(4)
     search = SVCCV([3.0], [0.3], cv=3, class_weight={0: 0}, tol=TOL).fit(X, y)

@@ -1,13 +1,13 @@
 """Held-out decision values for each pair of classes, and the sigmoids that are fitted to them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from svmith.estimators.probability import fit_sigmoid
+from svmith.estimators.probability import fit_sigmoid, sharpness
 from svmith.kernels import Indices, Vector
 from svmith.solvers.problems import Solutions
 
@@ -17,6 +17,15 @@ _ENOUGH = 400  # held-out support vectors of a pair, after which no more folds a
 
 # Solves the pairs on some of their variables, with those of a mask held out, and their starts.
 SolveFold = Callable[[Indices, Any, Indices], Solutions]
+
+
+class Calibration(NamedTuple):
+    """Some pairs' sigmoids, and the first fold's duels: a row's own class against another."""
+
+    sigmoids: Vector
+    rows: Indices
+    log_odds: Vector
+    weights: Vector
 
 
 def decision_values(solutions: Solutions, signs: Vector) -> Vector:
@@ -66,9 +75,17 @@ def _anchored_sigmoid(values: Vector, signs: Vector, weights: Vector) -> tuple[f
 
 
 def fit_sigmoids(
-    solve: SolveFold, full: Solutions, signs: Vector, weights: Vector, folds: Indices, near: Indices
-) -> list[tuple[float, float]]:
-    """Each pair's sigmoid. The `full` fit's values stand where a fold cannot give any."""
+    solve: SolveFold,
+    full: Solutions,
+    variables: tuple[Indices, Vector, Vector],
+    folds: Indices,
+    near: Indices,
+) -> Calibration:
+    """Each pair's sigmoid, given its variables' rows, signs and weights.
+
+    The `full` fit's values stand where a fold cannot give any.
+    """
+    numbers, signs, weights = variables
     values, edges = decision_values(full, signs), near.searchsorted(full.starts)
     fewest = np.add.reduceat(full.coef[0] != 0, full.starts[:-1]).min()
     n_folds = min(_FOLDS, -(-_ENOUGH * _FOLDS // max(1, fewest)))
@@ -87,4 +104,18 @@ def fit_sigmoids(
         rows = used[first:last]
         fit = fit_sigmoid if folds[rows].min() >= 0 else _anchored_sigmoid
         sigmoids.append(fit(values[rows], signs[rows], weights[rows]))
-    return sigmoids
+    A, B = np.repeat(sigmoids, np.diff(full.starts), axis=0).T
+    tested = np.flatnonzero(folds == 0)
+    log_odds = -(signs * (A * values + B))[tested]
+    return Calibration(np.array(sigmoids), numbers[tested], log_odds, weights[tested])
+
+
+def join_sigmoids(parts: Sequence[Calibration]) -> Vector:
+    """Pairs x (A, B). With many classes, all are sharpened alike to suit the held-out rows."""
+    if not parts:
+        return np.empty((0, 2))
+    sigmoids, rows, log_odds, weights = map(np.concatenate, zip(*parts, strict=True))
+    if len(sigmoids) == 1 or not len(rows):
+        return sigmoids
+    duels = np.argsort(rows, kind="stable").reshape(-1, np.count_nonzero(rows == rows[0]))
+    return sigmoids * sharpness(log_odds[duels], weights[duels[:, 0]])

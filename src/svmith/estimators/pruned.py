@@ -18,7 +18,8 @@ from svmith.analysis.pruning import (
     confusion,
     near_any_class,
 )
-from svmith.estimators.classifiers import SVC, BaseSVC
+from svmith.estimators.classifiers import SVC
+from svmith.estimators.one_against_one import BaseSVC
 from svmith.estimators.parameters import RULES, Rule, check_parameters, keep_arguments
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.watch import Watch

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from svmith.estimators.base import BaseSVM
-from svmith.estimators.classifiers import BaseSVC
+from svmith.estimators.one_against_one import BaseSVC
 from svmith.estimators.plan import Plan
 from svmith.estimators.pnn import PNNClassifier
 from svmith.estimators.scaling import SCALINGS, Scaling

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from svmith.kernels.kernel import Indices, Vector
+from svmith.kernels.kernel import Indices, Matrix, Vector
 from svmith.kernels.source import KernelSource
 
 _MOST_COLUMNS = 3000
@@ -40,11 +40,14 @@ class Features:
         product = dense @ w[: self.n_dense]
         return product if stored is None else product + stored @ w[self.n_dense :]
 
-    def combine(self, weights: Vector) -> Vector:
-        """weights @ Z."""
+    def combine(self, weights: Matrix) -> Vector:
+        """weights @ Z, for a vector of weights or a sparse matrix of them."""
         dense, stored = self._parts
         product = weights @ dense
-        return product if stored is None else np.concatenate([product, weights @ stored])
+        if stored is None:
+            return product
+        rest = weights @ stored
+        return np.concatenate([product, rest.toarray() if sparse.issparse(rest) else rest], axis=-1)
 
     def gram(self, weights: Vector) -> Vector:
         """Z' diag(weights) Z, for weights of 0 or more."""
@@ -64,4 +67,4 @@ class Features:
 
     def in_columns(self, w: Vector) -> Vector:
         """A direction in the order of the table's own columns."""
-        return w[np.where(self._place >= 0, self._place, self.n_dense + ~self._place)]
+        return w[..., np.where(self._place >= 0, self._place, self.n_dense + ~self._place)]

@@ -28,7 +28,7 @@ from svmith.runtime.watch import Watch
 
 _WIDE = 90  # the `cost_per_value` from which reading a value beats computing it
 _BLOCK_VALUES = 2**17
-_FEW_ROWS = 256  # up to here, float64 is likely to be the only precision in use
+_FEW_ROWS = 384  # up to here, float64 is likely to be the only precision in use
 
 
 class KernelSource:
@@ -122,6 +122,11 @@ class KernelSource:
         """Whether what is left of the cache has room for the whole matrix."""
         return len(self.norms) * (len(self.norms) + 32) * np.dtype(dtype).itemsize <= self._budget
 
+    @property
+    def _rereads(self) -> bool:
+        """Whether a cache of rows pays. In a single fit, short sparse rows are as cheap to redo."""
+        return bool(self.wants_all) or self.layout.n_dense >= _WIDE - 10 or self.cost >= 4 * _WIDE
+
     def release(self) -> None:
         """Free the cache."""
         self._stores.clear()
@@ -136,7 +141,7 @@ class KernelSource:
                 self._stores[dtype] = gram = Gram(formula, rows)
                 self._budget -= gram.matrix.nbytes
             elif dtype not in self._stores:
-                self._stores[dtype] = cache = make_cache(rows, self._budget)
+                self._stores[dtype] = cache = make_cache(rows, self._budget * self._rereads)
                 self._budget *= not len(cache.state)
         store = self._stores[dtype]
         if isinstance(store, Gram):

@@ -7,7 +7,16 @@ from numpy.typing import NDArray
 
 from svmith.kernels.kernel import Formula, Indices, Matrix, Vector
 from svmith.kernels.rows import Rows
-from svmith.kernels.tiles import Scratch, fill, pack, scatter, unscatter, weighted_total
+from svmith.kernels.tiles import (
+    Scratch,
+    fill,
+    finish,
+    multiply,
+    pack,
+    scatter,
+    unscatter,
+    weighted_total,
+)
 from svmith.runtime import inner, keyed
 from svmith.runtime.simd import accumulate, aligned_empty, item, lane_count, lanes
 from svmith.runtime.threads import thread_count
@@ -48,9 +57,10 @@ class Turned(NamedTuple):
 
 
 def make_turned(centers: Rows, n_targets: int) -> Turned:
-    """It is empty if so many targets, or their sparse columns, make a better panel."""
+    """Empty if so many targets make a better panel, or if nearly all columns are sparse."""
     width = lane_count(centers.dense.dtype)
-    count = -(-len(centers.offsets) // width) * (4 * n_targets <= width and not centers.n_sparse)
+    pays = 4 * n_targets <= width and (centers.n_dense >= 8 or not centers.n_sparse)
+    count = -(-len(centers.offsets) // width) * pays
     size = (count * (centers.n_dense + 1) + n_targets) * width if count else 0
     return Turned(aligned_empty(size, centers.dense.dtype), np.zeros(count, bool))
 
@@ -132,7 +142,7 @@ def _sweep(
             continue
         if not few:
             pack(targets, members, scratch.panel)
-            scatter(targets, members, scratch)
+        scatter(targets, members, scratch)
         for at in range(len(totals)):
             totals[at] = 0.0
         for start in range(0, len(ids), chunk):
@@ -178,7 +188,7 @@ def _fill_turned(
     turned: Turned,
 ) -> None:
     """Leave in the scratch values what `fill` would, to the last bit, for the members' lanes."""
-    width = lanes(turned.panels)
+    width, places = lanes(turned.panels), scratch.indices[0]
     size = (centers.n_dense + 1) * width
     found = turned.panels[len(turned.ready) * size :]
     for first in range(0, len(ids), width):
@@ -187,7 +197,11 @@ def _fill_turned(
         if not turned.ready[number]:
             pack(centers, ids[first : first + width], panel)
             turned.ready[number] = True
-        fill(formula, targets, members, panel, scratch, found, scratch.indices[0])
+        multiply(formula, targets, members, panel, found, places)
+        if not centers.n_sparse:
+            finish(formula, targets, members, scratch, found, places)
         for lane in range(len(members)):
             for j in range(width):
                 scratch.values[np.uintp((first + j) * width + lane)] = item(found, lane * width + j)
+    if centers.n_sparse:
+        finish(formula, centers, ids, scratch, scratch.values, places)

@@ -28,6 +28,7 @@ from svmith.runtime.simd import (
 )
 
 CHUNK = 64  # rows streamed at a time; also the longest sum that is taken in float32
+_SLAB = 16 * SPAN  # columns of a panel that stay in the second cache while the rows pass
 
 
 class Scratch(NamedTuple):
@@ -103,51 +104,82 @@ def fill(
     places: Indices,
 ) -> None:
     """Store the kernel between a packed, scattered panel and row `ids[j]` at `out[places[j]]`."""
-    width, n_dense, dense, last = lanes(panel), rows.n_dense, rows.dense, len(ids) - 1
     if formula.kind == PRECOMPUTED:
         for j in range(len(ids)):
-            row, place = ids[j] * dense.shape[1], places[j]
-            for lane in range(width):
-                out[np.uintp(place + lane)] = item(dense, row + np.intp(item(panel, lane)))
+            row, place = ids[j] * rows.dense.shape[1], places[j]
+            for lane in range(lanes(panel)):
+                out[np.uintp(place + lane)] = item(rows.dense, row + np.intp(item(panel, lane)))
         return
+    multiply(formula, rows, ids, panel, out, places)
+    finish(formula, rows, ids, scratch, out, places)
+
+
+@inner
+def multiply(
+    formula: Formula,
+    rows: Rows,
+    ids: Indices,
+    panel: NDArray[Any],
+    out: NDArray[Any],
+    places: Indices,
+) -> None:
+    """The first half of `fill`: the dense columns' products, or all of a dense RBF kernel."""
+    width, n_dense, dense, last = lanes(panel), rows.n_dense, rows.dense, len(ids) - 1
     finished = formula.kind == RBF and rows.n_sparse == 0
-    for j in range(0, len(ids), 4):
-        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-        a, b, c, d = item(ids, j), item(ids, j1), item(ids, j2), item(ids, j3)
-        base = load(panel, n_dense * width)
-        ka, kb = base + item(rows.offsets, a), base + item(rows.offsets, b)
-        kc, kd = base + item(rows.offsets, c), base + item(rows.offsets, d)
-        a, b, c, d = a * n_dense, b * n_dense, c * n_dense, d * n_dense
-        first = 0
-        while True:
-            end = min(first + SPAN, n_dense)
-            if formula.differences:
-                for k in range(first, end):
-                    column = load(panel, k * width)
-                    da, db = column - item(dense, a + k), column - item(dense, b + k)
-                    dc, dd = column - item(dense, c + k), column - item(dense, d + k)
-                    ka, kb = fma(da * -0.5, da, ka), fma(db * -0.5, db, kb)
-                    kc, kd = fma(dc * -0.5, dc, kc), fma(dd * -0.5, dd, kd)
-            else:
-                for k in range(first, end):
-                    x = load(panel, k * width)
-                    ka, kb = fma(x, item(dense, a + k), ka), fma(x, item(dense, b + k), kb)
-                    kc, kd = fma(x, item(dense, c + k), kc), fma(x, item(dense, d + k), kd)
-            pa, pb, pc, pd = item(places, j), item(places, j1), item(places, j2), item(places, j3)
-            if first:
-                ka, kb = ka + load(out, pa), kb + load(out, pb)
-                kc, kd = kc + load(out, pc), kd + load(out, pd)
-            if finished and end == n_dense:
-                ka, kb, kc, kd = exp2(ka), exp2(kb), exp2(kc), exp2(kd)
-            store(out, pa, ka)
-            store(out, pb, kb)
-            store(out, pc, kc)
-            store(out, pd, kd)
-            if end == n_dense:
-                break
+    for begin in range(0, max(n_dense, 1), _SLAB):
+        for j in range(0, len(ids), 4):
+            j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+            a, b, c, d = item(ids, j), item(ids, j1), item(ids, j2), item(ids, j3)
             ka = kb = kc = kd = splat(out, 0.0)
-            first = end
-    for j in range(0 if finished else len(ids)):
+            if begin == 0:
+                base = load(panel, n_dense * width)
+                ka, kb = base + item(rows.offsets, a), base + item(rows.offsets, b)
+                kc, kd = base + item(rows.offsets, c), base + item(rows.offsets, d)
+            a, b, c, d = a * n_dense, b * n_dense, c * n_dense, d * n_dense
+            first = begin
+            while True:
+                end = min(first + SPAN, n_dense)
+                if formula.differences:
+                    for k in range(first, end):
+                        column = load(panel, k * width)
+                        da, db = column - item(dense, a + k), column - item(dense, b + k)
+                        dc, dd = column - item(dense, c + k), column - item(dense, d + k)
+                        ka, kb = fma(da * -0.5, da, ka), fma(db * -0.5, db, kb)
+                        kc, kd = fma(dc * -0.5, dc, kc), fma(dd * -0.5, dd, kd)
+                else:
+                    for k in range(first, end):
+                        x = load(panel, k * width)
+                        ka, kb = fma(x, item(dense, a + k), ka), fma(x, item(dense, b + k), kb)
+                        kc, kd = fma(x, item(dense, c + k), kc), fma(x, item(dense, d + k), kd)
+                pa, pb, pc, pd = (
+                    item(places, j),
+                    item(places, j1),
+                    item(places, j2),
+                    item(places, j3),
+                )
+                if first:
+                    ka, kb = ka + load(out, pa), kb + load(out, pb)
+                    kc, kd = kc + load(out, pc), kd + load(out, pd)
+                if finished and end == n_dense:
+                    ka, kb, kc, kd = exp2(ka), exp2(kb), exp2(kc), exp2(kd)
+                store(out, pa, ka)
+                store(out, pb, kb)
+                store(out, pc, kc)
+                store(out, pd, kd)
+                if end == n_dense or end == begin + _SLAB:
+                    break
+                ka = kb = kc = kd = splat(out, 0.0)
+                first = end
+
+
+@inner
+def finish(
+    formula: Formula, rows: Rows, ids: Indices, scratch: Scratch, out: NDArray[Any], places: Indices
+) -> None:
+    """The second half of `fill`: add the sparse columns' products, and apply the formula."""
+    if formula.kind == RBF and rows.n_sparse == 0:
+        return
+    for j in range(len(ids)):
         value, row = load(out, item(places, j)), item(ids, j)
         for at in range(item(rows.starts, row), item(rows.starts, row + 1)):
             column = load(scratch.table, item(scratch.slots, item(rows.columns, at)))

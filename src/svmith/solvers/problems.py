@@ -26,6 +26,11 @@ class DualProblem(NamedTuple):
     split: int | None = None
     is_warm: bool = True  # False if `start` is merely feasible
 
+    @property
+    def reach(self) -> float:
+        """The largest size that a multiplier can have."""
+        return float(max(self.high.max(initial=0), -self.low.min(initial=0)))
+
     def part(self, span: slice | Indices) -> "DualProblem":
         start = None if self.start is None else self.start[span]
         return DualProblem(

@@ -21,7 +21,7 @@ from svmith.solvers.problems import DualProblem, Solutions
 from svmith.solvers.selection import BUCKETS_PER_PICK
 
 _LARGEST_BLOCK = 1536
-FEW_VARIABLES = 256  # up to here, one float64 block holds the whole problem
+FEW_VARIABLES = 384  # up to here, one float64 block holds the whole problem
 _TEAM_WORK = 2e7  # variables^2 x cost, from which helper threads pay for their start
 _WAKING_TOL = 0.4  # below this, the errors in a guessed start are what is left to fix
 _WHOLE_PATH = 900  # variables, up to which one float64 block serves a whole path of C
@@ -85,7 +85,7 @@ class Runner:
             watch_id=np.uintp(id(self.watch)),
         )
         if source.wants_all is None:
-            source.wants_all = source.holds_all(np.float32) and (
+            source.wants_all = source.is_wide and (
                 whole or stages > 1 or self._touches_most(problem, slice(*starts[:2]), scales)
             )
         if not whole and source.allows_float32:
@@ -100,8 +100,8 @@ class Runner:
     def _touches_most(self, problems: DualProblem, first: slice, scales: Vector) -> bool:
         """Whether the solver will need over half of the kernel, judged on a sample if in doubt."""
         problem = problems.part(first)
-        if len(self.source.norms) <= _FEW_ROWS:
-            return True
+        if len(self.source.norms) <= _FEW_ROWS or not self.source.holds_all(np.float32):
+            return self.source.holds_all(np.float32)
         if problem.start is not None:
             return bool(4 * np.count_nonzero(problem.start) > len(np.unique(problem.rows)))
         problem = problem.part(np.flatnonzero(problem.rows % 7 == 0))

@@ -44,4 +44,4 @@ def warm_up(n_rows: int) -> None:
 
 
 if __name__ == "__main__":
-    _exercise(400)
+    _exercise(2 * FEW_VARIABLES)

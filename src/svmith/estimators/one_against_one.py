@@ -1,0 +1,338 @@
+"""What SVC and NuSVC share: fitting each pair of classes, and predicting from the pairs."""
+
+import warnings
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from svmith.data.lazy import by_partition, is_partitioned
+from svmith.estimators.base import BaseSVM, NullSolutionWarning, Outcome
+from svmith.estimators.calibration import (
+    FOLD_TOL,
+    Calibration,
+    deal_folds,
+    decision_values,
+    fit_sigmoids,
+    fold_weights,
+    join_sigmoids,
+    near_margin,
+)
+from svmith.estimators.inputs import check_labels, check_weights
+from svmith.estimators.null_pairs import confirm_null, null_message
+from svmith.estimators.pairs import ClassPairs, Terms, dual_coef_layout, gather_support, tally, vote
+from svmith.estimators.probability import probabilities
+from svmith.kernels import Indices, Kernel, Matrix, Vector
+from svmith.runtime.cluster import chosen_cluster
+from svmith.runtime.watch import Watch
+from svmith.solvers.dual import DualSolver
+from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem
+
+_NEARLY_CONSTANT = 0.5  # the spread of decision values below which w may be 0
+
+
+class _Fits(NamedTuple):
+    """What is kept of the fits of a batch of pairs."""
+
+    outcome: Outcome
+    terms: Terms
+    lowest: Vector  # of each pair's decision values on its own rows
+    highest: Vector
+    calibration: Calibration | None
+    null: dict[int, Any]  # the exact test of each pair that it found null
+
+
+def _has_probabilities(estimator: "BaseSVC") -> bool:
+    if not estimator._calibrates:
+        raise AttributeError("predict_proba needs probability=True.")
+    return True
+
+
+class BaseSVC(ClassifierMixin, BaseSVM):
+    """One-against-one classification. A subclass says how one pair is solved, or many."""
+
+    probability: bool
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+    _spreads = True  # whether its pairs can be fitted in other processes
+
+    def _solve_pair(
+        self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector
+    ) -> DualSolution:
+        """A solution whose decision values are `signs - gradient + levels[0]`."""
+        raise NotImplementedError
+
+    def _solve_pairs(
+        self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
+    ) -> Solutions:
+        """The same for pairs that lie end to end."""
+        spans = map(slice, starts[:-1], starts[1:])
+        return Solutions.gather(
+            [[self._solve_pair(solver, rows[s], signs[s], weights[s])] for s in spans]
+        )
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> bool:
+        """Fit to rows in Dask partitions, and say so, if the formulation allows it."""
+        return False
+
+    def _check_feasible(self, totals: NDArray[Any]) -> None:
+        """Refuse classes of these total weights, if the formulation has no solution on them."""
+
+    @property
+    def _calibrates(self) -> bool:
+        return self.probability != "deprecated" and bool(self.probability)
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the classifier.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, or the kernel between them for `kernel="precomputed"`.
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row. One of 0 or less leaves it out.
+
+        Returns
+        -------
+        self
+        """
+        if is_partitioned(X) and self._fit_partitions(X, y, sample_weight):
+            return self
+        X, watch = self._begin_fit(X)
+        weights = check_weights(sample_weight, X.shape[0])
+        self.classes_, codes, self.class_weight_ = check_labels(self, y, weights, self.class_weight)
+        pairs = ClassPairs(codes, len(self.classes_))
+        solver, rows = self._make_solver(X, weights * (codes >= 0), pairs.order, watch)
+        weights = weights[pairs.order] * self.class_weight_[pairs.codes]
+        self._check_feasible(np.bincount(pairs.codes, weights))
+        folds = deal_folds(pairs.codes, self.random_state) if self._calibrates else None
+
+        batches = pairs.batches()
+        sizes = [pairs.sizes[batch[0]] for batch in batches]
+        if len(batches) > 1 and self._spreads and (cluster := chosen_cluster()):
+            plain = self._for_workers(solver.source.kernel)
+            data, rest = cluster.send(X), cluster.send((plain, codes, weights, folds))
+            order = np.argsort(sizes, kind="stable")[::-1]
+            done = cluster.run(_fit_pairs, [(data, rest, batches[at]) for at in order], watch)
+            fits = [done[at] for at in np.argsort(order)]
+        else:
+            fit_batch = partial(self._fit_batch, X, solver, rows, pairs, weights, folds)
+            fits = solver.map(lambda at: fit_batch(batches[at]), sizes)
+        support, terms = gather_support([fit.terms for fit in fits])
+        codes, outcome = pairs.codes[support], Outcome.join([fit.outcome for fit in fits])
+        layout = dual_coef_layout(terms, codes, pairs.n_classes)
+        null = {pair: test for fit in fits for pair, test in fit.null.items()}
+        if null:  # those pairs' multipliers cancel, and this makes them do so exactly
+            terms.weights[
+                np.isin(np.arange(len(terms.counts)), list(null)).repeat(terms.counts)
+            ] = 0
+        self.n_support_ = np.bincount(codes, minlength=pairs.n_classes).astype(np.int32)
+        self.n_iter_ = outcome.n_iter.astype(np.int32)
+        sigmoids = join_sigmoids([fit.calibration for fit in fits if fit.calibration])
+        # As in LIBSVM, the sigmoid of two classes gives the first one's probability.
+        self.probA_, self.probB_ = sigmoids[:, 0].copy(), sigmoids[:, 1] * self._sigmoid_sign
+        self._finish_fit(
+            X, solver, outcome, pairs.order[support], terms.matrix(len(support)), layout
+        )
+        if null:
+            by_label = dict(zip(self.classes_.tolist(), self.class_weight_.tolist(), strict=True))
+            message = null_message(list(null.values()), by_label)
+        else:
+            message = self._constant_message(pairs, fits)
+        if message:
+            warnings.warn(message, NullSolutionWarning, stacklevel=2)
+        return self
+
+    def _fit_batch(
+        self,
+        X: Matrix,
+        solver: DualSolver,
+        rows: Indices,
+        pairs: ClassPairs,
+        weights: Vector,
+        folds: Indices | None,
+        batch: list[int],
+    ) -> _Fits:
+        """Solve, check and calibrate some pairs. The arrays follow `pairs.order`."""
+        places, signs, starts = pairs.lay_out(batch)
+        problems = rows[places], signs, weights[places], starts
+        solutions = self._solve_pairs(solver, *problems)
+        values, null = decision_values(solutions, signs), {}
+        lowest, highest = (f.reduceat(values, starts[:-1]) for f in (np.minimum, np.maximum))
+        for at in np.flatnonzero(highest - lowest < _NEARLY_CONSTANT).tolist():
+            span, pair = slice(*starts[at : at + 2]), batch[at]
+            members = pairs.order[places[span]], signs[span], weights[places[span]]
+            if test := self._make_null(X, solver, solutions, at, *members, pairs.sides(pair)):
+                null[pair] = test
+        calibration = None
+        if folds is not None:
+            calibration = self._calibrate(solver, solutions, *problems[:3], folds[places])
+        terms = Terms.of(places, solutions.coef, starts)
+        return _Fits(Outcome.of(solutions), terms, lowest, highest, calibration, null)
+
+    def _for_workers(self, kernel: Kernel) -> "BaseSVC":
+        """A copy that holds only what `_fit_batch` needs, and uses one thread."""
+        plain = type(self)(**self.get_params(deep=False))
+        plain.set_params(kernel=kernel.name, gamma=kernel.gamma, n_jobs=1, random_state=None)
+        plain.classes_ = self.classes_
+        return plain
+
+    def _make_null(
+        self,
+        X: Matrix,
+        solver: DualSolver,
+        solutions: Solutions,
+        at: int,
+        rows: Indices,
+        signs: Vector,
+        weights: Vector,
+        sides: list[int],
+    ) -> Any:
+        """If problem `at` is null, give it the exact null solution, and return the proof."""
+        found, C = solutions.one(0, at), getattr(self, "C", np.inf)
+        squared_norm = (found.coef * (signs - found.gradient)).sum()
+        if (
+            np.inf == C
+            or found.stop == "max_time"
+            or squared_norm > 2 * self.tol * np.abs(found.coef).sum()
+        ):
+            return None
+        labels = tuple(self.classes_[sides].tolist())
+        if test := confirm_null(X, solver.source.kernel, rows, signs, C * weights, labels):
+            proof: Any = test.certificate
+            found.coef[:], found.levels[:] = signs * proof.alpha[rows], proof.b
+            solutions.stop[0, at] = "tol"
+            if found.direction is not None:
+                found.direction[:] = 0
+        return test
+
+    @property
+    def _sigmoid_sign(self) -> int:
+        return -1 if len(self.classes_) == 2 else 1
+
+    def _calibrate(
+        self,
+        solver: DualSolver,
+        full: Solutions,
+        rows: Indices,
+        signs: Vector,
+        weights: Vector,
+        folds: Indices,
+    ) -> Calibration:
+        """The sigmoids of the pairs that `full` solves."""
+        values, costs = decision_values(full, signs), self._fold_costs(full, weights)
+        rough = solver.with_tol(max(self.tol, FOLD_TOL * min(1.0, np.ptp(values) / 2)))
+
+        def solve(near: Indices, held: Any, starts: Indices) -> Solutions:
+            kept = fold_weights(signs[near], (weights if costs is None else costs)[near], held)
+            if costs is None:
+                return self._solve_pairs(rough, rows, signs, kept, starts)
+            return rough.solve_batch(c_svc_problem(rows[near], signs[near], kept), starts)
+
+        near = np.arange(len(rows)) if costs is None else near_margin(signs, values)
+        variables = rows, signs, self._sigmoid_weights(rows, weights)
+        return fit_sigmoids(solve, full, variables, folds, near)
+
+    def _sigmoid_weights(self, rows: Indices, weights: Vector) -> Vector:
+        return weights
+
+    def _fold_costs(self, full: Solutions, weights: Vector) -> Vector | None:
+        """The costs of the C-SVC problems that `full` solves; None if there are no such."""
+        return None
+
+    def _constant_message(self, pairs: ClassPairs, fits: list[_Fits]) -> str:
+        """Why the model is no classifier, or nothing if it is one."""
+        lowest = np.concatenate([fit.lowest for fit in fits])
+        highest = np.concatenate([fit.highest for fit in fits])
+        if self.fit_status_ or ((lowest < 0) & (highest > 0)).all():
+            return ""
+        labels, k = self.classes_.tolist(), pairs.n_classes
+        negative, positive = np.array([pairs.sides(pair) for pair in range(len(lowest))]).T
+        if hasattr(self, "nu") and (lowest == highest).any():
+            first = (lowest == highest).argmax()
+            return (
+                "The optimum is the null solution w = 0, which predicts one class, for "
+                f"{labels[positive[first]]!r} against {labels[negative[first]]!r}: the classes "
+                f"overlap too much for nu={self.nu}. Raise nu."
+            )
+        # A class that wins all of its pairs on all of their rows is predicted everywhere.
+        sweeps = np.bincount(positive, lowest >= 0, k) + np.bincount(negative, highest <= 0, k)
+        if sweeps.max() < k - 1:
+            return ""
+        return (
+            f"The model predicts one class, {labels[sweeps.argmax()]!r}, for every training row. "
+            "Try class_weight='balanced', scaled columns, or other values of "
+            f"{'nu' if hasattr(self, 'nu') else 'C'} and gamma."
+        )
+
+    @by_partition
+    def decision_function(self, X: ArrayLike) -> Vector:
+        """Decision values: one for each row with two classes, else one for each class or pair.
+
+        With two classes, a positive value stands for `classes_[1]`. Otherwise the columns are
+        the pairs (0, 1), (0, 2), ... for `decision_function_shape="ovo"`, and for "ovr" each
+        class's number of wins, with ties broken by the size of the pairs' values.
+        """
+
+        def shaped(values: Vector) -> Vector:
+            if len(self.classes_) == 2:
+                return values[:, 0]
+            if self.decision_function_shape == "ovo":
+                return values
+            return tally(values, len(self.classes_), break_ties=True)
+
+        return np.ascontiguousarray(self._values(X, shaped))
+
+    @by_partition
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Each row's class: the most probable with `probability=True`, else the pairs' vote."""
+        self._check_fitted()
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError(
+                "break_ties needs decision_function_shape='ovr'. Set that, or break_ties=False."
+            )
+        order = vars(self).get("_voting_order")  # an imported model keeps its voted labels
+        if order is None and self._calibrates and len(self.probA_):
+            return self.classes_[self._values(X, lambda v: self._probabilities(v).argmax(axis=1))]
+        k, ties = len(self.classes_), self.break_ties
+        winners = self._values(
+            X, lambda v: vote(v, k, break_ties=ties, order=order), signs_only=not ties
+        )
+        return self.classes_[winners]
+
+    def _probabilities(self, values: Vector) -> Vector:
+        return probabilities(
+            values, self.probA_, self.probB_ * self._sigmoid_sign, len(self.classes_)
+        )
+
+    @available_if(_has_probabilities)
+    @by_partition
+    def predict_proba(self, X: ArrayLike) -> Vector:
+        """The probability of each class, in the order of `classes_`."""
+        self._check_fitted()
+        if not len(self.probA_):
+            raise NotFittedError("This model was fitted with probability=False. Fit it again.")
+        return self._values(X, self._probabilities)
+
+    @available_if(_has_probabilities)
+    @by_partition
+    def predict_log_proba(self, X: ArrayLike) -> Vector:
+        """The logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+
+def _fit_pairs(watch: Watch, X: Matrix, setup: tuple[Any, ...], batch: list[int]) -> _Fits:
+    """A cluster's task: one batch of pairs, on a solver of its own."""
+    model, codes, weights, folds = setup
+    pairs = ClassPairs(codes, len(model.classes_))
+    solver, rows = model._make_solver(X, weights, pairs.order, watch)
+    fits: _Fits = model._fit_batch(X, solver, rows, pairs, weights, folds, batch)
+    return fits
