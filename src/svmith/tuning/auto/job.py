@@ -131,7 +131,7 @@ class Job:
         everything = [*overall, *(split for _, inner in nests for split in inner)]
         share = 0.3 if self.wishes.max_centers else 0.7
         budget = self._budget(share, 3 * _SEARCH_SECONDS * max(1, len(nests) / FOLDS))
-        trials = Trials(examples, everything, budget, self.wishes.n_jobs)
+        trials = Trials(examples, everything, budget, self.wishes.n_jobs, nested=True)
         choices = [self._chooser(0.1, 0.8).on(trials, inner) for _, inner in nests]
         choice = self._chooser(0.1, 0.8).on(trials, overall)
         folds: list[_Fold] = []

@@ -73,30 +73,30 @@ class Search:
 
     def explore(self, *, noisy: bool) -> Setting:
         """The best setting that a climb from the data's own distances finds."""
-        wishes, start, quick = self.wishes, self.first_guess(), self.trials.are_quick
+        wishes, start, nested = self.wishes, self.first_guess(), self.trials.nested
         scales = [scale for scale in self._scales()[1:] if self._differs(scale, start.scale)]
         linear = []
         if wishes.kernel == "auto" and not wishes.gamma and not wishes.max_centers:
             plain = start._replace(kernel="linear", gamma=0.0)
             linear = [plain.at(wishes.C or 2 * self._unit_C(plain))]
-        if quick and len(self.trials.present):
+        if nested and len(self.trials.present):
             # No label decides the opening, so one batch serves every search.
             opening = [start, *(self._rescaled(start, scale) for scale in scales)]
             if start.gamma and not wishes.gamma:
                 opening += [self._moved(start, "gamma", factor) for factor in (_STEP, 1 / _STEP)]
-            paths = [self._path(setting, -3, 2) for setting in linear]
+            paths = [self._path(setting, -3, 1) for setting in linear]
             self.trials.solve(paths + [self._path(setting, -2, 4) for setting in opening])
         first = self._climb_epsilon(self._along_C(start, above=2))
         best = self._climb_gamma(first, _STEP, look_beyond=True)
-        near = quick and start.gamma / _STEP <= best.gamma <= start.gamma * _STEP
+        near = nested and start.gamma / _STEP <= best.gamma <= start.gamma * _STEP
         like = first if near else best
         for scale in scales:
             rival = self._along_C(self._rescaled(like, scale))
-            if self._beats(rival, like, None if quick else -4 * _GAIN):
+            if self._beats(rival, like, None if nested else -4 * _GAIN):
                 best = self._better(self._climb_gamma(rival, _STEP), best)
         for rival in linear:  # a faster model, which wins a tie if there are rows enough to tell
             rival = self._along_C(rival)
-            best = self._better(rival, best) if quick else self._better(best, rival)
+            best = self._better(rival, best) if nested else self._better(best, rival)
         if wishes.class_weight == "auto" and self.judge.name != "accuracy" and self._imbalanced():
             rivals = [self._along_C(best._replace(balance=power)) for power in (0.0, 0.5, 1.0)]
             for rival in rivals:
@@ -106,7 +106,7 @@ class Search:
         if noisy:
             clean = self._climb_gamma(self._along_C(best._replace(denoise=True)), _STEP)
             best = self._better(clean, best, 4 * _GAIN)
-        if quick:  # the model gets more rows than the trials had, which favors a larger C
+        if nested:  # the model gets more rows than the trials had, which favors a larger C
             for larger in self._path(best, 1, 1):
                 self._try([larger])
                 best = self._better(larger, best, -7 * _GAIN)
@@ -237,7 +237,7 @@ class Search:
         low, high = -1, above
         while True:
             tried = self._path(setting, low, high) or [setting]
-            if self.trials.are_quick and self.trials.lacking(tried, self._fits):
+            if self.trials.nested and self.trials.lacking(tried, self._fits):
                 # A longer path is cheaper than a second one.
                 self.trials.solve([self._path(setting, low - 1, high + 1)], self._fits)
             self._try(tried)
@@ -302,7 +302,7 @@ class Search:
             return [self.wishes.scale]
         if self.trials.is_sparse:
             return ["none", "unit", "standard"]
-        if self.trials.are_quick and self.trials.crowding == 1:
+        if self.trials.nested:
             return ["symmetric", "standard", "none"]
         return ["standard", "symmetric", "none"]  # a sample knows the ranges less well
 

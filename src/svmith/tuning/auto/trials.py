@@ -21,7 +21,6 @@ _TOL = 0.02  # far below the sampling error of held-out values
 _FREE_ROWS = 3000  # of a table, up to which the final fit is quick with any setting
 # For each row and rival class. A setting that needs more is too slow to be worth having.
 _STEPS, _CROWDED_STEPS = 150, 20
-_FEW_ROWS, _FEW_CLASSES = 700, 10  # up to here a path is too short to share among threads
 
 
 class Scaled(NamedTuple):
@@ -51,7 +50,8 @@ class Trials:
 
     Splits with the same training rows are one fit. A setting's `values` are the duels or
     predictions of every fit's held-out rows, end to end, and NaN where it is not solved. `y`
-    numbers only the classes that are `present` in the sample.
+    numbers only the classes that are `present` in the sample. `nested` trials cover a whole small
+    table, and serve the search of each of its folds.
     """
 
     def __init__(
@@ -60,13 +60,14 @@ class Trials:
         splits: Sequence[Split],
         budget: Budget,
         n_jobs: int | None,
+        *,
+        nested: bool = False,
     ) -> None:
-        self.examples, self.budget, self.n_jobs = examples, budget, n_jobs
+        self.examples, self.budget, self.n_jobs, self.nested = examples, budget, n_jobs, nested
         self._plan, self._encoded = examples.plan, examples.plan.encode(examples.columns())
         self.present, self.y, self.unit = np.empty(0, np.intp), examples.y, target_unit(examples)
         if examples.n_classes:
             self.present, self.y = np.unique(examples.y, return_inverse=True)
-        self.are_quick = examples.size <= _FEW_ROWS and len(self.present) <= _FEW_CLASSES
         self.crowding = max(1.0, examples.source.shape[0] / _FREE_ROWS) ** 2
         self._max_steps = int(max(_STEPS / self.crowding, _CROWDED_STEPS) * max(examples.size, 500))
         merged: dict[bytes, Split] = {}
@@ -130,7 +131,7 @@ class Trials:
         """
         wanted = set(range(len(self._fits))) if fits is None else fits
         lacking = [path for settings in paths if (path := self.lacking(settings, wanted))]
-        together = [lacking] if self.are_quick and lacking else [[path] for path in lacking]
+        together = [lacking] if self.nested and lacking else [[path] for path in lacking]
         for batch in together:
             if (before := self.budget.remaining) <= 0:
                 return
@@ -144,7 +145,7 @@ class Trials:
         setting, k = path.settings[0], len(self.present)
         epsilon = setting.epsilon / self.unit
         X, kernel = self.scaled(setting.scale).X, Kernel(setting.kernel, setting.gamma)
-        if self.are_quick and kernel.name == "linear" and setting.scale != "none":
+        if self.nested and kernel.name == "linear" and setting.scale != "none":
             # The linear solvers' set-up outlasts plain steps on so few, well-scaled rows.
             X, kernel = kernel_matrix(kernel, X, X, n_jobs=1), Kernel("precomputed")
         grid = Grid(
@@ -153,7 +154,7 @@ class Trials:
             k or None,
             tol=_TOL if k else min(_TOL, max(1e-3, epsilon / 4)),
             max_iter=self._max_steps,
-            n_jobs=1 if self.are_quick else self.n_jobs,
+            n_jobs=self.n_jobs,
             watch=self.budget.watch,
         )
         folds = [self._fold(setting, at) for at in path.fits]
@@ -178,7 +179,9 @@ class Trials:
         )
         shape = len(path.settings), len(self._fit_of), *values.shape[2:]
         spread = np.full(shape, np.nan, values.dtype)
-        spread[:, np.bincount(path.fits, minlength=len(self._fits))[self._fit_of] > 0] = values.swapaxes(0, 1)
+        spread[:, np.bincount(path.fits, minlength=len(self._fits))[self._fit_of] > 0] = (
+            values.swapaxes(0, 1)
+        )
         for setting, new in zip(path.settings, spread, strict=True):
             old = self.values.setdefault(setting, new)
             np.copyto(old, new, where=np.isnan(old))
