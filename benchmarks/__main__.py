@@ -17,7 +17,7 @@ RUNS = (
     "startup",
     "growth",
     "tuning --data DATA",
-    *(f"auto {part} --data DATA" for part in ("accuracy", "speed", "million")),
+    *(f"auto {part} --data DATA" for part in ("accuracy", "speed", "probabilities", "million")),
     *(f"sparse {part} --data DATA" for part in ("accuracy", "speed", "regression", "rows")),
     "sparse sizes --data DATA --output OUT/sparse-sizes.png",
     "sparse_paper --data DATA",

@@ -1,33 +1,45 @@
 """AutoSVC against the LIBSVM guide's recipe and gradient boosting, and on a million rows.
 
 python -m benchmarks.auto accuracy --data DIR
-python -m benchmarks.auto speed --data DIR [--timeout SECONDS]
+python -m benchmarks.auto speed --data DIR [--limit RATIO]
+python -m benchmarks.auto probabilities --data DIR
 python -m benchmarks.auto million
 """
 
 import argparse
+import resource
+import subprocess
+import sys
+import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
+import duckdb
 import numpy as np
+import pandas as pd
+from scipy.stats import gmean
 from sklearn import svm
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from benchmarks import datasets, tables, timing
-from svmith import SVCCV, AutoSVC
+from svmith import SVCCV, AutoSVC, load
 
 CS, GAMMAS = 2.0 ** np.arange(-5, 16, 2), 2.0 ** np.arange(-15, 4, 2)
 SMALLER_BENCH_SETS = ["svmguide1-train", "svmguide3-train", "spambase", "optdigits"]
+MANY_CLASSES = [("letter", 500), ("letter", 2600), ("optdigits", 300), ("pendigits", 2000)]
+MANY_CLASSES += [("yeast", 500), ("segment", 300), ("vehicle", 400)]
 REPEATED_UP_TO = 1500  # rows; such sets are scored on all five folds, and larger ones on one
 
 
-def outer_splits(data, name):
+def outer_splits(data, name, seed=0):
     X, y = datasets.read(data, name)
-    order = np.random.RandomState(0).permutation(len(y))
+    order = np.random.RandomState(seed).permutation(len(y))
     X, y = X[order], y[order]
     splits = [datasets.Split(X[a], y[a], X[b], y[b]) for a, b in KFold(5).split(X)]
     return splits if len(y) <= REPEATED_UP_TO else splits[:1]
@@ -41,13 +53,13 @@ def mean_accuracy(model, splits):
     return 100 * np.mean([model.fit(s.X, s.y).score(s.X_test, s.y_test) for s in splits])
 
 
-def accuracy(data, names):
+def accuracy(data, names, seed):
     """The recipe runs through SVCCV here, which gives GridSearchCV's scores in far less time."""
     models = AutoSVC(), recipe(SVCCV(CS, GAMMAS)), HistGradientBoostingClassifier(random_state=0)
     print(tables.table(["Set", "AutoSVC", "Recipe", "Boosting"]))
     scores = []
     for name in names:
-        splits = outer_splits(data, name)
+        splits = outer_splits(data, name, seed)
         scores.append([mean_accuracy(model, splits) for model in models])
         print(tables.row([name, *(f"{score:.1f}" for score in scores[-1])]), flush=True)
     print(tables.row(["Mean", *(f"{score:.2f}" for score in np.mean(scores, axis=0))]))
@@ -74,8 +86,10 @@ def time_recipe(X, y, timeout):
     return time.time() - began, stopped
 
 
-def speed(data, names, timeout):
-    AutoSVC().fit(*datasets.read(data, "vehicle"))  # loads the compiled code
+def speed(data, names, limit):
+    """The recipe is stopped at `limit` times AutoSVC's time, which makes a ratio a lower bound."""
+    for name in ("vehicle", "optdigits"):  # loads the compiled code
+        AutoSVC().fit(*outer_splits(data, name)[0][:2])
     print(tables.table(["Set", "Rows", "AutoSVC, s", "Recipe, s", "Ratio"]))
 
     def show(name, rows, ours, theirs, stopped):
@@ -86,13 +100,64 @@ def speed(data, names, timeout):
     results = []
     for name in names:
         X, y, _, _ = outer_splits(data, name)[0]
-        ours = timing.best_time(partial(AutoSVC().fit, X, y), repeats=1)[0]
-        results.append((ours, *time_recipe(X, y, timeout)))
+        ours = timing.best_time(partial(AutoSVC().fit, X, y), repeats=3)[0]
+        results.append((ours, *time_recipe(X, y, limit * ours)))
         show(name, f"{len(y):,}", *results[-1])
-    show("Total", "", *np.sum(results, axis=0))
+    ours, theirs, stopped = np.transpose(results)
+    show("Total", "", ours.sum(), theirs.sum(), stopped.any())
+    show("Geometric mean", "", gmean(ours), gmean(theirs), stopped.any())
 
 
-def million(seconds):
+def probabilities(data):
+    """The peer is LIBSVM's calibration, in scikit-learn, at the setting that AutoSVC chose."""
+    columns = ["Right", "Stated", "Log loss", "LIBSVM: stated", "LIBSVM: log loss"]
+    print(tables.table(["Set", "Classes", "Rows", *columns]))
+    for name, n_rows in MANY_CLASSES:
+        X, y = datasets.read(data, name)
+        train, test = np.split(np.random.RandomState(0).permutation(len(y))[:5000], [n_rows])
+        ours = AutoSVC(kernel="rbf", class_weight=None).fit(X[train], y[train])
+        test, best = test[np.isin(y[test], ours.classes_)], ours.best_params_
+        peer = svm.SVC(C=best["C"], gamma=best["gamma"], probability=True, random_state=0)
+        rows = ours.plan_.transform(X)
+        cells = [f"{ours.score(X[test], y[test]):.1%}"]
+        peer.fit(rows[train], y[train])
+        for found in ours.predict_proba(X[test]), peer.predict_proba(rows[test]):
+            loss = log_loss(y[test], found, labels=ours.classes_)
+            cells += [f"{found.max(axis=1).mean():.1%}", f"{loss:.3f}"]
+        print(tables.row([name, len(ours.classes_), f"{n_rows:,}", *cells]), flush=True)
+
+
+def in_python(X, y, seconds):
+    """The time taken, the peak MiB with the data's own, and the model."""
+    took, model = timing.best_time(partial(AutoSVC(max_time=seconds).fit, X, y), repeats=1)
+    return took, timing.peak_megabytes(), model
+
+
+def by_command(X, y, seconds):
+    """The same from a CSV file in a new process, with start-up, reading and saving."""
+    with tempfile.TemporaryDirectory() as folder:
+        data, model = str(Path(folder, "rows.csv")), str(Path(folder, "model.svmith"))
+        duckdb.from_df(pd.DataFrame(X.round(6)).add_prefix("x").assign(y=y)).write_csv(data)
+        command = [
+            sys.executable,
+            "-m",
+            "svmith",
+            "fit",
+            data,
+            "-o",
+            model,
+            "--max-time",
+            str(seconds),
+        ]
+        run = partial(subprocess.run, command, check=True, capture_output=True)
+        took = timing.best_time(run, repeats=1)[0]
+        return took, timing.peak_megabytes(resource.RUSAGE_CHILDREN), load(model)
+
+
+WAYS = {"python": in_python, "command": by_command}
+
+
+def million(seconds, ways):
     """Two overlapping classes of 24 clusters each, with 2% of the labels scrambled."""
     X, y = make_classification(
         1_100_000,
@@ -105,33 +170,41 @@ def million(seconds):
         random_state=0,
     )
     (X, X_test), (y, y_test) = np.split(X, [1_000_000]), np.split(y, [1_000_000])
-    exact = AutoSVC().fit(X[:20_000], y[:20_000])
+    exact = AutoSVC().fit(X[:20_000], y[:20_000]).score(X_test, y_test)
     AutoSVC(max_centers=20).fit(X[:3000], y[:3000])  # loads the small model's compiled code
-    took, model = timing.best_time(partial(AutoSVC(max_time=seconds).fit, X, y), repeats=1)
-    print(f"max_time={seconds:g}: {took:.1f} s, at most {timing.peak_megabytes():,.0f} MiB")
-    print(f"Test accuracy {model.score(X_test, y_test):.2%}; cv_score_ {model.cv_score_:.2%}")
-    print(f"Tuned exact SVM on 20,000 rows: {exact.score(X_test, y_test):.2%}")
-    print(*model.notes_, sep="\n")
+    print(f"Tuned exact SVM on 20,000 rows: {exact:.2%}\n")
+    print(tables.table(["Through", "Seconds", "Peak MiB", "Test accuracy", "`cv_score_`"]))
+    notes = []
+    for way in ways:
+        took, megabytes, model = WAYS[way](X, y, seconds)
+        scores = f"{model.score(X_test, y_test):.2%}", f"{model.cv_score_:.2%}"
+        print(tables.row([way, f"{took:.1f}", f"{megabytes:,.0f}", *scores]), flush=True)
+        notes += [f"- {way}: {note}" for note in model.notes_]
+    print("", *notes, sep="\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["accuracy", "speed", "million"])
+    parser.add_argument("part", choices=["accuracy", "speed", "probabilities", "million"])
     datasets.add_data_option(parser)
     parser.add_argument("--sets", nargs="+", help="default: uci/ and the smaller bench sets")
-    parser.add_argument("--timeout", type=float, default=60, help="seconds for one peer run")
+    parser.add_argument("--seed", type=int, default=0, help="for the accuracy's test folds")
+    parser.add_argument("--limit", type=float, default=50, help="the ratio that ends a race")
     parser.add_argument("--max-time", type=float, default=60, help="for the million rows")
+    parser.add_argument("--through", nargs="+", choices=WAYS, default=WAYS, help="likewise")
     args = parser.parse_args()
     if args.part == "million":
-        return million(args.max_time)
+        return million(args.max_time, args.through)
     if args.data is None:
         parser.error(f"{args.part} reads its sets from files: pass --data DIR")
+    if args.part == "probabilities":
+        return probabilities(args.data)
     uci = sorted(path.stem for path in (args.data / "uci").glob("*.csv"))
     names = args.sets or [*uci, *SMALLER_BENCH_SETS]
     names.sort(key=lambda name: len(datasets.read(args.data, name)[1]))
     if args.part == "accuracy":
-        return accuracy(args.data, names)
-    return speed(args.data, names, args.timeout)
+        return accuracy(args.data, names, args.seed)
+    return speed(args.data, names, args.limit)
 
 
 if __name__ == "__main__":

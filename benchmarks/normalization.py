@@ -119,8 +119,7 @@ def draw_figure(study, path):
 
 def run_command(paths):
     """The seconds that the whole command takes in a new process, and its JSON."""
-    program = "import sys; from svmith.cli.app import main; sys.exit(main())"
-    command = [sys.executable, "-c", program, "compare", *paths, "--protocol", "paper", "--json"]
+    command = [sys.executable, "-m", "svmith", "compare", *paths, "--protocol", "paper", "--json"]
     start = time.perf_counter()
     output = subprocess.run(command, check=True, capture_output=True).stdout
     return time.perf_counter() - start, json.loads(output)

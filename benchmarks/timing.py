@@ -86,7 +86,7 @@ def time_limit(seconds: float) -> Iterator[None]:
             faulthandler.cancel_dump_traceback_later()
 
 
-def peak_megabytes() -> float:
-    """The most memory that this process has held so far."""
+def peak_megabytes(who: int = resource.RUSAGE_SELF) -> float:
+    """The most memory that this process, or any child of it that has ended, has held so far."""
     unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
+    return resource.getrusage(who).ru_maxrss * unit / 2**20
