@@ -175,3 +175,11 @@ def test_a_folder_of_parquet_files_keeps_its_order(tmp_path):
         pd.DataFrame({"x": [2 * part, 2 * part + 1]}).to_parquet(tmp_path / f"part.{part}.parquet")
     assert read_table(tmp_path)["x"].tolist() == list(range(24))
     assert [x for block in read_blocks(tmp_path, 5) for x in block.frame["x"]] == list(range(24))
+
+
+def test_a_parquet_folder_beyond_memory_is_refused_but_streams(tmp_path, monkeypatch):
+    pd.DataFrame({"x": [1.0, 2.0]}).to_parquet(tmp_path / "part.parquet")
+    monkeypatch.setattr("svmith.data.table._CELL_BYTES", 2**50)
+    with pytest.raises(MemoryError, match="block by block"):
+        read_table(tmp_path)
+    assert sum(map(len, read_blocks(tmp_path))) == 2

@@ -126,8 +126,8 @@ def require_room(name: str, n_cells: float) -> None:
     require_memory(
         _CELL_BYTES * n_cells,
         f"Reading all of '{name}'",
-        "Fit on a sample of its rows, or save it as Parquet and call "
-        "SparseSVC(max_centers=...).fit(PATH, TARGET) in Python, which reads block by block. "
+        "Fit on a sample of its rows, or in Python with SparseSVC(max_centers=...).fit(PATH, "
+        "TARGET), which reads Parquet files block by block and needs svmith[dask]. "
         "'svmith predict' and 'svmith evaluate' take files of any length.",
     )
 
