@@ -147,3 +147,10 @@ def test_models_saved_from_python(kind, named, tmp_path):
         assert predicted(path, data)["prediction"].astype(int).tolist() == expected.tolist()
         scores = json.loads(output("evaluate", path, data, "--json"))
         assert scores["accuracy"] == np.mean(expected == y)
+
+
+def test_a_blank_line_in_one_column_gets_its_prediction(tmp_path):
+    model, rows = tmp_path / "model.svmith", tmp_path / "rows.csv"
+    output("fit", written(plants()[["height", "kind"]], tmp_path / "t.csv"), "-o", model, *FIXED)
+    rows.write_text("height\n0\n\n4\n")
+    assert output("predict", model, rows).split() == ["prediction", "007", "+1", "érable"]

@@ -167,6 +167,7 @@ def test_thousands_points_beside_decimal_points(saved):
     assert cells(read_table(path, decimal=".")) == [[950, 0.5], [5.678, 2.25]]
     assert cells(read_table(path, like=table.habits)) == [[950, 0.5], [5678, 2.25]]
     assert read_table(saved("a;b\n1.000.025;0.5\n5.678;1\n"))["a"].tolist() == [1000025, 5678]
+    assert read_table(saved("a,b\n192.168.100.200,1.234\n"))["b"][0] == 1.234
     assert read_table(saved("a,b\n100,0.5\n33.333,1\n"))["a"].tolist() == [100, 33.333]
 
 

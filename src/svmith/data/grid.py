@@ -119,7 +119,9 @@ class Grid:
             vote if not vote[","] + vote["?"] or mostly_numbers(column) else Counter()
             for vote, column in zip(votes, columns, strict=True)
         ]
-        point, comma = (any(vote[mark] for vote in votes) for mark in ".,")
+        # 1.234.567 may be a code, so it speaks for its own column only.
+        typed = [(vote, "".join(cells)) for vote, cells in zip(votes, columns, strict=True)]
+        point, comma = (any(vote[mark] and mark in text for vote, text in typed) for mark in ".,")
         # A sheet's own numbers are spelled with points.
         shown = "." if point or self.delimiter is None else "," if comma else None
         told = options.decimal or (None if comma and not point else options.like.get("decimal"))
