@@ -141,7 +141,7 @@ def grow_rows(_):
     print(table(["Model", "Rows", "Fit (s)", "Peak beyond X and y (MB)", "Accuracy"]))
     for model in (svmith.SparseSVC(max_centers=200), svmith.SparseSVC(D=256, n_candidates=1000)):
         model.fit(X[:1000], y[:1000])
-        for rows in (10_000, 100_000, 1_000_000):
+        for rows in (10_000, 100_000, 300_000, 1_000_000):
             tracemalloc.start()
             seconds, _ = best_time(partial(model.fit, X[:rows], y[:rows]), repeats=1)
             peak = tracemalloc.get_traced_memory()[1] / 1e6

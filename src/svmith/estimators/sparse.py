@@ -51,7 +51,7 @@ class SparseSVC(BaseSparseSVC):
     degree, coef0
         As in `SVC`.
     gamma : float, 'scale' or 'auto', default=None
-        As in `SVC`. None chooses the RBF kernel's gamma on held-out rows, which takes two to
+        As in `SVC`. None chooses the RBF kernel's gamma on held-out rows, which takes about
         three times as long. With `D` or another kernel, None is 'scale'.
     class_weight : dict or 'balanced', default=None
         A factor on the weight of each class's rows.

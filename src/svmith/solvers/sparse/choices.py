@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from svmith.kernels import Kernel, Vector
-from svmith.runtime.compiler import clock
 from svmith.runtime.watch import Watch
 from svmith.solvers.sparse.blocks import RowBlocks, ranks_within
 from svmith.solvers.sparse.centers import Centers
@@ -16,7 +15,8 @@ from svmith.solvers.sparse.objective import SmallModel, hessian
 from svmith.solvers.sparse.temperature import fit_sharpness, probabilities
 
 _HELD_OUT_ROWS = (20, 8192)
-_GAMMA_STEP, _GAMMA_STEPS, _PILOT_CENTERS, _PILOT_MOVE = 3.0, 8, 512, 60
+_GAMMA_STEP, _GAMMA_STEPS = 3.0, 8
+_PILOT_CENTERS, _PILOT_MOVE, _USUAL_PILOTS = 512, 60, 3
 _C_STEP, _C_STEPS, _PASSES_PER_C = 4.0, 5, 25
 _MOVES = (8, 32, 40, 40, 40, 40)  # passes over the rows
 _WORTHWHILE_GAIN = 5e-4  # of the objective, in a pass
@@ -84,24 +84,26 @@ class Chooser:
         start = best = empty.centers.kernel
         if self.held_out is None or watch.expired:
             return best, not watch.expired
+        slot = watch.remaining / _USUAL_PILOTS
 
-        def pilot(kernel: Kernel) -> tuple[Vector, bool]:
+        def pilot(kernel: Kernel, count: int, growth: Watch) -> tuple[SmallModel, bool]:
+            limit = Watch(slot, watch)
             model = empty._replace(centers=Centers.among(kernel, self.training, np.arange(0)))
-            model, finished = self.grow(model, min(count, _PILOT_CENTERS), watch)
-            if finished and can_move(model):
-                model = self.move(model, self.training, _PILOT_MOVE, watch)[0]
-            return self.errors(model), finished
+            model, grown = self.grow(model, count, growth)
+            if can_move(model):
+                model = self.move(model, self.training, _PILOT_MOVE, limit)[0]
+            return model, grown and not limit.expired
 
-        began = clock()
-        errors, finished = pilot(start)
-        duration = clock() - began
+        # If time is short, the first pilot sets a size that the others can afford.
+        model, finished = pilot(start, min(count, _PILOT_CENTERS), Watch(slot / 2, watch))
+        errors, count = self.errors(model), len(model.centers.numbers)
         for factor in (_GAMMA_STEP, 1 / _GAMMA_STEP):
             trial, misses = start, 0
             for _ in range(_GAMMA_STEPS):
-                if not finished or watch.remaining < duration:
+                if watch.remaining < slot / 2:
                     return best, False
                 trial = trial._replace(gamma=trial.gamma * factor)
-                trial_errors, finished = pilot(trial)
+                trial_errors = self.errors(pilot(trial, count, watch)[0])
                 if (advantage := _advantage(trial_errors, errors)) >= 1:
                     best, errors, misses = trial, trial_errors, 0
                     continue

@@ -4,71 +4,42 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from svmith.kernels import Indices
+from svmith.kernels import Indices, Matrix
 from svmith.runtime import jit
-from svmith.runtime.simd import (
-    fma,
-    item,
-    lane_count,
-    lane_numbers,
-    lanes,
-    load,
-    splat,
-    store,
-    where_greater,
-)
+from svmith.runtime.simd import fma, item, lane_count, lanes, load, splat, store
 
 _RUN = 64  # rows that stay in the nearest cache while all sums read them
 
 
-def combine_rows(factors: NDArray[Any], matrix: NDArray[Any], which: Indices) -> NDArray[Any]:
+def combine_rows(factors: Matrix, matrix: NDArray[Any], which: Indices) -> NDArray[Any]:
     """`factors.T @ matrix[which]`, in the matrix's precision."""
-    factors, (_, count), width = factors.astype(matrix.dtype), factors.shape, matrix.shape[1]
-    if (
-        matrix.dtype != np.float32
-        or not isinstance(factors, np.ndarray)
-        or width < lane_count(np.float32)
-    ):
-        return factors.T @ matrix[which]
-    sums = np.zeros((count, width), np.float32)
-    factors, matrix = np.ascontiguousarray(factors), np.ascontiguousarray(matrix)
-    _combine(factors, matrix, which, sums)
-    return sums
+    count, width, step = factors.shape[1], matrix.shape[1], lane_count(np.float32)
+    if matrix.dtype != np.float32 or sparse.issparse(factors) or width < step:
+        return factors.T.astype(matrix.dtype) @ matrix[which]
+    fours = np.zeros((len(which), count + -count % 4), np.float32)
+    fours[:, :count] = factors
+    sums = np.zeros((fours.shape[1], width + -width % step), np.float32)
+    _combine(fours, np.ascontiguousarray(matrix), which, sums)
+    last = sums.shape[1] - step  # the last vector was read from the end of each row
+    sums[:, width - step : width] = sums[:, last:]
+    return sums[:count, :width]
 
 
 @jit(allocates=False)
-def _combine(
-    factors: NDArray[Any], matrix: NDArray[Any], which: Indices, sums: NDArray[Any]
-) -> None:
-    count, width = sums.shape
+def _combine(fours: NDArray[Any], matrix: NDArray[Any], which: Indices, sums: NDArray[Any]) -> None:
+    (count, room), width = sums.shape, matrix.shape[1]
     for first in range(0, len(which), _RUN):
-        for start in range(0, width, lanes(sums)):
+        for start in range(0, room, lanes(sums)):
             column = min(start, width - lanes(sums))
-            for a in range(0, count, 4):
-                b, c, d = min(a + 1, count - 1), min(a + 2, count - 1), min(a + 3, count - 1)
-                sa = sb = sc = sd = splat(sums, 0.0)
+            for group in range(0, count, 4):
+                a = b = c = d = splat(sums, 0.0)
                 for at in range(first, min(first + _RUN, len(which))):
-                    part, row = load(matrix, item(which, at) * width + column), at * count
-                    sa, sb = (
-                        fma(part, item(factors, row + a), sa),
-                        fma(part, item(factors, row + b), sb),
-                    )
-                    sc, sd = (
-                        fma(part, item(factors, row + c), sc),
-                        fma(part, item(factors, row + d), sd),
-                    )
-                # The last vector overlaps the one before, and the last group repeats a sum.
-                fresh = where_greater(lane_numbers(sums), start - column - 0.5, 1.0, 0.0)
-                sa, sb = (
-                    fma(sa, fresh, load(sums, a * width + column)),
-                    fma(sb, fresh, load(sums, b * width + column)),
-                )
-                sc, sd = (
-                    fma(sc, fresh, load(sums, c * width + column)),
-                    fma(sd, fresh, load(sums, d * width + column)),
-                )
-                store(sums, a * width + column, sa)
-                store(sums, b * width + column, sb)
-                store(sums, c * width + column, sc)
-                store(sums, d * width + column, sd)
+                    part, k = load(matrix, item(which, at) * width + column), at * count + group
+                    a, b = fma(part, item(fours, k), a), fma(part, item(fours, k + 1), b)
+                    c, d = fma(part, item(fours, k + 2), c), fma(part, item(fours, k + 3), d)
+                place = group * room + start
+                for total in (a, b, c, d):
+                    store(sums, place, load(sums, place) + total)
+                    place += room

@@ -24,7 +24,7 @@ _LEAST_SAMPLE, _SAMPLE_ROWS_PER_CENTER, _SAMPLE_VALUES = 25_000, 64, 2**27
 _LARGER_SAMPLE, _LARGER_SAMPLE_ENTRIES = 6, 2**22  # times the rows; entries of X
 _FIRST_C, _LARGEST_C = 5.0, 1e12
 _FIRST_PASSES, _LAST_MOVE, _FINAL_PASSES = 25, 30, 60
-_MOST_MOVES = 3  # times `_LAST_MOVE`
+_MOST_MOVES = 3  # times `_LAST_MOVE`, where the larger sample is as many times larger
 
 
 class SmallFit(NamedTuple):
@@ -52,9 +52,7 @@ def fit_small_model(
     sample_size, larger_size = _sample_sizes(count or _USUAL_CENTERS, rows.X.shape[1])
     larger, is_everything = rows.sample(larger_size, seed)
     sample = larger.sample(sample_size, seed)[0] if larger.size > sample_size else larger
-    count = (
-        min(count, MOST_CENTERS) if count else min(int(4 * sample.size**0.5) + 16, _USUAL_CENTERS)
-    )
+    count = min(count or min(int(4 * sample.size**0.5) + 16, _USUAL_CENTERS), MOST_CENTERS)
     chooser, unit = Chooser(sample, np.random.default_rng(seed)), _unit_C(kernel, sample)
 
     def blank(centers: Centers) -> SmallModel:
@@ -87,15 +85,12 @@ def fit_small_model(
     sharpness = None if chooser.held_out is None else _sharpness(model, chooser.held_out)
 
     if moved and chooser.held_out is not None:
-        passes = _LAST_MOVE * min(
-            larger.size // sample.size, _MOST_MOVES
-        )  # more for more unseen rows
+        passes = _LAST_MOVE * min(larger.size // sample.size, _MOST_MOVES)
         model, _ = chooser.move(model, larger, passes, _share(watch, 0.6))
     everything = larger if is_everything else sample if watch.expired else rows
     passes = affordable_passes(_FINAL_PASSES, model, everything)
-    model, found = refit(
-        model, everything, chooser.curvature(model, sample), passes=passes, watch=watch
-    )
+    curvature = chooser.curvature(model, sample)
+    model, found = refit(model, everything, curvature, passes=passes, watch=watch)
     sharpness = sharpness or _sharpness(model, sample)
     return SmallFit(model, found.value, sharpness, finished and not watch.expired)
 
