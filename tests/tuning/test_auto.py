@@ -202,6 +202,16 @@ def test_max_centers_holds_and_its_cost_is_stated(kind):
     assert any("support vectors" in note for note in model.notes_)
 
 
+@pytest.mark.parametrize("share", [0.9, 3.0])
+def test_the_model_that_max_centers_leaves_is_the_kind_that_was_scored(share):
+    X, y = make_moons(150, noise=0.4, random_state=0)
+    fixed = {"C": 1.0, "gamma": 1.0, **QUICK}
+    exact = AutoSVC(**fixed).fit(X, y)
+    model = AutoSVC(max_centers=int(share * exact.n_centers_), **fixed).fit(X, y)
+    assert (model.exact_ or {"score": model.cv_score_})["score"] == exact.cv_score_
+    assert ("costs nothing" if share > 1 else "a difference of") in model.notes_[-1]
+
+
 def test_a_fit_past_the_budget_turns_to_a_small_model(monkeypatch):
     monkeypatch.setattr(job, "_FIT_SECONDS", 1e-3)
     monkeypatch.setattr(fitting, "_PILOTED_ROWS", 0)

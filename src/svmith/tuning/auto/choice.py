@@ -9,6 +9,7 @@ from svmith.kernels import Vector
 from svmith.tuning.auto.budget import Budget, fit_cost
 from svmith.tuning.auto.examples import Examples
 from svmith.tuning.auto.judge import Judge
+from svmith.tuning.auto.scoreboard import Scoreboard
 from svmith.tuning.auto.search import Search
 from svmith.tuning.auto.setting import Setting, Wishes
 from svmith.tuning.auto.splits import Split, search_splits
@@ -47,26 +48,26 @@ class Chooser:
         self._records: list[dict[str, Any]] = []
 
     def on(self, trials: Trials, splits: Sequence[Split]) -> Choice:
-        search = Search(trials, splits, self._judge, self._wishes, self._report)
-        best = self._run(search, repair=False)
-        if best not in search.results and self._choice:
+        board = Scoreboard(trials, splits, self._judge, self._report)
+        best = self._run(Search(board, self._wishes), repair=False)
+        if best not in board.results and self._choice:
             return self._choice
         n_rows, repaired = trials.examples.size, False
         self._records += [
             setting._asdict() | {"rows": n_rows, "score": result.score}
-            for setting, result in search.results.items()
+            for setting, result in board.results.items()
         ]
-        if self._may_repair(search, best) and search.is_one_sided(best):
+        if self._may_repair(board, best) and board.is_one_sided(best):
             judge = Judge("balanced_accuracy", self._judge.classes)
+            other = Scoreboard(trials, splits, judge, self._report)
             wishes = self._wishes._replace(class_weight="balanced")
-            other = Search(trials, splits, judge, wishes, self._report)
-            rival = self._run(other, repair=True)
+            rival = self._run(Search(other, wishes), repair=True)
             if rival not in other.results and self._choice and self._choice.repaired:
                 return self._choice
             if rival in other.results and other.beats_chance(rival):
-                search, best, repaired = other, rival, True
+                board, best, repaired = other, rival, True
         hurried = self._choice.hurried if self._choice else trials.budget.remaining <= 0
-        sigmoids = search.calibrate(best)
+        sigmoids = board.calibrate(best)
         self._choice = Choice(best, sigmoids, self._records, n_rows, repaired, hurried)
         return self._choice
 
@@ -97,6 +98,6 @@ class Chooser:
         self._contenders[repair] = search.contenders(best)
         return best
 
-    def _may_repair(self, search: Search, best: Setting) -> bool:
+    def _may_repair(self, board: Scoreboard, best: Setting) -> bool:
         free = self._wishes.class_weight == "auto" and self._judge.name not in _PROBABILITY_SCORES
-        return free and best in search.results and best.balance < 1
+        return free and best in board.results and best.balance < 1

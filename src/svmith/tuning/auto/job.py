@@ -75,7 +75,7 @@ class Job:
                     hold_out(examples) if asked is None else asked
                 )
             fitter, model = self._final(choice, folds)
-            fitted = results.scores(examples, target, splits, folds, self._judge)
+            fitted = results.scores(examples, target, splits, folds, self._judge, model)
         fitted |= results.model(fitter, model, target)
         notes = results.notes(fitted, examples, target, fitter, self.wishes) + self._notes
         self._tell(1.0, "Done")
@@ -171,7 +171,7 @@ class Job:
         part = budget.part(0.35) if limit and self._timed else budget
         model = fitter.largest_exact(part) if pilots else fitter.exact(part)
         outputs, n_rows = fitter.outputs(model, X), model.shape_fit_[0]
-        too_large = len(model.support_) > (limit or np.inf)
+        too_large = len(model.support_) * self._examples.size / len(split.train) > (limit or np.inf)
         out_of_time = self._timed and budget.remaining < fitter.least_small_seconds
         if not too_large and (n_rows == len(split.train) or out_of_time):
             return _Fold(split.test, outputs, None, fitter, model, began - budget.remaining)
@@ -193,21 +193,19 @@ class Job:
         """The model on all rows, or if there is no time for that, the one that was scored."""
         self._tell(0.8, "Fitting on all rows")
         scored, limit = folds[0] if folds else None, self.wishes.max_centers
+        reduced = False  # whether the scored model had to make do with a sample or few centers
         if scored and not self._is_nested:
-            growth = (self._examples.size / scored.fitter.examples.size) ** (
-                1 if scored.exact else 2
-            )
-            partial = scored.model.shape_fit_[0] < scored.fitter.examples.size
-            late = self._whole.remaining < scored.seconds * growth
-            if (partial or late) and self._knows_all(scored.model):
+            n_rows, power = scored.fitter.examples.size, 1 if scored.exact else 2
+            late = self._whole.remaining < scored.seconds * (self._examples.size / n_rows) ** power
+            hurried = late or scored.model.shape_fit_[0] < n_rows
+            if hurried and self._knows_all(scored.model):
                 return scored.fitter, scored.model
-            fitter = Fitter(self._examples, choice, self.wishes)
+            reduced = hurried or scored.exact is not None
+        fitter = Fitter(self._examples, choice, self.wishes)
+        if scored and reduced:
             if scored.exact:
                 return fitter, fitter.small(self._whole, limit, scored.model.gamma_)
-            if partial or late:  # the scored model lacks a class
-                return fitter, fitter.exact(self._whole, scored.model.shape_fit_[0])
-        else:
-            fitter = Fitter(self._examples, choice, self.wishes)
+            return fitter, fitter.exact(self._whole, scored.model.shape_fit_[0])
         model = fitter.exact(self._whole.part(0.4) if limit else self._whole)
         if len(model.support_) > (limit or np.inf):
             return fitter, fitter.small(self._whole, limit)

@@ -24,6 +24,10 @@ class Exact(NamedTuple):
     rows: int
 
 
+def is_small(estimator: Any) -> bool:
+    return hasattr(estimator, "centers_")
+
+
 def baseline(train: Examples, n_rows: int) -> Vector:
     """The outputs of a model that ignores X: the classes' shares, or the mean."""
     if not train.n_classes:
@@ -33,8 +37,15 @@ def baseline(train: Examples, n_rows: int) -> Vector:
 
 
 def scores(
-    examples: Examples, target: Target, splits: Sequence[Split], folds: Sequence[Any], judge: Judge
+    examples: Examples,
+    target: Target,
+    splits: Sequence[Split],
+    folds: Sequence[Any],
+    judge: Judge,
+    estimator: Any,
 ) -> dict[str, Any]:
+    if not is_small(estimator):  # then its score is that of the folds' exact models
+        folds = [fold._replace(outputs=(fold.exact or fold).outputs, exact=None) for fold in folds]
     test = examples.take(np.concatenate([np.empty(0, np.intp), *(s.test for s in splits)]))
     outputs = np.concatenate([baseline(examples, 0), *(fold.outputs for fold in folds)])
     score = error = plain = np.nan
@@ -78,7 +89,7 @@ def scores(
 def model(fitter: Fitter, estimator: Any, target: Target) -> dict[str, Any]:
     """The model's own attributes. A classifier gets the user's labels back here."""
     setting, trials = fitter.setting, fitter.choice.trials
-    small = hasattr(estimator, "centers_")
+    small = is_small(estimator)
     best: dict[str, Any] = {
         "scale": setting.scale,
         "kernel": setting.kernel,
@@ -115,7 +126,7 @@ def notes(
 ) -> list[str]:
     estimator, name, choice = fitted["best_estimator_"], fitted["scoring_"], fitter.choice
     score, exact, found = fitted["cv_score_"], fitted["exact_"], []
-    small, n_fitted = hasattr(estimator, "centers_"), estimator.shape_fit_[0]
+    small, n_fitted = is_small(estimator), estimator.shape_fit_[0]
     more_time = "Raise max_time" if wishes.max_time else "Give a generous max_time"
     if target.n_gaps:
         found.append(f"Left out {counted(target.n_gaps, 'row')} without a target.")
@@ -150,6 +161,16 @@ def notes(
             f"With {counted(fitted['n_centers_'], 'center')}, the held-out {name} is {score:.4g}. "
             f"An exact model of {exact['rows']:,} rows, with {exact['centers']:,} support vectors, "
             f"has {exact['score']:.4g}: a difference of {score - exact['score']:+.2g}."
+        )
+    elif small and not np.isnan(score):
+        found.append(
+            "Only the fit on all rows exceeded max_centers, so the score is an exact model's. "
+            "Lower max_centers a little to have a small one scored."
+        )
+    elif wishes.max_centers and not small:
+        found.append(
+            f"The exact model has only {counted(fitted['n_centers_'], 'support vector')}, so "
+            "max_centers costs nothing."
         )
     if n_fitted < examples.size:
         found.append(
