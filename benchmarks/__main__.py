@@ -13,7 +13,9 @@ from platform import platform, python_version
 
 # DATA and OUT stand for the two folders.
 RUNS = (
-    *(f"fits {part} --data DATA" for part in ("rbf", "family", "large")),
+    "fits --data DATA",
+    "latency --data DATA",
+    "tiles",
     "startup",
     "growth",
     "tuning --data DATA",
