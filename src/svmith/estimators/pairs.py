@@ -103,15 +103,14 @@ def gather_support(parts: Sequence[Terms]) -> tuple[Indices, Terms]:
     """The places that any function uses, and all the terms with their numbers among those."""
     terms = Terms.join(parts)
     used = np.bincount(terms.places).astype(bool)
-    return used.nonzero()[0], terms._replace(places=used.cumsum()[terms.places] - 1)
+    return used.nonzero()[0], terms._replace(places=(used.cumsum() - 1)[terms.places])
 
 
 def dual_coef_layout(terms: Terms, codes: Indices, n_classes: int) -> Vector:
     """scikit-learn's `dual_coef_`: for each support vector, its weight against each other class."""
-    own = codes[terms.places]
-    other = (
-        np.array([a + b for a, b in combinations(range(n_classes), 2)]).repeat(terms.counts) - own
-    )
+    own = codes.astype(np.int16)[terms.places]
+    sums = np.array([a + b for a, b in combinations(range(n_classes), 2)], np.int16)
+    other = sums.repeat(terms.counts) - own
     layout = np.zeros((n_classes - 1, len(codes)))
     layout[other - (other > own), terms.places] = terms.weights
     return layout

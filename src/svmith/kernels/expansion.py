@@ -21,14 +21,7 @@ from svmith.kernels.rows import (
     make_room,
     plan_rows,
 )
-from svmith.kernels.sweep import (
-    Check,
-    Runs,
-    Turned,
-    make_turned,
-    row_spans,
-    weighted_sums,
-)
+from svmith.kernels.sweep import Check, Runs, Turned, make_turned, row_spans, weighted_sums
 from svmith.kernels.tiles import CHUNK, Scratch, make_scratch
 from svmith.runtime.simd import lane_count
 from svmith.runtime.threads import fan_out
@@ -40,23 +33,24 @@ _KEPT_ENTRIES = 2**15  # of a batch, up to which its working memory is kept for 
 def _gather_runs(weights: Matrix, dtype: DTypeLike, *rest: Vector) -> Runs:
     n_centers, n_outputs = weights.shape
     if sparse.issparse(weights):
-        entries = weights.tocsc().tocoo()
-        centers, outputs, values = entries.row.astype(np.intp), entries.col, entries.data
+        stored = weights.tocsc()
+        outputs = np.arange(n_outputs, dtype=np.int32).repeat(np.diff(stored.indptr))
+        centers, values = stored.indices, stored.data
     else:
         outputs, centers = weights.T.nonzero()
         values = weights[centers, outputs]
-    keys = centers // CHUNK * n_outputs + outputs
     # The entries come output by output, so a stable sort by chunk will do: a radix sort if narrow.
-    order = (centers // CHUNK).astype(np.min_scalar_type(n_centers // CHUNK)).argsort(kind="stable")
-    keys = np.concatenate([[-1], keys[order], [-1]])
-    starts = (keys[1:] != keys[:-1]).nonzero()[0]
-    runs = keys[starts[:-1] + 1]
+    chunks = (centers // CHUNK).astype(np.min_scalar_type(n_centers // CHUNK + 1))
+    order = chunks.argsort(kind="stable")
+    chunks, outputs, begins = chunks[order], outputs[order], np.ones(len(order) + 1, bool)
+    begins[1:-1] = (chunks[1:] != chunks[:-1]) | (outputs[1:] != outputs[:-1])
+    starts = begins.nonzero()[0]
     return Runs(
-        runs.searchsorted(np.arange(n_centers // CHUNK + 2) * n_outputs),
+        chunks[starts[:-1]].searchsorted(np.arange(n_centers // CHUNK + 2)),
         starts,
-        runs % n_outputs,
-        centers[order] % CHUNK * lane_count(dtype),
-        values[order].astype(dtype),
+        outputs[starts[:-1]].astype(np.intp),
+        ((centers % CHUNK).astype(np.int16)[order] * lane_count(dtype)).astype(np.intp),
+        values.astype(dtype, copy=False)[order],
         *rest,
     )
 
@@ -77,9 +71,8 @@ class _Centers:
 
     def __init__(self, kernel: Kernel, centers: Matrix, weights: Matrix, intercept: Vector) -> None:
         many = centers.shape[0] > _FEW_CENTERS
-        self.layout, (rows, norms, _) = plan_rows(
-            kernel, centers, np.float32 if many else np.float64
-        )
+        likely = np.float32 if many else np.float64
+        self.layout, (rows, norms, _) = plan_rows(kernel, centers, likely)
         self.centers, self.weights = centers, weights
         self.numbers, self.cost = np.arange(len(norms)), cost_per_value(rows) * len(norms)
         self.intercept = np.zeros(weights.shape[1]) + np.ravel(intercept)

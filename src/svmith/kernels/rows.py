@@ -154,7 +154,8 @@ def encode(
     n_jobs: int | None = 1,
 ) -> Encoded:
     """`X[order]` in a layout. `order` names no row twice."""
-    X, order = in_container(layout, X), np.arange(X.shape[0]) if order is None else order
+    X = in_container(layout, X)
+    order = np.arange(X.shape[0]) if order is None else np.ascontiguousarray(order, np.intp)
     room = make_room(layout, len(order), X.size, dtype)
     if room.rows.n_sparse or room.rows.dense.size < 2 * _TASK or not isinstance(X, np.ndarray):
         encode_into(room, layout, X, order)

@@ -30,6 +30,30 @@ _FEW_ROWS = 1500  # up to which a wide kernel is always computed whole
 _SMALL = 4000  # variables, up to which a phase's set-up matters more than its shrinking
 
 
+def _make_batch(
+    problem: DualProblem, starts: Indices, scales: Vector, dormant: NDArray[np.bool_] | None
+) -> s.Batch:
+    rows, starts = (np.ascontiguousarray(numbers, np.intp) for numbers in (problem.rows, starts))
+    sizes, variables = starts[1:] - starts[:-1], np.zeros((len(rows), 8))
+    variables[:, LOW], variables[:, HIGH] = problem.low * scales[0], problem.high * scales[0]
+    variables[:, s.SLOPE] = variables[:, s.LINEAR] = problem.linear
+    if problem.start is not None:
+        variables[:, COEF], variables[:, s.ERROR] = problem.start * scales[0], np.inf
+    held = problem.low == problem.high
+    variables[held if dormant is None else held | dormant, s.ERROR] = s.DORMANT
+    return s.Batch(
+        starts,
+        sizes if problem.split is None else np.array([problem.split], np.intp),
+        rows,
+        variables,
+        np.zeros((len(sizes), s.TALLY)),
+        scales[1:] / scales[:-1],
+        np.empty((len(scales), len(rows))),
+        np.empty((len(scales), len(rows))),
+        np.empty((len(scales), len(sizes), s.SUMMARY)),
+    )
+
+
 class Runner:
     """Solves batches of problems on one source. Each calling thread keeps its own workspace."""
 
@@ -52,56 +76,45 @@ class Runner:
         max_cycles: float = math.inf,
         dormant: NDArray[np.bool_] | None = None,
     ) -> Solutions:
-        source, starts = self.source, np.ascontiguousarray(starts, np.intp)
-        sizes = starts[1:] - starts[:-1]
-        n, stages, longest = len(problem.rows), len(scales), int(sizes.max())
-        rows = np.ascontiguousarray(problem.rows, np.intp)
-        variables, tallies = np.zeros((n, 8)), np.zeros((len(sizes), s.TALLY))
-        variables[:, LOW], variables[:, HIGH] = problem.low * scales[0], problem.high * scales[0]
-        variables[:, s.SLOPE] = variables[:, s.LINEAR] = problem.linear
-        if problem.start is not None:
-            variables[:, COEF], variables[:, s.ERROR] = problem.start * scales[0], np.inf
-        held = problem.low == problem.high
-        variables[held if dormant is None else held | dormant, s.ERROR] = s.DORMANT
+        """Solve the problems from `starts` on, with the bounds times each of `scales` in turn."""
+        source, batch = self.source, _make_batch(problem, starts, scales, dormant)
+        longest, stages = int((starts[1:] - starts[:-1]).max()), len(scales)
         whole = longest <= (_WHOLE_PATH if stages > 2 else FEW_VARIABLES)
-        tallies[:, s.BLOCK_SIZE] = longest if whole else self._first_block(longest)
-        coef, gradient = np.empty((2, stages, n))
-        summaries = np.empty((stages, len(sizes), s.SUMMARY))
-        splits = sizes if problem.split is None else np.array([problem.split], np.intp)
-        ratios = scales[1:] / scales[:-1]
-        batch = s.Batch(starts, splits, rows, variables, tallies, ratios, coef, gradient, summaries)
+        batch.tallies[:, s.BLOCK_SIZE] = longest if whole else self._first_block(longest)
         # Below this floor, steps are lost in the rounding of the gradient.
         floor = 1e-14 * (float(np.abs(problem.linear).max(initial=0)) or 100.0)
-        max_steps = float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * longest))
-        precomputed = source.kernel.name == "precomputed"
-        settings = s.Settings(
-            tol=max(tol, floor),
+        settings = self._settings(max(tol, floor), longest, max_cycles)
+        if source.wants_all is None:
+            source.wants_all = source.is_wide and (
+                whole or stages > 1 or self._touches_most(problem.part(slice(*starts[:2])), scales)
+            )
+        if not whole and source.allows_float32:
+            batch.variables[:, s.UNIT] = source.units[batch.rows]
+            batch.variables[:, s.SIZE] = source.sizes[batch.rows]
+            self._run_in(np.float32, batch, settings, longest)
+            batch.variables[:, s.UNIT] = 0
+        if whole or batch.tallies[:, s.STAGE].min() < stages:
+            self._run_in(np.float64, batch, settings, longest)
+        return self._solutions(batch, tol)
+
+    def _settings(self, tol: float, n: int, max_cycles: float) -> s.Settings:
+        precomputed = self.source.kernel.name == "precomputed"
+        return s.Settings(
+            tol=float(tol),
             waking_tol=_WAKING_TOL,
-            phase_cut=0.25 if longest > _SMALL else 0.1,
-            patience=8.0 if precomputed else max(1.5, source.cost / 50),
-            max_steps=max_steps,
+            phase_cut=0.25 if n > _SMALL else 0.1,
+            patience=8.0 if precomputed else max(1.5, float(self.source.cost) / 50),
+            max_steps=float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * n)),
             max_cycles=float(max_cycles),
             shrinking=self.shrinking,
             watch_id=np.uintp(id(self.watch)),
         )
-        if source.wants_all is None:
-            source.wants_all = source.is_wide and (
-                whole or stages > 1 or self._touches_most(problem, slice(*starts[:2]), scales)
-            )
-        if not whole and source.allows_float32:
-            variables[:, s.UNIT] = source.units[problem.rows]
-            variables[:, s.SIZE] = source.sizes[problem.rows]
-            self._run_in(np.float32, batch, settings, longest)
-            variables[:, s.UNIT] = 0
-        if tallies[:, s.STAGE].min() < stages:
-            self._run_in(np.float64, batch, settings, longest)
-        return self._solutions(batch, tol)
 
-    def _touches_most(self, problems: DualProblem, first: slice, scales: Vector) -> bool:
+    def _touches_most(self, problem: DualProblem, scales: Vector) -> bool:
         """Whether the solver will need over half of the kernel, judged on a sample if in doubt."""
-        problem = problems.part(first)
         if len(self.source.norms) <= _FEW_ROWS or not self.source.holds_all(np.float32):
             return self.source.holds_all(np.float32)
+        problem = problem.part(np.flatnonzero(problem.low < problem.high))
         if problem.start is not None:
             return bool(4 * np.count_nonzero(problem.start) > len(np.unique(problem.rows)))
         problem = problem.part(np.flatnonzero(problem.rows % 7 == 0))
