@@ -76,14 +76,17 @@ def score_until(deadline, model, X, y):
 def time_recipe(X, y, timeout):
     """Its seconds on all cores, and whether it was stopped."""
     GridSearchCV(svm.SVC(), {"C": CS}, n_jobs=-1).fit(X[:60], np.arange(60) % 2)  # starts workers
-    began, stopped = time.time(), False
-    scoring, grid = partial(score_until, began + timeout), {"C": CS, "gamma": GAMMAS}
-    search = GridSearchCV(svm.SVC(), grid, scoring=scoring, n_jobs=-1, error_score="raise")
-    try:
-        recipe(search).fit(X, y)
-    except TimeoutError:
-        stopped = True
-    return time.time() - began, stopped
+
+    def is_stopped():
+        scoring, grid = partial(score_until, time.time() + timeout), {"C": CS, "gamma": GAMMAS}
+        search = GridSearchCV(svm.SVC(), grid, scoring=scoring, n_jobs=-1, error_score="raise")
+        try:
+            recipe(search).fit(X, y)
+        except TimeoutError:
+            return True
+        return False
+
+    return timing.best_time(is_stopped, repeats=3)
 
 
 def speed(data, names, limit):
@@ -189,7 +192,7 @@ def main():
     datasets.add_data_option(parser)
     parser.add_argument("--sets", nargs="+", help="default: uci/ and the smaller bench sets")
     parser.add_argument("--seed", type=int, default=0, help="for the accuracy's test folds")
-    parser.add_argument("--limit", type=float, default=50, help="the ratio that ends a race")
+    parser.add_argument("--limit", type=float, default=60, help="the ratio that ends a race")
     parser.add_argument("--max-time", type=float, default=60, help="for the million rows")
     parser.add_argument("--through", nargs="+", choices=WAYS, default=WAYS, help="likewise")
     args = parser.parse_args()
