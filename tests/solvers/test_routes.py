@@ -30,9 +30,8 @@ def spy(monkeypatch, owner, name):
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_a_start_from_a_sample_reaches_the_optimum_with_weights(name, monkeypatch):
-    if name in ("SVC", "SVR"):
-        monkeypatch.setattr(routes, "SAMPLED", 1500)
-        monkeypatch.setattr(dual, "SAMPLED", 1500)
+    for module in (routes, dual):
+        monkeypatch.setattr(module, "SAMPLED", 1500 if name in ("SVC", "SVR") else 4000)
     guesses = spy(monkeypatch, routes, "guess")
     X, y = sample(name, 1700 if name.endswith("SVR") else 3100, 2)
     weight = np.random.default_rng(0).lognormal(size=len(y))
@@ -172,3 +171,51 @@ def test_far_outliers_under_a_polynomial_kernel_meet_tol_or_warn(name):
             assert "ill-conditioned" in str(caught[0].message)
         else:
             assert_optimal(model, X, y)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("zeros", [0.0, 0.9])
+def test_repeated_rows_are_solved_as_one(name, kernel, zeros, monkeypatch):
+    merges, rng = spy(monkeypatch, dual, "find_twins"), np.random.default_rng(0)
+    X, y = sample(name, 150, 30, zeros=zeros)
+    picks = rng.integers(0, 150, 1200)
+    X, y = X[picks], y[np.where(rng.random(1200) < 0.1, picks[::-1], picks)]
+    weight = rng.choice([1.0, 0.3], 1200, p=[0.9, 0.1])
+    model = make(name, kernel=kernel, gamma=0.1, nu=0.7).fit(X, y, weight)
+    assert len(merges[0].merged.rows) < 0.6 * len(merges[0].given.rows)
+    assert_optimal(model, X, y, weight)
+    stored = make(name, kernel=kernel, gamma=0.1, nu=0.7).fit(sparse.csr_array(X), y, weight)
+    np.testing.assert_array_equal(stored.dual_coef_.toarray(), model.dual_coef_)
+
+
+def test_repeated_rows_follow_a_path_in_a_batch(monkeypatch):
+    X, y = sample("SVC", 100)
+    X, signs = np.tile(X, (24, 1)), np.tile(2.0 * y - 1, 24)
+    problems = c_svc_problem(np.arange(2400), signs, 1.0 * (np.arange(2400) % 7 > 0))
+    starts, Cs = np.array([0, 1100, 2400]), [0.01, 0.3, 10.0]
+    solver = dual.DualSolver(KernelSource(Kernel("rbf", 0.5), X), tol=1e-6)
+    merged = solver.solve_batch(problems, starts, Cs)
+    monkeypatch.setattr(dual, "find_twins", lambda *_: None)
+    plain = solver.solve_batch(problems, starts, Cs)
+    np.testing.assert_allclose(merged.gradient, plain.gradient, atol=1e-3)
+    expected = signs[:1100] - merged.coef[:, :1100] @ gram(X[:1100], X[:1100], gamma=0.5)
+    np.testing.assert_allclose(merged.gradient[:, :1100], expected, atol=1e-5)
+    assert (np.abs(merged.coef) <= np.outer(Cs, problems.high - problems.low)).all()
+
+
+def test_a_block_that_pauses_for_the_watch_keeps_its_gradient_whole():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(384, 4)), rng.integers(0, 2, 384)
+    assert_optimal(make("SVC", C=1e8, gamma=0.03).fit(X, y), X, y)
+
+
+def test_a_small_problem_keeps_its_start_beside_a_large_one():
+    X, y = sample("SVC", 600, 3)
+    signs, starts = 2.0 * np.random.default_rng(0).permutation(y) - 1, np.array([0, 100, 600])
+    problems = c_svc_problem(np.arange(600), signs, np.full(600, 1e4))
+    solver = dual.DualSolver(KernelSource(Kernel("rbf", 0.05), X))
+    start = solver.solve_batch(problems, starts).coef[0]
+    found = solver.solve_batch(problems._replace(start=start), starts).one(0, 0)
+    expected = signs[:100] - gram(X[:100], X[:100], gamma=0.05) @ found.coef
+    np.testing.assert_allclose(found.gradient, expected, atol=1e-3)

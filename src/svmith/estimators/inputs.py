@@ -18,6 +18,7 @@ from svmith.runtime.memory import require_memory
 from svmith.runtime.threads import fan_out
 
 MOST_CLASSES = 2000
+_FEW_CELLS = 10**5  # a larger frame may have sparse columns, which must stay so
 _CSR = sparse.csr_array, sparse.csr_matrix
 
 
@@ -43,7 +44,7 @@ def _plain_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix | No
     fitted = vars(estimator)
     if "feature_names_in_" in fitted:
         pandas = sys.modules.get("pandas")
-        if reset or not pandas or type(X) is not pandas.DataFrame:
+        if reset or not pandas or type(X) is not pandas.DataFrame or X.size > _FEW_CELLS:
             return None
         if X.columns.tolist() != fitted["feature_names_in_"].tolist():
             return None

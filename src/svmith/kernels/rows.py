@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
 
 from svmith.kernels.kernel import KERNEL_NAMES, RBF, Formula, Indices, Kernel, Matrix, Vector
 from svmith.kernels.rounding import unit
@@ -227,6 +228,20 @@ def _encode(
         rows.offsets[row] = (
             -0.5 * (stored if formula.differences else norm) if formula.kind == RBF else 0.0
         )
+
+
+def first_equals(rows: Rows) -> Indices:
+    """For each row, the first with the same two random projections, which only an equal has."""
+    count, random = len(rows.offsets), np.random.default_rng(0)
+    stored = sparse.csr_array((rows.values, rows.columns, rows.starts), (count, rows.n_sparse))
+    first, second = (
+        np.einsum("ij,j->i", rows.dense, random.normal(size=rows.n_dense))
+        + stored @ random.normal(size=rows.n_sparse)
+        for _ in range(2)
+    )
+    _, originals, inverse = np.unique(first, return_index=True, return_inverse=True)
+    originals = originals[inverse]
+    return np.where(second[originals] == second, originals, np.arange(count))
 
 
 def cost_per_value(rows: Rows) -> float:

@@ -20,7 +20,7 @@ from svmith.kernels.kernel import (
     overflow_error,
 )
 from svmith.kernels.operator import KernelOperator, make_operator
-from svmith.kernels.rows import Rows, cost_per_value, encode, plan_rows, stored_rows
+from svmith.kernels.rows import Rows, cost_per_value, encode, first_equals, plan_rows, stored_rows
 from svmith.kernels.sweep import Runs, weighted_sums
 from svmith.kernels.tiles import make_scratch
 from svmith.runtime.simd import aligned_empty, lane_count
@@ -85,6 +85,20 @@ class KernelSource:
         """The median magnitude of a row."""
         sample = np.sort(self.magnitudes[:: len(self.norms) // 64 + 1])
         return float(sample[len(sample) // 2]) or self.largest or 1.0
+
+    @cached_property
+    def originals(self) -> Indices | None:
+        """For each row, the first that equals it; None unless a fifth of the rows are repeats."""
+        most = 0.8 * len(self.norms)
+        if (
+            self.kernel.name == "precomputed"
+            or np.count_nonzero(np.diff(np.sort(self.norms))) > most
+        ):
+            return None
+        originals = first_equals(self.rows())
+        return (
+            None if np.count_nonzero(originals == np.arange(len(originals))) > most else originals
+        )
 
     def rows(self, dtype: type = np.float64) -> Rows:
         with self._lock:

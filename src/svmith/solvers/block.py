@@ -91,7 +91,7 @@ def solve_block(
     # first look at a group only finds that, and cannot settle it.
     near, other_near, settled = 0.0, 0.0, -n_groups
     step_cycles, newton_cycles, due = 120.0 + 24 * padded // width, 0.0, 0.0
-    while steps < limit and steps * step_cycles + newton_cycles < _MOST_CYCLES:
+    while True:  # a step reaches the gradient in the next pass, so only that pass may leave
         group = n_groups - 1 - group
         rise, fall = vectors[RISE + group], vectors[FALL + group]
         if n_groups == 2:
@@ -105,6 +105,8 @@ def solve_block(
             worst = maximum(load(fall, at) - value, worst)
         highest, step = min(tag_of(largest(best)), count - 1), 0.0  # NaN may have any tag
         top = item(gradient, highest) + item(rise, highest)
+        if steps >= limit or steps * step_cycles + newton_cycles >= _MOST_CYCLES:
+            break
         near = top if top > BARRED / 2 else near
         if not top + largest(worst) >= goal:
             settled += 1

@@ -15,6 +15,7 @@ from svmith.solvers.problems import DualProblem, DualSolution, Solutions
 from svmith.solvers.resolution import resolves
 from svmith.solvers.routes import SAMPLED, KernelRoutes, Scales
 from svmith.solvers.runner import Runner
+from svmith.solvers.twins import find_twins
 
 Result = TypeVar("Result")
 
@@ -73,15 +74,32 @@ class DualSolver:
 
     def solve_path(self, problem: DualProblem, scales: Scales) -> list[DualSolution]:
         """Solve with the bounds and start times each of the rising `scales`, in turn."""
-        routes = KernelRoutes(self._runner, self.tol)
-        if self.source.kernel.name == "linear":
-            return linear.solve_path(routes, problem, scales)
-        return routes.solve_path(problem, scales)
+        twins = find_twins(self.source, problem, np.array([0, len(problem.rows)]))
+        if not twins:
+            return self._solve_path(problem, scales)
+        return [
+            one._replace(coef=twins.spread(one.coef, scale), gradient=one.gradient[twins.places])
+            for one, scale in zip(self._solve_path(twins.merged, scales), scales, strict=True)
+        ]
 
     def solve_batch(
         self, problems: DualProblem, starts: Indices, scales: Scales = (1.0,)
     ) -> Solutions:
         """`solve_path` for problems of one group each, which lie end to end from `starts`."""
+        twins = find_twins(self.source, problems, starts)
+        if not twins:
+            return self._solve_batch(problems, starts, scales)
+        found = self._solve_batch(twins.merged, twins.starts, scales)
+        coef = np.array(list(map(twins.spread, found.coef, scales)))
+        return found._replace(starts=starts, coef=coef, gradient=found.gradient[:, twins.places])
+
+    def _solve_path(self, problem: DualProblem, scales: Scales) -> list[DualSolution]:
+        routes = KernelRoutes(self._runner, self.tol)
+        if self.source.kernel.name == "linear":
+            return linear.solve_path(routes, problem, scales)
+        return routes.solve_path(problem, scales)
+
+    def _solve_batch(self, problems: DualProblem, starts: Indices, scales: Scales) -> Solutions:
         longest = int((starts[1:] - starts[:-1]).max())
         if self.source.kernel.name == "linear":
             routes = KernelRoutes(self._runner, self.tol)
@@ -92,4 +110,4 @@ class DualSolver:
         ):
             return self._runner.run(problems, starts, np.asarray(scales, float), self.tol)
         spans = map(slice, starts[:-1], starts[1:])
-        return Solutions.gather([self.solve_path(problems.part(span), scales) for span in spans])
+        return Solutions.gather([self._solve_path(problems.part(span), scales) for span in spans])

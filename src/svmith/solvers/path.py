@@ -78,7 +78,7 @@ def _follow_in_block(
     gradient, linear = block.vectors[GRADIENT][:n], space.numbers[0][:n]
     box = block.state[COEF][:n], block.state[LOW][:n], block.state[HIGH][:n]
     for i in range(n):
-        if v[i, ERROR] == np.inf or tally[STEPS]:
+        if v[i, COEF] != 0 or tally[STEPS]:
             return
         box[0][i], box[1][i], box[2][i] = v[i, COEF], v[i, LOW], v[i, HIGH]
         gradient[i] = linear[i] = v[i, LINEAR]

@@ -73,7 +73,7 @@ class KernelRoutes(NamedTuple):
 
     def _sample_pays(self, problem: DualProblem) -> bool:
         """A start that is merely feasible is costly to undo, and a rare side has few supports."""
-        fewest = SAMPLED if problem.start is None else SAMPLED / 6
+        fewest = SAMPLED if problem.start is None else SAMPLED / 4
         if len(problem.rows) < fewest or self.runner.max_iter >= 0:
             return False
         rarer = min(np.count_nonzero(problem.high), np.count_nonzero(problem.low))
