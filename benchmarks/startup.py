@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from sklearn.datasets import load_digits
+
 from benchmarks.tables import figure, table
 from benchmarks.timing import best_time
 
@@ -36,6 +38,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         cache, model = Path(folder, "cache"), Path(folder, "wine.svmith")
         fit, svc = [*COMMAND, "fit", WINE, "-o", model], [sys.executable, "-c", FIRST_SVC]
+        digits = Path(folder, "digits.csv")
+        load_digits(as_frame=True).frame.to_csv(digits, index=False)
+        larger = [*COMMAND, "fit", digits, "-o", Path(folder, "digits.svmith")]
         predict = [*COMMAND, "predict", model, WINE]
         imports = [sys.executable, "-c", "import sklearn.svm, numba"]
         times = {
@@ -45,6 +50,8 @@ def main() -> None:
             "`svmith fit wine.csv`, later": seconds(fit, cache),
             "`svmith predict`, first run after that": seconds(predict, cache, repeats=1),
             "`svmith predict`, later": seconds(predict, cache),
+            "`svmith fit digits.csv`, first run": seconds(larger, Path(folder, "new"), repeats=1),
+            "`svmith fit digits.csv`, later": seconds(larger, Path(folder, "new")),
             "`SVC` on the digits, first run": seconds(svc, Path(folder, "other"), repeats=1),
             "`SVC` on the digits, later": seconds(svc, Path(folder, "other")),
         }

@@ -248,3 +248,9 @@ def test_a_frame_with_other_columns_is_refused_at_any_size():
         model.predict(frame[["b", "a", "c"]][:1])
     with pytest.raises(ValueError, match="NaN"):
         model.predict(frame[:1] * np.nan)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, 1])
+def test_text_labels_with_a_gap_name_its_row(gap):
+    with pytest.raises(ValueError, match="row 2 has"):
+        make("SVC").fit(np.eye(4), np.array(["a", "b", gap, "a"], object))

@@ -111,6 +111,12 @@ def check_labels(
 ) -> tuple[NDArray[Any], Indices, Vector]:
     """The classes that have weight, each row's class (-1 if left out), and the class weights."""
     labels = check_column(estimator, y, len(weights))
+    if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
+        row = next(at for at, label in enumerate(labels) if not isinstance(label, str))
+        raise ValueError(
+            f"y holds text labels, but row {row} has {labels[row]!r}. Leave out the rows "
+            "without a label, and write every label as text."
+        )
     if labels.dtype.kind not in "iubU" and not _whole_numbers(labels):
         check_array(labels, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(labels)
