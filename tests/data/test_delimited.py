@@ -19,7 +19,7 @@ from svmith.data.reading import load_table, read_blocks
 RANDOM = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
     {
-        "city": RANDOM.choice(["Orléans", "Zürich", "Málaga"], 30),
+        "city": RANDOM.choice(["Orléans", "Genève", "Málaga"], 30),
         "mass": RANDOM.normal(70, 9, 30).round(2),
         "visits": RANDOM.integers(0, 9, 30),
         "label": RANDOM.choice(["yes", "no"], 30),
@@ -199,16 +199,50 @@ def test_utf8_is_never_taken_for_a_code_page(saved, word):
     assert read_table(saved("a,b\n" + f"1.5,x{word}\n" * 60))["b"][0] == f"x{word}"
 
 
-def test_a_later_file_is_taken_to_have_the_same_code_page(saved):
-    habits = load_table(saved("a,b\n1,да\n".encode("cp1251")), encoding="cp1251").habits
-    for encoding in ("cp1251", "utf-8"):
-        assert read_table(saved("a,b\n1,я\n".encode(encoding)), like=habits)["b"][0] == "я"
+@pytest.mark.parametrize(
+    ("page", "word"),
+    [("cp1251", "я"), ("cp1250", "Łódź"), ("cp932", "男"), ("latin-1", "é"), ("mac-roman", "é")],
+)
+def test_a_later_file_is_taken_to_have_the_same_code_page(saved, page, word):
+    text = f"a,b\n1,{word}\n"
+    habits = load_table(saved(text.encode(page)), encoding=page).habits
+    for encoding in (page, "utf-8", "utf-16"):
+        assert read_table(saved(text.encode(encoding)), like=habits)["b"][0] == word
+
+
+@pytest.mark.parametrize("rows", [None, 2048])
+@pytest.mark.parametrize(
+    ("late", "expected"),
+    [
+        (["1,5"], [1.5]),
+        (["1.234", *["7"] * 2500, "1,5"], [1234, 1.5]),
+        (["1,234", *["7"] * 2500, "1,5"], [1.234, 1.5]),
+        (["1.234", *["7"] * 2500, "1.5"], [1.234, 1.5]),
+        (["1.234", "0.125"], [1.234, 0.125]),
+        (["1.234"], None),
+        (["1,234"], None),
+    ],
+)
+def test_a_decimal_mark_far_down_is_judged_as_one_at_the_top(saved, rows, late, expected):
+    path = saved("a;b\n" + "".join(f"{cell};x\n" for cell in ["950"] * 2500 + late))
+    if expected is None:
+        with pytest.raises(ValueError, match=f"'{late[0]}' on line 2,502.*--decimal"):
+            list(read_blocks(path, rows))
+    else:
+        values = [x for block in read_blocks(path, rows) for x in block.frame["a"]]
+        assert len(values) == 2500 + len(late)
+        assert [x for x in values if x not in (950, 7)] == expected
 
 
 def test_a_late_accent_decides_the_encoding(saved):
     table = load_table(saved(("a,b\n" + "1,plain\n" * 40_000 + "2,crème\n").encode("cp1252")))
     assert table.frame["b"].iloc[-1] == "crème"
     assert "cp1252 (a guess)" in table.description
+
+
+def test_a_late_decimal_comma_speaks_for_other_columns(saved):
+    frame = read_table(saved("a;b\n" + "7;1\n" * 1500 + "1.234;1,5\n"))
+    assert cells(frame)[-1] == [1234, 1.5]
 
 
 def test_labels_stay_as_typed_and_rows_know_their_lines(saved):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 from typing import Any
 
@@ -15,7 +15,7 @@ from svmith.data.table import ReadOptions, check_width
 TOTAL = re.compile(r"\W*((grand )?totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
 _HEAD_CELLS = 50_000
 _HUNDREDS = re.compile(r"[1-9]\d\d")
-_MARKED = re.compile(r"\d[.,]\d")
+MARKED = re.compile(r"\d[.,]\d")
 _FEW_THOUSAND = re.compile(r"\d\.\d{3}")
 
 
@@ -51,12 +51,35 @@ class Grid:
                 "is data, give --no-header."
             )
         self.habits: dict[str, Any] = {"names": self.names[:50] if self.layout.header else []}
+        self.unmarked: set[int] = set()  # columns whose mark is open, and not needed in the head
         self.marks = self._decimal_marks(options)
         self.decimal = max(self.marks)  # a point, unless every column has commas
 
     def rows(self) -> Iterator[Record]:
         """Yield each row of data, as wide as the table. Skipped lines go into the notes."""
         return self._rows(self.records(), self.notes)
+
+    def settle(self, columns: set[int]) -> None:
+        """Judge `unmarked` columns, in which a mark has now turned up, by all their rows."""
+        self.unmarked -= columns
+        doubts: dict[int, dict[str, int]] = {j: {} for j in columns}
+        for line, cells in self.rows():
+            for j, seen in list(doubts.items()):
+                if MARKED.search(cell := cells[j].strip()) or _HUNDREDS.fullmatch(cell):
+                    seen.setdefault(cell, line)
+                    if (vote := decimal_votes([cell]))["."] or vote[","]:
+                        del doubts[j]
+                    if vote[","] and not self._commas_list:
+                        self.marks[j] = ","
+                        self.habits.setdefault("decimal", ",")
+                        self.notes += ["decimal commas"] * ("decimal commas" not in self.notes)
+            if not doubts:
+                return
+        for j, seen in doubts.items():
+            if self.habits.get("decimal") == ",":
+                self.marks[j] = ","
+            else:
+                self._refuse_doubt(seen)
 
     def _rows(self, records: Iterator[Record], notes: list[str]) -> Iterator[Record]:
         left, width = self.layout.left, len(self.names)
@@ -126,30 +149,37 @@ class Grid:
         shown = "." if point or self.delimiter is None else "," if comma else None
         told = options.decimal or (None if comma and not point else options.like.get("decimal"))
         usual = told or shown or "."
-        if self.delimiter == "," and point:  # "1,2" is then a list
+        self._points_likely = bool(shown) or self.delimiter == ","
+        self._commas_list = self.delimiter == "," and point  # "1,2" is then a list
+        if self._commas_list:
             votes = [Counter({".": vote["."]}) for vote in votes]
         marks = ["." if vote["."] else "," if vote[","] else usual for vote in votes]
         if not told and usual == "." and (self.delimiter or comma):
             for j, (vote, column) in enumerate(zip(votes, columns, strict=True)):
-                if not (vote["."] or vote[","] or j in self.text):
-                    self._refuse_doubt(column, bool(shown) or self.delimiter == ",")
+                if vote["."] or vote[","] or j in self.text:
+                    continue
+                if not MARKED.search("\0".join(column)):
+                    self.unmarked.add(j)
+                    continue
+                seen: dict[str, int] = {}
+                for line, cells in self.head:
+                    seen.setdefault(cells[j].strip(), line)
+                self._refuse_doubt(seen)
         if "," in marks:
             self.notes.append("decimal commas")
         if options.decimal or (shown and self.delimiter):
             self.habits["decimal"] = usual
         return marks
 
-    def _refuse_doubt(self, column: Sequence[str], points_likely: bool) -> None:
+    def _refuse_doubt(self, lines: dict[str, int]) -> None:
         """Refuse 1.234 among numbers such as 950, and 1,234 where nothing shows its meaning."""
-        cells = [cell.strip() for cell in column]
-        suspects = list(filter(_FEW_THOUSAND.fullmatch if points_likely else _MARKED.search, cells))
-        if not (suspects and is_number(suspects[0])):
-            return
-        if "," in suspects[0] or any(map(_HUNDREDS.fullmatch, cells)):
+        in_doubt = _FEW_THOUSAND.fullmatch if self._points_likely else MARKED.search
+        cell = next(filter(in_doubt, lines), "")
+        if is_number(cell) and ("," in cell or any(map(_HUNDREDS.fullmatch, lines))):
             raise ValueError(
-                f"In '{suspects[0]}' on line {self.head[cells.index(suspects[0])][0]} of "
-                f"'{self.name}', the sign may mark decimals or thousands. Give --decimal , or "
-                "--decimal . to say which sign marks decimals in such numbers."
+                f"In '{cell}' on line {lines[cell]:,} of '{self.name}', the sign may mark decimals "
+                "or thousands. Give --decimal , or --decimal . to say which sign marks decimals in "
+                "such numbers."
             )
 
 

@@ -10,7 +10,7 @@ import csv
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from svmith.data import duck
 from svmith.data.cells import GAPS, plain_numbers, typed, whole_if_possible
 from svmith.data.columns import as_text_column
-from svmith.data.grid import TOTAL, Grid
+from svmith.data.grid import MARKED, TOTAL, Grid
 from svmith.data.source import Source
 from svmith.data.table import Table, as_frame, require_room
 
@@ -48,6 +48,10 @@ class _File(NamedTuple):
 
 
 class _NotOnlyRows(Exception):
+    pass
+
+
+class _OtherMark(Exception):
     pass
 
 
@@ -115,14 +119,16 @@ def _blocks(
     """A `numeric` column may later show a spelling that only `typed` knows. Then it gets those."""
     import duckdb
 
-    for attempt in range(_MAX_RETRIES + 2):
+    for attempt in count():
         try:
             for block in _query(file, grid, head, numeric, block_rows, done):
                 done += len(block[0])
                 yield block
             return
+        except _OtherMark:
+            numeric = {j for j in numeric if grid.marks[j] == grid.decimal}
         except duckdb.Error as error:
-            if not (failed := re.search(r'converting column "c(\d+)"', str(error))):
+            if not (numeric and (failed := re.search(r'converting column "c(\d+)"', str(error)))):
                 raise _NotOnlyRows(str(error)) from None
             numeric = numeric - {int(failed[1])} if attempt < _MAX_RETRIES else set()
 
@@ -155,6 +161,12 @@ def _query(
         for block in duck.fetch(result, block_rows):
             codes = dict(zip(usual, block[len(head) :], strict=True))
             del block[len(head) :]
+            if late := {
+                j for j in grid.unmarked if head[j].dtype != object and _doubtful(block[j])
+            }:
+                grid.settle(late)
+                if any(grid.marks[j] != grid.decimal for j in late & numeric):
+                    raise _OtherMark
             for j, like in enumerate(head):
                 if j in usual:
                     column = np.array([None, *usual[j]], dtype=object)[codes[j]]
@@ -169,6 +181,14 @@ def _query(
                 elif like.dtype.kind == "i":
                     block[j] = whole_if_possible(block[j])
             yield block
+
+
+def _doubtful(column: NDArray[Any]) -> bool:
+    """Whether text holds a mark, or numbers hold fractions that could all be thousands."""
+    if column.dtype == object:
+        return any(map(MARKED.search, as_text_column(column).values))
+    fractions = np.abs(column[column > np.floor(column)])
+    return bool(len(fractions) and ((fractions > 1) & (fractions.round(3) == fractions)).all())
 
 
 def _are_rows(block: Block, grid: Grid, head: Block) -> bool:

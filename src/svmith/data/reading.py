@@ -13,7 +13,7 @@ import pandas as pd
 from svmith.data import arff_text, delimited, excel, json_rows, libsvm_text, parquet
 from svmith.data.columns import as_text_column
 from svmith.data.dates import ORDERS, parse_dates
-from svmith.data.source import CODE_PAGES, Source
+from svmith.data.source import Source
 from svmith.data.table import ReadOptions, Table, require_room
 
 BLOCK_ROWS = 1 << 16
@@ -99,8 +99,7 @@ def read_blocks(
     source = Source(path)
     kind = settings.format or _binary_format(source)
     if kind not in ("excel", "parquet"):
-        earlier = settings.like.get("encoding")
-        source.decode(settings.encoding, [earlier] if earlier in CODE_PAGES else CODE_PAGES)
+        source.decode(settings.encoding, settings.like.get("encoding"))
         kind = kind or _text_format(source, settings)
     if not rows and kind in _CELLS_PER_BYTE:
         require_room(source.name, source.size * _CELLS_PER_BYTE[kind])

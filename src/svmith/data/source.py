@@ -13,7 +13,7 @@ import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import filterfalse, islice
 from pathlib import Path
@@ -30,8 +30,10 @@ _ARCHIVES: dict[bytes, Callable[[Path], Any]] = {
 _CHUNK = 1 << 16
 _UTF8 = ("ascii", "utf-8", "utf-8-sig")
 _UTF16 = ("utf-16", "utf-16-le", "utf-16-be")
-# With Central European cp1250 among these, a fifth of Western files would be taken for it.
-CODE_PAGES = ("cp1252", "cp1251", "cp932", "cp949", "gb18030")
+# With Central European cp1250 among these, a third of Western files would be taken for it. Turkish
+# cp1254 protects them: where a few accents look Irish, chardet turns to the next code page, and
+# from that one it comes back to cp1252 unless the text has Turkish letters.
+_CODE_PAGES = ("cp1252", "cp1254", "cp1251", "cp932", "cp949", "gb18030")
 
 
 class Source:
@@ -69,10 +71,13 @@ class Source:
         with self.path.open("rb") as stream:
             return stream.read(size)
 
-    def decode(self, encoding: str | None, code_pages: Sequence[str] = CODE_PAGES) -> None:
-        """Make the file UTF-8, from the given encoding or else a guess among Unicode and these."""
+    def decode(self, encoding: str | None, earlier: str | None = None) -> None:
+        """Make the file UTF-8, from the given encoding or else a guess.
+
+        After an `earlier` file in a code page, the guess is between Unicode and that one.
+        """
         try:
-            self.encoding = codecs.lookup(encoding or self._guess_encoding(code_pages)).name
+            self.encoding = codecs.lookup(encoding or self._guess_encoding(earlier)).name
             "".encode(self.encoding)
         except LookupError:
             raise ValueError(
@@ -126,12 +131,14 @@ class Source:
                 "past the limit. If you trust it, save it as an uncompressed CSV file."
             )
 
-    def _guess_encoding(self, code_pages: Sequence[str]) -> str:
+    def _guess_encoding(self, earlier: str | None) -> str:
         import chardet
 
+        pages = [earlier] if earlier and not earlier.startswith("utf") else _CODE_PAGES
         # The first accent may come after a million rows.
         sample = next(filterfalse(bytes.isascii, self._chunks()), self.start(_CHUNK))
-        guess = chardet.detect(sample, include_encodings=[*_UTF8, *_UTF16, *code_pages])
+        allowed = [*_UTF8, *_UTF16, *pages]
+        guess = chardet.detect(sample, include_encodings=allowed, no_match_encoding=pages[0])
         return guess["encoding"] or "utf-8"
 
     def _chunks(self) -> Iterator[bytes]:
