@@ -66,7 +66,9 @@ class Terms(NamedTuple):
         room, count = len(coef) * int(starts[-1] - starts[0]), len(coef) * (len(starts) - 1)
         terms = cls(np.empty(room + 1, np.intp), np.empty(room + 1), np.empty(count, np.intp))
         end = _pick_nonzero(places, np.ascontiguousarray(coef), starts, *terms)
-        return cls(terms.places[:end].copy(), terms.weights[:end].copy(), terms.counts)
+        for entries in terms[:2]:
+            entries.resize(end, refcheck=False)
+        return terms
 
     @classmethod
     def join(cls, parts: Sequence["Terms"]) -> "Terms":

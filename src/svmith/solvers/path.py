@@ -5,7 +5,7 @@ import numpy as np
 from svmith.kernels import Vector
 from svmith.kernels.operator import post_block, work
 from svmith.runtime import inner, keyed
-from svmith.runtime.simd import dot
+from svmith.runtime.simd import dot, fma, lanes, load, store
 from svmith.solvers.block import COEF, FALL, GRADIENT, HIGH, LOW, RISE, solve_block, stride_for
 from svmith.solvers.phase import KERNEL_CYCLES, spend
 from svmith.solvers.selection import extreme
@@ -85,6 +85,8 @@ def _follow_in_block(
     stride, limit, changed = stride_for(K, n), int(min(settings.max_steps, 1e9)), True
     cycles = KERNEL_CYCLES * post_block(space.operator, state.rows, stride)
     work(space.operator, space.scratch, False)
+    if len(batch.ratios):
+        _try_the_corner(box, gradient, linear, K, stride)
     for stage in range(len(batch.coef)):
         if changed:
             tally[STEPS], spent = solve_block(block, K, stride, n, n, 0.9 * settings.tol, limit)
@@ -106,6 +108,32 @@ def _follow_in_block(
     for i in range(n):
         v[i, COEF], v[i, LOW], v[i, HIGH] = box[0][i], box[1][i], box[2][i]
         v[i, SLOPE], v[i, ERROR] = gradient[i], 0.0
+
+
+@inner
+def _try_the_corner(
+    box: tuple[Vector, Vector, Vector], gradient: Vector, linear: Vector, K: Vector, stride: int
+) -> None:
+    """Start with as many multipliers at their bounds as can be, if the objective rises that far.
+
+    A path begins at a small C, where SMO would otherwise spend a step on each two of them.
+    """
+    (coef, low, high), up, down = box, 0.0, 0.0
+    for i in range(len(coef)):
+        up, down = up + high[i] * (linear[i] > 0), down - low[i] * (linear[i] < 0)
+    up = down = min(up, down)
+    dust = 1e-13 * up
+    for i in range(len(coef)):
+        if linear[i] > 0 and up > dust:
+            coef[i] = high[i] if high[i] < up + dust else up
+            up -= coef[i]
+        elif linear[i] < 0 and down > dust:
+            coef[i] = low[i] if -low[i] < down + dust else -down
+            down += coef[i]
+        for at in range(0, len(coef) if coef[i] else 0, lanes(K)):
+            store(gradient, at, fma(load(K, i * stride + at), -coef[i], load(gradient, at)))
+    for i in range(0 if dot(coef, gradient) >= 0 else len(coef)):
+        coef[i], gradient[i] = 0.0, linear[i]
 
 
 @inner

@@ -11,6 +11,7 @@ from svmith.kernels import Indices, Vector
 from svmith.kernels.operator import DISMISSED
 from svmith.kernels.source import KernelSource
 from svmith.kernels.tiles import make_scratch
+from svmith.runtime.memory import reuse_freed_pages
 from svmith.runtime.simd import aligned_empty
 from svmith.runtime.threads import helpers, thread_count
 from svmith.runtime.watch import Watch
@@ -28,6 +29,8 @@ _WHOLE_PATH = 900  # variables, up to which one float64 block serves a whole pat
 _REUSED = 50_000  # variables, up to which a workspace is kept for the next problem
 _FEW_ROWS = 1500  # up to which a wide kernel is always computed whole
 _SMALL = 4000  # variables, up to which a phase's set-up matters more than its shrinking
+
+reuse_freed_pages()
 
 
 def _make_batch(
