@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import svmith
 from svmith import AutoSVC, AutoSVR
-from svmith.tuning.auto import fitting, job
+from svmith.tuning.auto import choice, fitting, job
 
 QUICK = {"kernel": "rbf", "scale": "standard", "check": False}
 
@@ -68,6 +68,15 @@ def test_the_search_widens_far_from_its_start():
     X = np.random.default_rng(0).random((900, 2))
     y = (X * 6).astype(int).sum(axis=1) % 2
     assert AutoSVC(**QUICK).fit(X[:700], y[:700]).score(X[700:], y[700:]) > 0.8
+
+
+@pytest.mark.parametrize("C", [None, 2.0**12])
+def test_a_large_table_limits_C_unless_it_is_given(monkeypatch, C):
+    monkeypatch.setattr(choice, "_FREE_ROWS", 10)
+    X, y = make_friedman1(1300, 5, random_state=0)
+    model = AutoSVR(C=C, gamma=0.02, epsilon=0.2, **QUICK).fit(X, y)
+    largest = max(trial["C"] for trial in model.trials_)
+    assert largest == C if C else largest <= 2**7 * y.std()
 
 
 @pytest.mark.parametrize("copies", [1, 4])
@@ -234,6 +243,12 @@ def test_a_table_that_cannot_fit_in_memory_is_refused_before_it_is_encoded():
     X = np.broadcast_to(np.arange(100_000.0)[:, None], (100_000, 2_000_000))
     with pytest.raises(MemoryError, match=r"100,000 rows of 2,000,000 columns.*SparseSVC"):
         AutoSVC().fit(X, np.arange(100_000) % 2)
+
+
+def test_a_fold_too_small_to_search_takes_the_first_guess():
+    model = AutoSVC().fit([[0.0], [0.2], [1.0]], ["a", "a", "b"])
+    assert model.predict([[0.1]]).tolist() == ["a"]
+    assert np.isfinite(model.cv_score_)
 
 
 def test_two_rows_give_a_model_and_no_score():

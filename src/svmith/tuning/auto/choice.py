@@ -17,6 +17,7 @@ from svmith.tuning.auto.trials import Trials
 
 MOST_CLASSES = 40  # in a search, whose time grows with the pairs
 _FIRST_SAMPLE, _ALL_FOLDS = 1500, 3000
+_FREE_ROWS = 3000  # of a table, up to which the final fit is quick with any setting
 _FIRST_PATHS, _LATER_PATHS = 12, 3  # about how many a search takes
 _PROBABILITY_SCORES = ("neg_log_loss", "neg_brier_score", "d2_log_loss_score", "d2_brier_score")
 
@@ -80,10 +81,11 @@ class Chooser:
         size = examples.size if examples.size < 1.4 * size else size
         while size > max(200, 12 * k) and search_cost(size, k, width, 3) > 0.7 * budget.remaining:
             size = int(size / 1.3)
+        crowding = 1.0 if self._wishes.C else max(1.0, examples.source.shape[0] / _FREE_ROWS) ** 2
         while True:
             sample = examples.sampled(size)
             splits = search_splits(sample)[: 2 if size > _ALL_FOLDS else None]
-            trials = Trials(sample, splits, budget, self._wishes.n_jobs)
+            trials = Trials(sample, splits, budget, self._wishes.n_jobs, crowding=crowding)
             choice = self.on(trials, splits)
             cost = trials.seconds(choice.setting) * 2 * _LATER_PATHS
             affordable = size * np.sqrt(max(budget.remaining, 0) / max(cost, 1e-9))

@@ -53,7 +53,7 @@ class Scoreboard:
         path = [setting for setting in path if setting not in self.results]
         self.trials.solve([path], self.fits)
         found = {s: self._values(s) for s in path if s in self.trials.values}
-        if not (found := {s: x for s, x in found.items() if not np.isnan(x.min())}):
+        if not (found := {s: x for s, x in found.items() if len(x) and not np.isnan(x.min())}):
             return
         smooth = np.zeros(len(found))
         if len(self.trials.present):

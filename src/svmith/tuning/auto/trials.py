@@ -18,7 +18,6 @@ from svmith.tuning.auto.splits import Split
 from svmith.tuning.grid import Fold, Grid, PathResult
 
 _TOL = 0.02  # far below the sampling error of held-out values
-_FREE_ROWS = 3000  # of a table, up to which the final fit is quick with any setting
 # For each row and rival class. A setting that needs more is too slow to be worth having.
 _STEPS, _CROWDED_STEPS = 150, 20
 
@@ -51,7 +50,8 @@ class Trials:
     Splits with the same training rows are one fit. A setting's `values` are the duels or
     predictions of every fit's held-out rows, end to end, and NaN where it is not solved. `y`
     numbers only the classes that are `present` in the sample. `nested` trials cover a whole small
-    table, and serve the search of each of its folds.
+    table, and serve the search of each of its folds. `crowding` is how many times too slow the
+    final fit would be, if the search were as generous as on a small table.
     """
 
     def __init__(
@@ -62,13 +62,14 @@ class Trials:
         n_jobs: int | None,
         *,
         nested: bool = False,
+        crowding: float = 1.0,
     ) -> None:
         self.examples, self.budget, self.n_jobs, self.nested = examples, budget, n_jobs, nested
         self._plan, self._encoded = examples.plan, examples.plan.encode(examples.columns())
         self.present, self.y, self.unit = np.empty(0, np.intp), examples.y, target_unit(examples)
         if examples.n_classes:
             self.present, self.y = np.unique(examples.y, return_inverse=True)
-        self.crowding = max(1.0, examples.source.shape[0] / _FREE_ROWS) ** 2
+        self.crowding = crowding
         self._max_steps = int(max(_STEPS / self.crowding, _CROWDED_STEPS) * max(examples.size, 500))
         merged: dict[bytes, Split] = {}
         for train, test in splits:
