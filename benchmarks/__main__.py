@@ -19,7 +19,10 @@ RUNS = (
     "startup",
     "growth",
     "tuning --data DATA",
-    *(f"auto {part} --data DATA" for part in ("accuracy", "speed", "probabilities", "million")),
+    *(
+        f"auto {part} --data DATA"
+        for part in ("accuracy", "speed", "probabilities", "noise", "million")
+    ),
     *(f"sparse {part} --data DATA" for part in ("accuracy", "speed", "regression", "gamma")),
     "sparse rows",
     "sparse sizes --data DATA --output OUT/sparse-sizes.png",

@@ -3,6 +3,7 @@
 python -m benchmarks.auto accuracy --data DIR
 python -m benchmarks.auto speed --data DIR [--limit RATIO]
 python -m benchmarks.auto probabilities --data DIR
+python -m benchmarks.auto noise
 python -m benchmarks.auto million
 """
 
@@ -130,6 +131,20 @@ def probabilities(data):
         print(tables.row([name, len(ours.classes_), f"{n_rows:,}", *cells]), flush=True)
 
 
+def noise():
+    """Labels that the columns say nothing about, so that an honest score is 50%."""
+    print(tables.table(["Copies", "`cv_score_`", "Its spread", "`cv_error_`", "Best of `trials_`"]))
+    for copies in 1, 4:
+        found = []
+        for random in map(np.random.default_rng, range(60)):
+            X, y = random.normal(size=(100, 10)), random.permutation(100) % 2
+            model = AutoSVC().fit(X.repeat(copies, axis=0), y.repeat(copies))
+            found.append([model.cv_score_, model.cv_error_, max(model.scaling_scores_.values())])
+        score, error, best = np.mean(found, axis=0)
+        spread = np.std(found, axis=0)[0]
+        print(tables.row([copies, *(f"{x:.1%}" for x in (score, spread, error, best))]))
+
+
 def in_python(X, y, seconds):
     """The time taken, the peak MiB with the data's own, and the model."""
     took, model = timing.best_time(partial(AutoSVC(max_time=seconds).fit, X, y), repeats=1)
@@ -188,7 +203,7 @@ def million(seconds, ways):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["accuracy", "speed", "probabilities", "million"])
+    parser.add_argument("part", choices=["accuracy", "speed", "probabilities", "noise", "million"])
     datasets.add_data_option(parser)
     parser.add_argument("--sets", nargs="+", help="default: uci/ and the smaller bench sets")
     parser.add_argument("--seed", type=int, default=0, help="for the accuracy's test folds")
@@ -198,6 +213,8 @@ def main():
     args = parser.parse_args()
     if args.part == "million":
         return million(args.max_time, args.through)
+    if args.part == "noise":
+        return noise()
     if args.data is None:
         parser.error(f"{args.part} reads its sets from files: pass --data DIR")
     if args.part == "probabilities":
