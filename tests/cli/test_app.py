@@ -42,7 +42,9 @@ def test_bad_arguments_get_one_message(arguments, words):
     assert words in refusal(*arguments)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [number for number in signal.Signals if number.name[3:] in ("INT", "TERM", "HUP")]
+)
 def test_an_interrupt_ends_quietly_and_leaves_no_file(number, monkeypatch, tmp_path):
     def work(_):
         with whole_file(tmp_path / "out.csv"):
@@ -52,11 +54,11 @@ def test_an_interrupt_ends_quietly_and_leaves_no_file(number, monkeypatch, tmp_p
                 raise RuntimeError("Query interrupted") from None
 
     monkeypatch.setattr(app, "_dispatch", work)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    previous = signal.signal(number, signal.default_int_handler)
     try:
         assert run("fit") == (128 + number, "", "svmith: interrupted.\n")
     finally:
-        signal.signal(signal.SIGINT, previous)
+        signal.signal(number, previous)
     assert not list(tmp_path.iterdir())
 
 

@@ -97,7 +97,7 @@ def _plain_output() -> Iterator[None]:
 
 @contextmanager
 def _stoppable() -> Iterator[None]:
-    """Turn Ctrl-C or a kill into a KeyboardInterrupt, so that unfinished files are removed."""
+    """Turn Ctrl-C, a kill or a hang-up into a KeyboardInterrupt, which removes temporary files."""
     received: list[int] = []
 
     def stop(number: int, _: object) -> None:
@@ -106,8 +106,9 @@ def _stoppable() -> Iterator[None]:
 
     previous = {
         number: signal.signal(number, stop)
-        for number in (signal.SIGINT, signal.SIGTERM)
-        if threading.current_thread() is threading.main_thread()
+        for number in signal.Signals
+        if number.name in ("SIGINT", "SIGTERM", "SIGHUP")  # Windows lacks the last
+        and threading.current_thread() is threading.main_thread()
         and signal.getsignal(number) not in (signal.SIG_IGN, None)
     }
     try:
