@@ -23,6 +23,7 @@ from svmith.runtime.simd import (
     lanes,
     load,
     maximum,
+    prefetch,
     splat,
     store,
 )
@@ -139,6 +140,9 @@ def multiply(
             first = begin
             while True:
                 end = min(first + SPAN, n_dense)
+                for ahead in range(j + 4, min(j + 8, len(ids)) if n_dense > SPAN else 0):
+                    for k in range(0, SPAN, 64 // dense.itemsize):
+                        prefetch(dense, item(ids, ahead) * n_dense + first + k)
                 if formula.differences:
                     for k in range(first, end):
                         column = load(panel, k * width)
