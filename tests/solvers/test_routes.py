@@ -219,3 +219,13 @@ def test_a_small_problem_keeps_its_start_beside_a_large_one():
     found = solver.solve_batch(problems._replace(start=start), starts).one(0, 0)
     expected = signs[:100] - gram(X[:100], X[:100], gamma=0.05) @ found.coef
     np.testing.assert_allclose(found.gradient, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("zeros", [0.0, 0.9])
+def test_rows_that_share_only_a_huge_fill_value_are_not_merged(zeros):
+    X, _ = sample("SVC", 1500, 40, zeros=zeros)
+    X[:700, 0] = 1e20
+    X[1000:] = X[700]
+    originals = KernelSource(Kernel("rbf", 0.1), X).originals
+    np.testing.assert_array_equal(X[originals], X)
+    assert len(set(originals)) <= 1000

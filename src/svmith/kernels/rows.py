@@ -231,17 +231,18 @@ def _encode(
 
 
 def first_equals(rows: Rows) -> Indices:
-    """For each row, the first with the same two random projections, which only an equal has."""
+    """For each row, the first with the same random projection if the two are equal; else itself."""
     count, random = len(rows.offsets), np.random.default_rng(0)
     stored = sparse.csr_array((rows.values, rows.columns, rows.starts), (count, rows.n_sparse))
-    first, second = (
-        np.einsum("ij,j->i", rows.dense, random.normal(size=rows.n_dense))
-        + stored @ random.normal(size=rows.n_sparse)
-        for _ in range(2)
-    )
-    _, originals, inverse = np.unique(first, return_index=True, return_inverse=True)
+    keys = np.einsum("ij,j->i", rows.dense, random.normal(size=rows.n_dense))
+    keys += stored @ random.normal(size=rows.n_sparse)
+    _, originals, inverse = np.unique(keys, return_index=True, return_inverse=True)
     originals = originals[inverse]
-    return np.where(second[originals] == second, originals, np.arange(count))
+    differs = np.diff((stored[originals] != stored).indptr) > 0
+    step = _TASK // max(1, rows.n_dense) + 1
+    for span in (slice(first, first + step) for first in range(0, count, step)):
+        differs[span] |= (rows.dense[originals[span]] != rows.dense[span]).any(axis=1)
+    return np.where(differs, np.arange(count), originals)
 
 
 def cost_per_value(rows: Rows) -> float:

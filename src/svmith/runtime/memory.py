@@ -11,7 +11,7 @@ def reuse_freed_pages() -> None:
     It keeps up to twice the largest block that the process has freed (see mallopt(3),
     M_MMAP_THRESHOLD), so freeing one untouched block is enough. A grid's time falls by a quarter.
     """
-    np.empty(2**24, np.uint8)
+    np.empty(2**23, np.uint8)
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:
