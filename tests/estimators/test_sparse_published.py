@@ -107,6 +107,23 @@ def test_survives_duplicates_ties_and_singular_kernels(seed, log_gamma, log_D, c
     assert_solves(model, *design(gram(X, X, gamma=model.gamma), y, "one", np.ones(50)))
 
 
+@pytest.mark.parametrize(("kernel", "rank"), [("linear", 2), ("poly", 4)])
+def test_a_singular_kernel_needs_no_more_centers_than_its_rank(kernel, rank):
+    X, y = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) % 2
+    X[:, 0] += y
+    model = SparseSVC(kernel=kernel, gamma=0.3, D=100).fit(X, y)
+    A, b = design(gram(X, X, kernel, 0.3), y, "one", np.ones(200))
+    assert np.linalg.matrix_rank(A) == rank >= model.n_centers_
+    assert assert_solves(model, A, b) == pytest.approx(interior_point_value(A, b, 100), rel=1e-6)
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_with_D_gamma_is_scale_unless_it_is_given(refit):
+    X = np.random.default_rng(0).uniform(0, 6, (300, 2))
+    model = SparseSVC(D=8, refit=refit).fit(X, X.astype(int).sum(axis=1) % 2)
+    assert model.gamma_ == pytest.approx(1 / (2 * X.var()))
+
+
 def test_a_pool_limits_the_centers_but_not_the_rows():
     X, y = sample("SVC", 700, classes=3)
     model = SparseSVC(gamma=0.3, D=5, n_candidates=40).fit(X, y)

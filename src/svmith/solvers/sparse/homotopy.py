@@ -11,6 +11,7 @@ from svmith.runtime.watch import Watch
 
 _RIDGE = 1e-10  # of the mean diagonal
 _LEAST_RATE = 1e-10  # at which a candidate must gain on the active ones to enter
+_LEAST_RESIDUAL = 1e-8  # of the first level
 _STEPS_PER_VARIABLE = 20
 _WORK_PER_CALL = 2e8  # multiply-adds between returns to Python
 _RUNNING, _REACHED, _FULL = range(3)
@@ -48,19 +49,21 @@ def lasso_path(
     state = _State(alpha, linear.copy(), level, active, factor, np.zeros(room), 0 * alpha, counts)
     ridge, max_steps = _RIDGE * gram.trace() / size, _STEPS_PER_VARIABLE * size + 100
     alphas, finished = np.empty((len(budgets), size)), True
-    status = _REACHED
+    status, floor = _REACHED, _LEAST_RESIDUAL * level[0]
     for at, budget in enumerate(budgets):
         status = _RUNNING if status == _REACHED else status
         while status == _RUNNING and finished:
             steps = int(_WORK_PER_CALL / (size * (counts[0] + 256))) + 1
-            status = _advance(gram, ridge, float(budget), steps, state)
+            status = _advance(gram, ridge, floor, float(budget), steps, state)
             finished = status != _RUNNING or not (watch(counts[0]) or counts[1] > max_steps)
         alphas[at] = alpha
     return LassoPath(alphas, int(counts[1]), finished)
 
 
 @jit(allocates=False)
-def _advance(gram: Vector, ridge: float, budget: float, steps: int, state: _State) -> int:
+def _advance(
+    gram: Vector, ridge: float, floor: float, budget: float, steps: int, state: _State
+) -> int:
     alpha, residual, level, active, factor, direction, rates, counts = state
     for _ in range(steps):
         n_active, spent, growth = counts[0], 0.0, 0.0
@@ -81,9 +84,11 @@ def _advance(gram: Vector, ridge: float, budget: float, steps: int, state: _Stat
             rates[active[at]] = 1.0
             if direction[at] < 0 and alpha[active[at]] < -direction[at] * step:
                 step, leaving = -alpha[active[at]] / direction[at], at
+        # Without the ridge, a variable that the active ones span would only tie with the path's
+        # end. So one enters only if it would be left with a residual there.
         for i in range(len(rates)):
             gain, distance = 1.0 - rates[i], max(level[0] - residual[i], 0.0)
-            if gain > _LEAST_RATE and distance < gain * step:
+            if gain > _LEAST_RATE and distance < min(gain * step, gain * level[0] - floor):
                 step, entering, leaving = distance / gain, i, -1
         for at in range(n_active):
             alpha[active[at]] = max(alpha[active[at]] + step * direction[at], 0.0)
