@@ -39,6 +39,15 @@ def test_max_centers_tunes_gamma_for_the_small_model():
     assert len(model.centers_) == 6
 
 
+@pytest.mark.parametrize("kernel", ["linear", "precomputed"])
+def test_max_centers_with_a_kernel_that_has_no_gamma(kernel):
+    X, y = sample("SVC")
+    X = X @ X.T if kernel == "precomputed" else X
+    search = SparseSVCCV(kernel=kernel, max_centers=4, cv=2).fit(X, y)
+    assert len(search.cv_results_["params"]) == 1
+    assert_array_equal(search.alpha_, SparseSVC(kernel=kernel, max_centers=4).fit(X, y).alpha_)
+
+
 def test_a_precomputed_kernel_scores_as_its_rows_do():
     X, y = sample("SVC")
     given = SparseSVCCV(kernel="precomputed", Ds=[1, 8]).fit(gram(X, X, gamma=0.5), y)

@@ -149,7 +149,7 @@ class SparseSVCCV(BaseSparseSVC):
 
     def _grid(self, kernel: Kernel) -> tuple[Vector, list[Any]]:
         on_path = self.Ds is not None or self.max_centers is None
-        default = _PAPER_GAMMAS if on_path else kernel.gamma * _GAMMA_FACTORS
+        default = _PAPER_GAMMAS if on_path else (kernel.gamma or 1) * _GAMMA_FACTORS
         gammas = _positive("gammas", default if self.gammas is None else self.gammas)
         Ds = _positive("Ds", _PAPER_DS if self.Ds is None else self.Ds).tolist()
         return gammas if kernel.gamma else gammas[:1], Ds if on_path else [None]
