@@ -106,7 +106,7 @@ class PartitionedRows:
                 return rows.sample(size, seed, self.totals)
             if rows.size:
                 keys, firsts = np.unique(hash_rows(rows, seed), return_index=True)
-                each = np.bincount(_strata(rows)[firsts], minlength=len(shares))
+                each = np.bincount(rows.strata[firsts], minlength=len(shares))
                 enough = (keys < share * 2.0**64).sum() > size
                 if enough and ((each >= quota) | (shares >= 1)).all():
                     return rows.sample(size, seed, self.totals)
@@ -153,14 +153,10 @@ def _with_values(span: Span, part: Part) -> RowBlocks:
     return RowBlocks(part.X, span.reduce(part.y), part.weights, 0, 1, _numbers(part))
 
 
-def _strata(rows: RowBlocks) -> NDArray[np.intp]:
-    return rows.targets if rows.n_classes else np.zeros(rows.size, np.intp)
-
-
 def _moments(read: Reader, factors: Vector, part: Part) -> tuple[float, float, float]:
     """The weight of the rows, and the mean and variance of their entries."""
     rows = read(part)
-    weights = rows.weights / factors[_strata(rows)]
+    weights = rows.weights / factors[rows.strata]
     if not (total := weights.sum()):
         return 0.0, 0.0, 0.0
     with np.errstate(over="ignore", invalid="ignore"):
@@ -179,7 +175,7 @@ def _below(read: Reader, shares: Vector, seed: int, part: Part) -> RowBlocks:
     """The distinct rows whose hashes lie in the lowest share of their range."""
     rows = read(part)
     keys = hash_rows(rows, seed)
-    low = np.flatnonzero((keys <= shares[_strata(rows)] * 2.0**64) & (rows.weights > 0))
+    low = np.flatnonzero((keys <= shares[rows.strata] * 2.0**64) & (rows.weights > 0))
     _, firsts, copies = np.unique(keys[low], return_index=True, return_inverse=True)
     weights: NDArray[Any] = np.bincount(copies, rows.weights[low])
     return rows.take(low[firsts])._replace(weights=weights)
