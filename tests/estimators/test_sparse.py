@@ -74,6 +74,13 @@ def test_gamma_is_chosen_unless_it_is_given():
     assert chosen.score(X[2000:], board[2000:]) > 0.9 > given.score(X[2000:], board[2000:])
 
 
+@pytest.mark.parametrize("kind", ["small", "regression"])
+def test_the_chosen_gamma_repeats_the_fit(kind):
+    X, y = rows_for(kind, 700)
+    chosen = MODELS[kind]().fit(X, y)
+    assert_array_equal(MODELS[kind](gamma=chosen.gamma_).fit(X, y).alpha_, chosen.alpha_)
+
+
 def test_a_row_costs_one_byte():
     X, y = make_moons(900_000, noise=0.3, random_state=0)
     model, peaks = SparseSVC(max_centers=2, C=1, gamma="scale", n_jobs=1).fit(X[:200], y[:200]), []

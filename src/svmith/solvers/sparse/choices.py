@@ -21,6 +21,7 @@ _C_STEP, _C_STEPS, _PASSES_PER_C = 4.0, 5, 25
 _MOVES = (8, 32, 40, 40, 40, 40)  # passes over the rows
 _WORTHWHILE_GAIN = 5e-4  # of the objective, in a pass
 _SLIGHT_GAIN = 5e-5  # in the held-out Brier score, in a pass
+_CHEAP_PASS = 2**21  # kernel values
 _COSTLY_PASS = 2**26  # kernel values, from which half as many passes are made
 _COSTLY_HESSIAN = 1024  # centers, from which a Hessian costs more than a fresh one saves
 
@@ -80,6 +81,7 @@ class Chooser:
         """Step gamma up, or else down, by quick pilot fits. False if time ended that early.
 
         Pilots move their centers, as fixed ones favor a kernel that is about 3 times too wide.
+        When they stop, a wider kernel has more left to gain, so a step up must be clear-cut.
         """
         start = best = empty.centers.kernel
         if self.held_out is None or watch.expired:
@@ -97,14 +99,14 @@ class Chooser:
         # If time is short, the first pilot sets a size that the others can afford.
         model, finished = pilot(start, min(count, _PILOT_CENTERS), Watch(slot / 2, watch))
         errors, count = self.errors(model), len(model.centers.numbers)
-        for factor in (_GAMMA_STEP, 1 / _GAMMA_STEP):
+        for factor, needed in ((_GAMMA_STEP, 2), (1 / _GAMMA_STEP, 1)):
             trial, misses = start, 0
             for _ in range(_GAMMA_STEPS):
                 if watch.remaining < slot / 2:
                     return best, False
                 trial = trial._replace(gamma=trial.gamma * factor)
                 trial_errors = self.errors(pilot(trial, count, watch)[0])
-                if (advantage := _advantage(trial_errors, errors)) >= 1:
+                if (advantage := _advantage(trial_errors, errors)) >= needed:
                     best, errors, misses = trial, trial_errors, 0
                     continue
                 # Kernels that are all far too wide score alike, so look one step further.
@@ -143,12 +145,16 @@ class Chooser:
     def move_centers(self, model: SmallModel, watch: Watch) -> SmallModel:
         """Move the centers while the objective gains and the held-out rows do not object."""
         least, stalls = self.errors(model), 0
+        cheap = len(model.coef) * self.training.size <= _CHEAP_PASS
         for passes in _MOVES:
             if watch.expired or stalls == 2:
                 break
             trial, found = self.move(model, self.training, passes, watch)
             errors = self.errors(trial)
-            if found.gain < _WORTHWHILE_GAIN * passes or _advantage(errors, least) < -2:
+            idle = found.gain < _WORTHWHILE_GAIN * passes
+            if idle and cheap and passes == _MOVES[0]:  # under a wide kernel, moves start slowly
+                continue
+            if idle or _advantage(errors, least) < -2:
                 break
             stalls = stalls + 1 if self._stalled(errors, least, passes) else 0
             model, least = trial, min(least, errors, key=np.sum)

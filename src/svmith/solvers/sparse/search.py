@@ -5,6 +5,7 @@ it held out as the judge. The centers then move on a larger sample, and the weig
 all rows.
 """
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -53,9 +54,10 @@ def fit_small_model(
     larger, is_everything = rows.sample(larger_size, seed)
     sample = larger.sample(sample_size, seed)[0] if larger.size > sample_size else larger
     count = min(count or min(int(4 * sample.size**0.5) + 16, _USUAL_CENTERS), MOST_CENTERS)
-    chooser, unit = Chooser(sample, np.random.default_rng(seed)), _unit_C(kernel, sample)
+    chooser = Chooser(sample, np.random.default_rng(seed))
 
     def blank(centers: Centers) -> SmallModel:
+        unit = _unit_C(centers.kernel, sample)
         coef = np.zeros((len(centers.numbers) + 1, count_outputs(rows)))
         return SmallModel(centers, coef, min(C or _FIRST_C * unit, _LARGEST_C * unit), epsilon)
 
@@ -64,7 +66,9 @@ def fit_small_model(
 
     finished, movable = True, False
     if search_gamma and kernel.name == "rbf" and not isinstance(centers, Centers):
-        kernel, finished = chooser.choose_gamma(blank(first_rows(0)), count, _share(watch, 0.35))
+        pilots = copy.copy(chooser)  # with draws of their own, so that `gamma_` repeats the fit
+        pilots.random = np.random.default_rng(seed)
+        kernel, finished = pilots.choose_gamma(blank(first_rows(0)), count, _share(watch, 0.35))
     if isinstance(centers, Centers) or count >= sample.size:
         model = blank(centers if isinstance(centers, Centers) else first_rows(sample.size))
         curvature = chooser.curvature(model, chooser.training)
