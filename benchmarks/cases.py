@@ -100,6 +100,8 @@ GROUPS = {
         "1000-columns": _case("synthetic-1000-columns"),
         "10000-columns": _case("synthetic-10000-columns"),
         "100-classes": _case("synthetic-100-classes"),
+        "nusvc-letter-1200": _case("letter", "NuSVC", rows=1200),
+        "linear-letter-1200": _case("letter", rows=1200, kernel="linear"),
         "one-hot": _case("synthetic-one-hot", standardize=False, gamma=0.05),
     },
     # Whole sets, with no rows held out: predictions are timed on the first 5,000.

@@ -8,7 +8,11 @@ from matplotlib.figure import Figure
 
 from benchmarks.cases import GROUPS
 
-TITLES = {"rbf": "SVC with the RBF kernel", "family": "Other estimators, kernels and input"}
+TITLES = {
+    "rbf": "SVC with the RBF kernel",
+    "family": "Other estimators and kernels",
+    "range": "The ends of each range",
+}
 
 
 def main() -> None:
@@ -19,14 +23,16 @@ def main() -> None:
     lines = re.findall(
         r"^\| (\S+) \|(?:[^|]*\|){3}[ >]*([\d.]+)x \|", args.tables.read_text(), re.M
     )
-    plot = Figure((9, 3.8), layout="constrained")
-    for axes, (group, title) in zip(plot.subplots(1, 2), TITLES.items(), strict=True):
+    plot = Figure((12, 3.9), layout="constrained")
+    for axes, (group, title) in zip(plot.subplots(1, 3), TITLES.items(), strict=True):
         ratios, names = zip(
             *sorted((float(r), n) for n, r in lines if n in GROUPS[group]), strict=True
         )
         bars = axes.barh(names, [r - 1 for r in ratios], left=1, color="#3b6ea5")
         axes.bar_label(bars, [f"{r:g}x" for r in ratios], padding=2, fontsize=8)
-        axes.set(title=title, xscale="log", xlim=(1, 2 * ratios[-1]), ymargin=0.01)
+        axes.set(
+            title=title, xscale="log", xlim=(min(1, ratios[0] / 3), 3 * ratios[-1]), ymargin=0.01
+        )
         axes.set_xlabel("Times faster to fit than the fastest peer")
         axes.xaxis.set_major_formatter("{x:g}x")
         axes.tick_params(labelsize=8)

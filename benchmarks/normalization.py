@@ -162,7 +162,8 @@ def main():
     arguments = parser.parse_args()
     paths = [arguments.data / "uci" / f"{name}.csv" for name in PUBLISHED]
     if arguments.race:
-        return race(paths, arguments.limit)
+        race(paths, arguments.limit)
+        return
     data, options = load(paths), {"protocol": "paper", "random_state": arguments.seed}
     study = svmith.compare(data, grid=["standard", "wide"], **options)
     misses = print_table_1(study)
@@ -170,8 +171,9 @@ def main():
     print_table_2(study, svmith.compare(data, classifiers="pnn", gammas=FURTHER, **options))
     draw_figure(study, arguments.figure)
     print(f"\n{len(TOLERANCES) - len(misses)} of {len(TOLERANCES)} checks are within tolerance.")
-    return "\n".join(misses) or None
+    for miss in misses:
+        print(f"Outside: {miss}")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -84,14 +84,15 @@ def test_a_wide_problem_with_few_supports_computes_only_their_rows(monkeypatch):
 
 
 @pytest.mark.parametrize("zeros", [0.0, 0.9])
-def test_small_linear_pairs_in_one_run_equal_those_solved_alone(zeros, monkeypatch):
+@pytest.mark.parametrize("name", ["SVC", "NuSVC"])
+def test_small_linear_pairs_in_one_run_equal_those_solved_alone(name, zeros, monkeypatch):
     X, _ = sample("SVC", 300, 40, zeros=zeros)
     X[:, :2], y = np.random.default_rng(1).normal(5, size=(300, 2)), X[:, 2:7].argmax(axis=1)
     batches = spy(monkeypatch, linear, "solve_small")
-    model = make("SVC", kernel="linear", tol=1e-7, decision_function_shape="ovo").fit(X, y)
+    model = make(name, kernel="linear", tol=1e-7, nu=0.12, decision_function_shape="ovo").fit(X, y)
     assert any(batches)
     monkeypatch.setattr(linear, "solve_small", lambda *_: None)
-    alone = make("SVC", kernel="linear", tol=1e-7, decision_function_shape="ovo").fit(X, y)
+    alone = make(name, kernel="linear", tol=1e-7, nu=0.12, decision_function_shape="ovo").fit(X, y)
     np.testing.assert_allclose(model.coef_, alone.coef_, atol=1e-4)
     np.testing.assert_allclose(model.decision_function(X), alone.decision_function(X), atol=1e-4)
 

@@ -11,7 +11,7 @@ from svmith.estimators.reference import documented
 from svmith.kernels import Indices, Vector
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.nu_margin import solve_nu_svc
-from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem
+from svmith.solvers.problems import Solutions, c_svc_problem
 
 
 @documented
@@ -102,7 +102,7 @@ class NuSVC(BaseSVC):
                 f"{np.floor(limit * 1e6) / 1e6:g}, or use class_weight='balanced'."
             )
 
-    def _solve_pair(
-        self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector
-    ) -> DualSolution:
-        return solve_nu_svc(solver, rows, signs, weights, self.nu)
+    def _solve_pairs(
+        self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
+    ) -> Solutions:
+        return solve_nu_svc(solver, rows, signs, weights, starts, self.nu)

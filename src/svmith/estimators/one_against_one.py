@@ -30,7 +30,7 @@ from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.watch import Watch
 from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem
+from svmith.solvers.problems import Solutions, c_svc_problem
 
 _NEARLY_CONSTANT = 0.5  # the spread of decision values below which w may be 0
 
@@ -53,7 +53,7 @@ def _has_probabilities(estimator: "BaseSVC") -> bool:
 
 
 class BaseSVC(ClassifierMixin, BaseSVM):
-    """One-against-one classification. A subclass says how one pair is solved, or many."""
+    """One-against-one classification. A subclass says how the pairs are solved."""
 
     probability: bool
     class_weight: Any
@@ -62,20 +62,11 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     random_state: Any
     _spreads = True  # whether its pairs can be fitted in other processes
 
-    def _solve_pair(
-        self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector
-    ) -> DualSolution:
-        """A solution whose decision values are `signs - gradient + levels[0]`."""
-        raise NotImplementedError
-
     def _solve_pairs(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
     ) -> Solutions:
-        """The same for pairs that lie end to end."""
-        spans = map(slice, starts[:-1], starts[1:])
-        return Solutions.gather(
-            [[self._solve_pair(solver, rows[s], signs[s], weights[s])] for s in spans]
-        )
+        """Solve pairs that lie end to end. Their decision values are `signs - gradient + level`."""
+        raise NotImplementedError
 
     def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> bool:
         """Fit to rows in Dask partitions, and say so, if the formulation allows it."""

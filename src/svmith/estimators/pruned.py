@@ -25,7 +25,7 @@ from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.watch import Watch
 from svmith.solvers.add_back import solve_from_subset, solve_on
 from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import DualSolution, c_svc_problem
+from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem
 
 _RULES: dict[str, Rule] = {
     "add_back": RULES["shrinking"],
@@ -224,8 +224,15 @@ class PrunedSVC(SVC):
         return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(self.cv)]
 
     # Each pair, and each of its folds, is pruned on its own and from all its rows.
-    _solve_pairs = BaseSVC._solve_pairs
     _fold_costs = BaseSVC._fold_costs
+
+    def _solve_pairs(
+        self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
+    ) -> Solutions:
+        spans = map(slice, starts[:-1], starts[1:])
+        return Solutions.gather(
+            [[self._solve_pair(solver, rows[s], signs[s], weights[s])] for s in spans]
+        )
 
     def _solve_pair(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector

@@ -37,11 +37,11 @@ def make_cache(rows: Rows, budget: float) -> RowCache:
     affordable = (budget / n_panels - 2 * n_rows) // (VECTOR_BYTES + 4)
     capacity = int(min(affordable, n_rows + 2 * CHUNK, 2**16)) // _RUN * _RUN
     if capacity < max(4 * CHUNK, min(n_rows / 8, 2000)):
-        n_panels = capacity = 0
+        n_panels = n_rows = capacity = 0
     return RowCache(
         aligned_empty(n_panels * capacity * width, dtype),
         aligned_empty(n_panels * (rows.n_dense + 1) * width, dtype),
-        np.arange(n_rows if n_panels or not rows.n_dense + rows.n_sparse else 0),
+        np.arange(n_rows),
         np.zeros((n_panels, 8), np.int64),
         np.zeros((n_panels, n_rows), np.uint16),
         np.zeros((n_panels, capacity), np.int32),

@@ -143,9 +143,7 @@ def _post(board: Indices, n_panels: int, n_ids: int, stride: int, cost: float) -
 @inner
 def work(operator: KernelOperator, scratch: Scratch, helping: bool) -> None:
     """Take panels off the board: until the job is done or, if `helping`, until dismissed."""
-    formula, rows, cache, board = operator.formula, operator.rows, operator.cache, operator.board
-    width, lists = lanes(operator.weights), scratch.indices
-    size = (rows.n_dense + 1) * width
+    board = operator.board
     while True:
         ticket, limit = atomic_read(board, _NEXT), atomic_read(board, _LIMIT)
         if ticket >= limit:
@@ -154,62 +152,100 @@ def work(operator: KernelOperator, scratch: Scratch, helping: bool) -> None:
             continue
         if not atomic_claim(board, _NEXT, ticket):
             continue
-        first, stride = (ticket - board[_BASE]) * board[_PER_TICKET], board[_STRIDE]
-        ids, aligned = operator.ids[: board[_N_IDS]], stride == 0 and board[_CACHED] != 0
-        cached = aligned and formula.kind != PRECOMPUTED
+        first, ids = (ticket - board[_BASE]) * board[_PER_TICKET], operator.ids[: board[_N_IDS]]
         for at in range(first, min(first + board[_PER_TICKET], board[_PANELS])):
-            number = operator.targets[at] if aligned else at
-            if aligned and not cached and number * width + width <= len(rows.offsets):
-                _read_sums(operator, ids, at, lists[1])
-                continue
-            if stride:
-                members, panel, out, packed = ids, scratch.panel, operator.block, False
-            elif cached:
-                while not atomic_claim(cache.state[number], LOCK, 0):
-                    pass
-                members, panel, out = cache.numbers, cache.panels[number * size :], cache.values
-                packed, cache.state[number, PACKED] = cache.state[number, PACKED] != 0, 1
-            elif aligned:  # a precomputed kernel's last panel must not be read past its end
-                members, panel, out, packed = cache.numbers, scratch.panel, scratch.values, False
+            if board[_STRIDE]:
+                _fill_block(operator, scratch, ids, at)
+            elif not board[_CACHED]:
+                _compute_sums(operator, scratch, ids, at)
+            elif operator.formula.kind == PRECOMPUTED:
+                _read_sums(operator, scratch, ids, at)
             else:
-                members, out = operator.targets[: board[_N_TARGETS]], scratch.values
-                panel = operator.panels[at * size :]
-                packed, operator.packed[at] = operator.packed[at], True
-            members, scattered = members[number * width : number * width + width], False
-            if not packed:
-                pack(rows, members, panel)
-            for start in range(0, len(ids), CHUNK):
-                needed = ids[start : start + CHUNK]
-                weights, places = operator.weights[start : start + len(needed)], lists[0]
-                if stride:
-                    places = lists[1]
-                    for j in range(len(needed)):
-                        places[j] = (start + j) * stride + at * width
-                elif cached:
-                    needed, places = lists[2][: look_up(cache, number, needed, lists)], lists[3]
-                if len(needed) and not scattered:
-                    scatter(rows, members, scratch)
-                    scattered = True
-                fill(formula, rows, needed, panel, scratch, out, places)
-                if not stride:
-                    part = weighted_total(out, lists[1 if cached else 0], weights)
-                    accumulate(operator.sums, at * width, part)
-            if scattered:
-                unscatter(rows, members, scratch.slots)
-            if cached:
-                atomic_add(cache.state[number], LOCK, -1)
+                _look_up_sums(operator, scratch, ids, at)
         atomic_add(board, _DONE, 1)
 
 
 @inner
-def _read_sums(operator: KernelOperator, ids: Indices, at: int, places: Indices) -> None:
-    """Add to the sums of one panel of a precomputed kernel, straight from the matrix."""
-    matrix, width = operator.rows.dense, lanes(operator.weights)
+def _fill_block(operator: KernelOperator, scratch: Scratch, ids: Indices, at: int) -> None:
+    """Write one panel of the block's columns."""
+    rows, width, places = operator.rows, lanes(operator.weights), scratch.indices[1]
+    members = ids[at * width : at * width + width]
+    pack(rows, members, scratch.panel)
+    scatter(rows, members, scratch)
+    for start in range(0, len(ids), CHUNK):
+        for j in range(CHUNK):
+            places[j] = (start + j) * operator.board[_STRIDE] + at * width
+        part = ids[start : start + CHUNK]
+        fill(operator.formula, rows, part, scratch.panel, scratch, operator.block, places)
+    unscatter(rows, members, scratch.slots)
+
+
+@inner
+def _compute_sums(operator: KernelOperator, scratch: Scratch, ids: Indices, at: int) -> None:
+    """Add to the sums of one panel of targets, which stays packed until the next `aim`."""
+    rows, width, places = operator.rows, lanes(operator.weights), scratch.indices[0]
+    members = operator.targets[at * width : min(at * width + width, operator.board[_N_TARGETS])]
+    panel = operator.panels[at * (rows.n_dense + 1) * width :]
+    if not operator.packed[at]:
+        pack(rows, members, panel)
+        operator.packed[at] = True
+    scatter(rows, members, scratch)
+    for start in range(0, len(ids), CHUNK):
+        part = ids[start : start + CHUNK]
+        fill(operator.formula, rows, part, panel, scratch, scratch.values, places)
+        weights = operator.weights[start : start + len(part)]
+        accumulate(operator.sums, at * width, weighted_total(scratch.values, places, weights))
+    unscatter(rows, members, scratch.slots)
+
+
+@inner
+def _look_up_sums(operator: KernelOperator, scratch: Scratch, ids: Indices, at: int) -> None:
+    """The same for a panel of the cache, computing only what it lacks."""
+    rows, cache, number, lists = (
+        operator.rows,
+        operator.cache,
+        operator.targets[at],
+        scratch.indices,
+    )
+    width, scattered = lanes(operator.weights), False
+    members = cache.numbers[number * width : number * width + width]
+    panel = cache.panels[number * (rows.n_dense + 1) * width :]
+    while not atomic_claim(cache.state[number], LOCK, 0):
+        pass
+    if not cache.state[number, PACKED]:
+        pack(rows, members, panel)
+        cache.state[number, PACKED] = 1
+    for start in range(0, len(ids), CHUNK):
+        part = ids[start : start + CHUNK]
+        missing = lists[2][: look_up(cache, number, part, lists)]
+        if len(missing) and not scattered:
+            scatter(rows, members, scratch)
+            scattered = True
+        fill(operator.formula, rows, missing, panel, scratch, cache.values, lists[3])
+        weights = operator.weights[start : start + len(part)]
+        accumulate(operator.sums, at * width, weighted_total(cache.values, lists[1], weights))
+    if scattered:
+        unscatter(rows, members, scratch.slots)
+    atomic_add(cache.state[number], LOCK, -1)
+
+
+@inner
+def _read_sums(operator: KernelOperator, scratch: Scratch, ids: Indices, at: int) -> None:
+    """The same for a panel of a precomputed kernel, straight from the matrix."""
+    matrix, width, places = operator.rows.dense, lanes(operator.weights), scratch.indices[1]
+    column = operator.targets[at] * width
     for start in range(0, len(ids), CHUNK):
         weights = operator.weights[start : min(start + CHUNK, len(ids))]
         for j in range(len(weights)):
-            places[j] = ids[start + j] * matrix.shape[1] + operator.targets[at] * width
-        accumulate(operator.sums, at * width, weighted_total(matrix, places, weights))
+            places[j] = ids[start + j] * matrix.shape[1] + column
+        if column + width <= len(matrix):
+            total = weighted_total(matrix, places, weights)
+        else:  # the last panel must not be read past its end
+            for j in range(len(weights)):
+                for lane in range(len(matrix) - column):
+                    scratch.values[j * width + lane] = item(matrix, places[j] + lane)
+            total = weighted_total(scratch.values, scratch.indices[0], weights)
+        accumulate(operator.sums, at * width, total)
 
 
 @inner

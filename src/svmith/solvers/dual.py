@@ -11,15 +11,16 @@ from svmith.kernels.source import KernelSource
 from svmith.runtime.threads import fan_out, thread_count
 from svmith.runtime.watch import Watch
 from svmith.solvers import linear
-from svmith.solvers.problems import DualProblem, DualSolution, Solutions
+from svmith.solvers.problems import DualProblem, DualSolution, Scales, Solutions
 from svmith.solvers.resolution import resolves
-from svmith.solvers.routes import SAMPLED, KernelRoutes, Scales
+from svmith.solvers.routes import SAMPLED, KernelRoutes
 from svmith.solvers.runner import Runner
 from svmith.solvers.twins import find_twins
 
 Result = TypeVar("Result")
 
 LARGE = 8000  # variables, from which one problem keeps all threads busy
+_FEW = 1000  # variables, up to which a split problem gains nothing from a sample or merging
 
 
 class DualSolver:
@@ -75,39 +76,48 @@ class DualSolver:
     def solve_path(self, problem: DualProblem, scales: Scales) -> list[DualSolution]:
         """Solve with the bounds and start times each of the rising `scales`, in turn."""
         twins = find_twins(self.source, problem, np.array([0, len(problem.rows)]))
+        routes, merged = KernelRoutes(self._runner, self.tol), twins.merged if twins else problem
+        if self.source.kernel.name == "linear":
+            path = linear.solve_path(routes, merged, scales)
+        else:
+            path = routes.solve_path(merged, scales)
         if not twins:
-            return self._solve_path(problem, scales)
+            return path
         return [
             one._replace(coef=twins.spread(one.coef, scale), gradient=one.gradient[twins.places])
-            for one, scale in zip(self._solve_path(twins.merged, scales), scales, strict=True)
+            for one, scale in zip(path, scales, strict=True)
         ]
 
     def solve_batch(
-        self, problems: DualProblem, starts: Indices, scales: Scales = (1.0,)
+        self,
+        problems: DualProblem,
+        starts: Indices,
+        scales: Scales = (1.0,),
+        splits: Indices | None = None,
     ) -> Solutions:
-        """`solve_path` for problems of one group each, which lie end to end from `starts`."""
-        twins = find_twins(self.source, problems, starts)
-        if not twins:
-            return self._solve_batch(problems, starts, scales)
-        found = self._solve_batch(twins.merged, twins.starts, scales)
-        coef = np.array(list(map(twins.spread, found.coef, scales)))
-        return found._replace(starts=starts, coef=coef, gradient=found.gradient[:, twins.places])
-
-    def _solve_path(self, problem: DualProblem, scales: Scales) -> list[DualSolution]:
-        routes = KernelRoutes(self._runner, self.tol)
-        if self.source.kernel.name == "linear":
-            return linear.solve_path(routes, problem, scales)
-        return routes.solve_path(problem, scales)
-
-    def _solve_batch(self, problems: DualProblem, starts: Indices, scales: Scales) -> Solutions:
-        longest = int((starts[1:] - starts[:-1]).max())
+        """`solve_path` for problems that lie end to end from `starts`, with `splits` if any."""
+        longest, plain = int((starts[1:] - starts[:-1]).max()), self.source.kernel.name != "linear"
+        if splits is not None:
+            plain &= longest < _FEW
+        elif len(scales) == 1:
+            plain &= longest < SAMPLED
+        if plain and resolves(self.source, problems.reach * scales[-1], longest, self.tol):
+            return self._run(problems, starts, scales, splits)
         if self.source.kernel.name == "linear":
             routes = KernelRoutes(self._runner, self.tol)
-            if found := linear.solve_small(routes, problems, starts, scales):
+            if found := linear.solve_small(routes, problems, starts, scales, splits):
                 return found
-        elif (longest < SAMPLED or len(scales) > 1) and resolves(
-            self.source, problems.reach * scales[-1], longest, self.tol
-        ):
-            return self._runner.run(problems, starts, np.asarray(scales, float), self.tol)
-        spans = map(slice, starts[:-1], starts[1:])
-        return Solutions.gather([self._solve_path(problems.part(span), scales) for span in spans])
+        each = [None] * (len(starts) - 1) if splits is None else splits.tolist()
+        parts = map(problems.part, map(slice, starts[:-1], starts[1:]), each)
+        return Solutions.gather([self.solve_path(part, scales) for part in parts])
+
+    def _run(
+        self, problems: DualProblem, starts: Indices, scales: Scales, splits: Indices | None
+    ) -> Solutions:
+        """All problems in one run of SMO."""
+        twins = find_twins(self.source, problems, starts) if splits is None else None
+        if not twins:
+            return self._runner.run(problems, starts, scales, self.tol, splits=splits)
+        found = self._runner.run(twins.merged, twins.starts, scales, self.tol)
+        coef = np.array(list(map(twins.spread, found.coef, scales)))
+        return found._replace(starts=starts, coef=coef, gradient=found.gradient[:, twins.places])

@@ -9,9 +9,9 @@ from scipy import sparse
 from svmith.kernels import Indices, Vector
 from svmith.kernels.features import Features
 from svmith.solvers.interior import interior_cycles, solve_interior
-from svmith.solvers.problems import DualProblem, DualSolution, Solutions
+from svmith.solvers.problems import DualProblem, DualSolution, Scales, Solutions
 from svmith.solvers.resolution import noise
-from svmith.solvers.routes import KernelRoutes, Scales
+from svmith.solvers.routes import KernelRoutes
 from svmith.solvers.runner import FEW_VARIABLES
 
 _HARD_MARGIN = 1e15  # stands for any larger bound in the interior-point method
@@ -25,19 +25,23 @@ def solve_path(routes: KernelRoutes, problem: DualProblem, scales: Scales) -> li
 
 
 def solve_small(
-    routes: KernelRoutes, problems: DualProblem, starts: Indices, scales: Scales
+    routes: KernelRoutes,
+    problems: DualProblem,
+    starts: Indices,
+    scales: Scales,
+    splits: Indices | None,
 ) -> Solutions | None:
     """Many small problems in one run of SMO, or None if they are not all easy."""
     source, sizes = routes.runner.source, np.diff(starts)
     n_outputs, bounds = len(scales) * len(sizes), np.maximum(problems.high, -problems.low)
-    if not (len(sizes) > 1 and sizes.max() <= FEW_VARIABLES and problems.start is None):
+    if len(sizes) == 1 or sizes.max() > FEW_VARIABLES:
         return None
     if n_outputs * len(source.layout.center) > _MOST_WEIGHTS:
         return None
     if not _expressible(routes, problems, bounds * scales[-1]):
         return None
-    factors = np.asarray(scales, float)
-    found = routes.runner.run(problems, starts, factors, routes.tol, _SMALL_BUDGET * len(scales))
+    budget = _SMALL_BUDGET * len(scales)
+    found = routes.runner.run(problems, starts, scales, routes.tol, budget, splits=splits)
     if (found.stop == "conditioning").any():
         return None
     features = Features(source, np.arange(len(source.norms)))

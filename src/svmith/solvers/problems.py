@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from svmith.kernels import Indices, Vector
 
+Scales = Sequence[float] | Vector  # rising factors on the bounds
+
 
 class DualProblem(NamedTuple):
     """Maximize linear'b - b'Kb / 2 subject to low <= b <= high, keeping the sum of b.
@@ -31,11 +33,10 @@ class DualProblem(NamedTuple):
         """The largest size that a multiplier can have."""
         return float(max(self.high.max(initial=0), -self.low.min(initial=0)))
 
-    def part(self, span: slice | Indices) -> "DualProblem":
+    def part(self, span: slice | Indices, split: int | None = None) -> "DualProblem":
         start = None if self.start is None else self.start[span]
-        return DualProblem(
-            self.rows[span], self.linear[span], self.low[span], self.high[span], start
-        )
+        fields = self.rows[span], self.linear[span], self.low[span], self.high[span]
+        return DualProblem(*fields, start, split, self.is_warm)
 
     def scaled(self, scale: float, limit: Vector | float) -> "DualProblem":
         """With the bounds and start times `scale`, and no bound larger than `limit`."""
@@ -94,7 +95,7 @@ class Solutions(NamedTuple):
             field("levels", lambda levels: [np.resize(level, 2) for level in levels]),
             field("n_iter"),
             field("violation"),
-            field("stop"),
+            field("stop").astype("U12"),
             None if any(path[0].direction is None for path in paths) else field("direction"),
         )
 
@@ -105,12 +106,22 @@ def c_svc_problem(rows: Indices, signs: Vector, costs: Vector) -> DualProblem:
     return DualProblem(rows, signs, np.minimum(upper, 0), np.maximum(upper, 0))
 
 
-def nu_svc_problem(rows: Indices, signs: Vector, weights: Vector, nu: float) -> DualProblem:
-    """The rows of either class must lie together."""
-    split, share = int(np.argmax(signs != signs[0])), nu * weights.sum() / 2
-    start = signs * np.concatenate([_fill(part, share) for part in np.split(weights, [split])])
-    problem = c_svc_problem(rows, signs, weights)
-    return problem._replace(linear=np.zeros(len(rows)), start=start, split=split, is_warm=False)
+def nu_svc_problems(
+    rows: Indices, signs: Vector, weights: Vector, sides: Indices, nus: Vector
+) -> DualProblem:
+    """Problems end to end. `sides` has the start of either class of each, and then the end."""
+    lengths, totals = np.diff(sides), np.add.reduceat(weights, sides[:-1])
+    shares = (nus * (totals[::2] + totals[1::2]) / 2).repeat(2)
+    # Each side is poured in its own unit, a power of two, so that a heavy one drowns no other.
+    units = np.ldexp(1.0, np.frexp(totals / lengths)[1]).repeat(lengths)
+    room = weights / units
+    before = room.cumsum() - room
+    before -= before[sides[:-1]].repeat(lengths)
+    left = shares.repeat(lengths) / units - before
+    # A multiplier that only rounding keeps off its bound would count as free, and set the margin.
+    start = signs * units * np.where(left < 1e-11, 0.0, np.where(left > room - 1e-11, room, left))
+    problems = c_svc_problem(rows, signs, weights)
+    return problems._replace(linear=np.zeros(len(rows)), start=start, is_warm=False)
 
 
 def svr_problem(rows: Indices, y: Vector, costs: Vector, epsilon: float) -> DualProblem:

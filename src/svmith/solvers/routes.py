@@ -1,7 +1,6 @@
 """The routes to a dual solution with a kernel: plain SMO, from a sample, or within rounding."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +8,9 @@ from numpy.typing import NDArray
 
 from svmith.kernels import Vector
 from svmith.solvers.coarse import guess, thinned
-from svmith.solvers.problems import DualProblem, DualSolution
+from svmith.solvers.problems import DualProblem, DualSolution, Scales
 from svmith.solvers.resolution import may_hide, resolves, widest_bounds
 from svmith.solvers.runner import Runner
-
-Scales = Sequence[float] | Vector
 
 SAMPLED = 10_000  # rows, from which a start from a sample pays
 _SAMPLE_TOL = 0.1
@@ -47,10 +44,10 @@ class KernelRoutes(NamedTuple):
         dormant: NDArray[np.bool_] | None = None,
     ) -> list[DualSolution]:
         """The compiled solver alone."""
-        starts, factors = np.array([0, len(problem.rows)]), np.asarray(scales, float)
+        starts = np.array([0, len(problem.rows)])
         if not self._resolves(problem, scales):  # it may never end: give up in good time
             max_cycles = min(max_cycles, 2e9 + 2000.0 * len(problem.rows) ** 2)
-        solutions = self.runner.run(problem, starts, factors, self.tol, max_cycles, dormant)
+        solutions = self.runner.run(problem, starts, scales, self.tol, max_cycles, dormant)
         return [solutions.one(stage, 0) for stage in range(len(scales))]
 
     def _resolves(self, problem: DualProblem, scales: Scales) -> bool:

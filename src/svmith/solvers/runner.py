@@ -18,7 +18,7 @@ from svmith.runtime.watch import Watch
 from svmith.solvers import state as s
 from svmith.solvers.block import COEF, HIGH, LOW, make_block
 from svmith.solvers.path import run_paths
-from svmith.solvers.problems import DualProblem, Solutions
+from svmith.solvers.problems import DualProblem, Scales, Solutions
 from svmith.solvers.selection import BUCKETS_PER_PICK
 
 _LARGEST_BLOCK = 1536
@@ -34,7 +34,11 @@ reuse_freed_pages()
 
 
 def _make_batch(
-    problem: DualProblem, starts: Indices, scales: Vector, dormant: NDArray[np.bool_] | None
+    problem: DualProblem,
+    starts: Indices,
+    scales: Vector,
+    dormant: NDArray[np.bool_] | None,
+    splits: Indices | None,
 ) -> s.Batch:
     rows, starts = (np.ascontiguousarray(numbers, np.intp) for numbers in (problem.rows, starts))
     sizes, variables = starts[1:] - starts[:-1], np.zeros((len(rows), 8))
@@ -44,9 +48,11 @@ def _make_batch(
         variables[:, COEF], variables[:, s.ERROR] = problem.start * scales[0], np.inf
     held = problem.low == problem.high
     variables[held if dormant is None else held | dormant, s.ERROR] = s.DORMANT
+    if splits is None:
+        splits = sizes if problem.split is None else np.array([problem.split])
     return s.Batch(
         starts,
-        sizes if problem.split is None else np.array([problem.split], np.intp),
+        np.array(splits, np.intp),
         rows,
         variables,
         np.zeros((len(sizes), s.TALLY)),
@@ -74,13 +80,15 @@ class Runner:
         self,
         problem: DualProblem,
         starts: Indices,
-        scales: Vector,
+        scales: Scales,
         tol: float,
         max_cycles: float = math.inf,
         dormant: NDArray[np.bool_] | None = None,
+        splits: Indices | None = None,
     ) -> Solutions:
         """Solve the problems from `starts` on, with the bounds times each of `scales` in turn."""
-        source, batch = self.source, _make_batch(problem, starts, scales, dormant)
+        source, scales = self.source, np.asarray(scales, float)
+        batch = _make_batch(problem, starts, scales, dormant, splits)
         longest, stages = int((starts[1:] - starts[:-1]).max()), len(scales)
         whole = longest <= (_WHOLE_PATH if stages > 2 else FEW_VARIABLES)
         batch.tallies[:, s.BLOCK_SIZE] = longest if whole else self._first_block(longest)
