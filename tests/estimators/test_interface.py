@@ -254,3 +254,39 @@ def test_a_frame_with_other_columns_is_refused_at_any_size():
 def test_text_labels_with_a_gap_name_its_row(gap):
     with pytest.raises(ValueError, match="row 2 has"):
         make("SVC").fit(np.eye(4), np.array(["a", "b", gap, "a"], object))
+
+
+def _bell(A, B, gamma=0.3):
+    return gram(dense(A), dense(B), gamma=gamma)
+
+
+def _whole_tables_only(A, B):
+    assert len(B) == 1100
+    return _bell(A, B)
+
+
+@pytest.mark.parametrize(
+    ("function", "container", "narrowed"),
+    [
+        (_bell, np.asarray, True),
+        (_bell, sparse.csr_array, True),
+        (lambda A, B: _bell(A, B, 0.3 / B.var()), np.asarray, False),
+        (lambda A, B: _bell(A, B) + (np.eye(len(A)) if A is B else 0), np.asarray, False),
+        (_whole_tables_only, np.asarray, False),
+    ],
+)
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+def test_a_kernel_function_gets_fewer_rows_only_if_that_is_safe(
+    name, function, container, narrowed
+):
+    (X, y), seen = sample(name, 1100), []
+
+    def recorded(A, B):
+        seen.append(B.shape[0])
+        return function(A, B)
+
+    rows, new = container(X), container(X[:50] + 0.1)
+    model = make(name, kernel=recorded, tol=1e-6).fit(rows, y)
+    expected = make(name, kernel="precomputed", tol=1e-6).fit(function(rows, rows), y)
+    assert_allclose(outputs(model, new), outputs(expected, function(new, rows)), atol=1e-4)
+    assert seen[-1] == (len(model.support_) if narrowed else 1100)

@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 
-from svmith.estimators.inputs import check_rows, is_finite
+from svmith.estimators.inputs import check_rows
+from svmith.estimators.kernel_function import KernelFunction
 from svmith.estimators.parameters import RULES, check_parameters, resolve_kernel
 from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
 from svmith.kernels.source import KernelSource
-from svmith.runtime.memory import require_memory
 from svmith.runtime.watch import Watch
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import Solutions
@@ -88,7 +88,7 @@ class BaseSVM(BaseEstimator):
     def _start(self) -> Watch:
         """Check the parameters, forget an earlier fit, and start the clock."""
         check_parameters(self, self._rules)
-        for stale in ("_expansion", "_voting_order", "_training_rows"):
+        for stale in ("_expansion", "_voting_order", "_given"):
             self.__dict__.pop(stale, None)
         return Watch(self.max_time, _progress_printer(self) if self.verbose else None)
 
@@ -96,12 +96,9 @@ class BaseSVM(BaseEstimator):
         """Start, and check X. A kernel function is applied here."""
         watch = self._start()
         if callable(self.kernel):
-            self._training_rows = X
+            self._given = KernelFunction(self.kernel, X)
             self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
-            count = self.shape_fit_[0]
-            remedy = "Use a built-in kernel, which needs no matrix, or fewer rows."
-            require_memory(8 * count**2, f"A kernel function's matrix for {count:,} rows", remedy)
-            return self._call_kernel(X, X), watch
+            return self._given.gram(self.n_jobs), watch
         if self.kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("A precomputed kernel cannot be sparse. Pass X.toarray().")
         X = check_rows(self, X, reset=True)
@@ -112,23 +109,6 @@ class BaseSVM(BaseEstimator):
             )
         self.shape_fit_ = X.shape
         return X, watch
-
-    def _call_kernel(self, A: Any, B: Any) -> Vector:
-        matrix = self.kernel(A, B)
-        matrix = np.ascontiguousarray(
-            matrix.toarray() if sparse.issparse(matrix) else matrix, float
-        )
-        shape = tuple(part.shape[0] if hasattr(part, "shape") else len(part) for part in (A, B))
-        if matrix.shape != shape:
-            raise ValueError(
-                f"The kernel function returned shape {matrix.shape} for {shape[0]} and {shape[1]} "
-                f"rows. It must return a matrix of shape {shape}."
-            )
-        if not is_finite(matrix):
-            raise ValueError(
-                "The kernel function returned NaN or infinity. If it overflows, scale the columns."
-            )
-        return matrix
 
     def _make_solver(
         self, X: Matrix, weights: Vector, kept: Indices, watch: Watch, *, shift: bool = True
@@ -162,7 +142,7 @@ class BaseSVM(BaseEstimator):
         self.intercept_ = intercept
         centers, coef = self.support_vectors_, None
         if kernel.name == "precomputed":
-            centers = support
+            centers = self._given.narrow_to(support) if callable(self.kernel) else support
         elif kernel.name == "linear":
             coef = outcome.direction
             coef = (
@@ -202,10 +182,7 @@ class BaseSVM(BaseEstimator):
     ) -> NDArray[Any]:
         """The fitted functions at X, passed through `then`."""
         self._check_fitted()
-        if callable(self.kernel):
-            X = self._call_kernel(X, self._training_rows)
-        else:
-            X = check_rows(self, X, reset=False)
+        X = self._given.against(X) if callable(self.kernel) else check_rows(self, X, reset=False)
         accuracy = np.inf if signs_only else self.tol
         return self._expansion.values(X, accuracy=accuracy, n_jobs=self.n_jobs, then=then)
 
