@@ -82,7 +82,8 @@ def race(name: str, data: Path | None, timeout: float, only: str | None = None) 
     estimator = CASES[name].estimator
     split, params = CASES[name].prepare(data)
     result = Race(name, split.X.shape, _megabytes(split))
-    linear = params["kernel"] == "linear"
+    one_function = split.y.dtype.kind == "f" or split.y.max() == 1
+    linear = params["kernel"] == "linear" and one_function  # so that LIBLINEAR's w compares
 
     def run(contender: str, limit: float) -> Run | None:
         try:
