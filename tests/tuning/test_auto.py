@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import metrics, svm
 from sklearn.datasets import make_blobs, make_circles, make_friedman1, make_moons
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import svmith
@@ -96,9 +96,23 @@ def test_a_held_out_label_cannot_reach_its_own_prediction():
     assert_allclose(first["probabilities"], second["probabilities"], atol=0.01)
 
 
-def test_repeats_of_coarse_columns_are_not_copies():
+@pytest.mark.parametrize("copies_of_columns", [1, 4])
+def test_repeats_of_coarse_columns_are_not_copies(copies_of_columns):
     X = np.random.default_rng(0).integers(2, size=(200, 2))
-    assert AutoSVC(**QUICK).fit(X, X[:, 0] ^ X[:, 1]).cv_score_ == pytest.approx(1)
+    model = AutoSVC(**QUICK).fit(np.tile(X, copies_of_columns), X[:, 0] ^ X[:, 1])
+    assert model.cv_score_ == pytest.approx(1)
+
+
+def test_copies_do_not_make_columns_look_coarse():
+    X, y = noise(100, 9)
+    assert AutoSVC(**QUICK).fit((X > 0).repeat(4, axis=0), y.repeat(4)).cv_score_ < 0.65
+
+
+def test_the_order_of_coarse_rows_changes_nothing():
+    X, y = noise(200, 3)
+    X, y = X > 0, y | (X[:, 0] > 0)
+    first, second = (AutoSVC(**QUICK).fit(X[::step], y[::step]) for step in (1, -1))
+    assert first.trials_ == second.trials_
 
 
 def test_groups_keep_subjects_out_of_their_own_score():
@@ -109,6 +123,23 @@ def test_groups_keep_subjects_out_of_their_own_score():
     model = AutoSVC(**QUICK).fit(X, y, groups=groups.astype(str))
     assert model.cv_score_ < 0.7
     assert model.cv_error_ > 0.04
+
+
+def test_a_large_table_of_few_groups_is_scored_on_several():
+    X, y = make_moons(1500, noise=0.3, random_state=0)
+    groups = np.arange(1500) % 5
+    model = AutoSVC(C=1.0, gamma=1.0, **QUICK).fit(X, y, groups=groups)
+    assert len(set(groups[model.held_out_["rows"]])) == 5
+    assert 0 < model.cv_error_ < 0.03
+
+
+def test_the_baseline_does_not_know_the_future():
+    X, y = noise(90, 2)[0], np.arange(90.0)
+    times = pd.Categorical(pd.Timestamp("2020") + pd.to_timedelta(y // 2, "D"))
+    cv = TimeSeriesSplit(2, test_size=25)  # the second fold parts two rows of one day
+    model = AutoSVR(cv=cv, C=1.0, gamma=1.0, **QUICK).fit(X, y, times=times)
+    guesses = np.repeat([y[:40].mean(), y[:64].mean()], 25)
+    assert model.baseline_score_ == pytest.approx(metrics.r2_score(y[40:], guesses))
 
 
 @pytest.mark.parametrize("name", ["groups", "times"])
@@ -201,6 +232,38 @@ def test_regression_is_free_of_the_targets_units(unit, offset):
     assert model.cv_score_ > 0.9 > 0.01 > abs(model.baseline_score_)
 
 
+def test_one_wild_target_does_not_ruin_a_regression():
+    X, y = make_friedman1(400, 5, noise=0.5, random_state=0)
+    y[0] = 999_999
+    assert AutoSVR(**QUICK).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.5
+
+
+def test_a_setting_with_an_undefined_score_never_wins():
+    X = np.random.default_rng(0).uniform(-1, 1, (120, 1))
+    y = X[:, 0].clip(0) + 0.01  # some settings predict below 0, where the deviance is undefined
+    model = AutoSVR(scoring="neg_mean_poisson_deviance", **QUICK).fit(X, y)
+    assert any(np.isnan(trial["score"]) for trial in model.trials_)
+    assert model.score(X, y) > 0.9
+
+
+def test_a_loss_of_zero_is_a_score():
+    model = AutoSVR(scoring="neg_mean_absolute_error", **QUICK).fit(noise(40)[0], np.ones(40))
+    assert model.cv_score_ == pytest.approx(0)
+
+
+def test_text_is_no_regression_target():
+    with pytest.raises(ValueError, match="'low'"):
+        AutoSVR().fit([[0], [1]], ["low", "high"])
+
+
+def test_the_folds_leave_the_final_search_its_share(monkeypatch):
+    monkeypatch.setattr(job, "_SEARCH_SECONDS", 0.01)
+    monkeypatch.setattr(job.Job, "_is_small", lambda _: True)
+    model = AutoSVR(**QUICK).fit(*make_friedman1(200, 5, random_state=0))
+    assert model.trials_
+    assert any("cut short" in note for note in model.notes_)
+
+
 @pytest.mark.parametrize("kind", [AutoSVC, AutoSVR])
 def test_max_centers_holds_and_its_cost_is_stated(kind):
     X, y = make_circles(1600, noise=0.15, factor=0.4, random_state=0)
@@ -265,6 +328,8 @@ def test_two_rows_give_a_model_and_no_score():
         ({"scale": "log"}, {}, "'scale' parameter"),
         ({"cv": 1}, {}, "at least 2 folds"),
         ({}, {"groups": np.zeros(30)}, "one group"),
+        ({"cv": [(np.r_[:20], np.r_[20:30])]}, {"groups": np.arange(30) % 3}, "same group"),
+        ({"cv": KFold(3)}, {"times": np.arange(30)}, "later than those it tests"),
         ({}, {"groups": [1, 2]}, "X has 30 rows"),
         ({}, {"times": ["early", "late"] * 15}, "numbers or dates"),
         ({}, {"times": np.r_[np.nan, :29]}, "row 1 is missing"),

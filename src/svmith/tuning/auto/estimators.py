@@ -63,7 +63,7 @@ _DOCS = """
         A scikit-learn scorer. None is {score}. A callable sees only held-out predictions.
     cv : int, splitter or iterable of (train, test), default=None
         The folds of `cv_score_`; each gets a search of its own. None takes five folds of a small
-        table, and holds out one part of a large one.
+        table, and holds out one part of a large one. A splitter must respect `groups` and `times`.
     kernel : {{"auto", "rbf", "linear"}}, default="auto"
     scale : {{"auto", "standard", "symmetric", "unit", "meanabs", "none"}}, default="auto"
         The normalization of the numeric columns.
@@ -83,9 +83,9 @@ _DOCS = """
         `scale`, `kernel`, `C`, `gamma` (None for the linear kernel), {keys}.
     cv_score_ : float
         The score on rows that the scored models, their preprocessing and the choice of their
-        settings never saw. NaN if there are too few rows to hold any out.
+        settings never saw. NaN if no rows can be held out.
     cv_error_ : float
-        Its standard error.
+        Its standard error. NaN if the held-out rows share one group or time.
     baseline_score_ : float
         The score, on the same rows, of always predicting {baseline}.
     scoring_ : str

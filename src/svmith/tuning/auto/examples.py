@@ -22,6 +22,7 @@ from svmith.solvers.sparse.blocks import ranks_within
 from svmith.tuning.auto.tables import Encoded, take_rows
 
 _HASHED_CELLS = 1 << 15
+_MANY_REPEATS = 10
 
 
 class Target(NamedTuple):
@@ -99,7 +100,8 @@ def read_target(estimator: Any, y: Any, sample_weight: Any, n_rows: int) -> Targ
     if not weights.any():
         raise ValueError("y is empty or NaN in every row that has a weight. Fill in the target.")
     if not is_classifier(estimator):
-        values = check_values(estimator, np.where(known, y, 0), n_rows)
+        values = np.zeros(n_rows)
+        values[known] = check_values(estimator, y[known], n_rows - n_gaps)
         return Target(values, weights, np.empty(0), np.empty(0), n_gaps)
     # Checking the distinct labels spares a sort of all rows, which is slow on text.
     codes, distinct = pd.factorize(y)
@@ -129,9 +131,9 @@ def gather(
     random = np.random.default_rng(seed)
     keys = _hashes(X, random)[rows]
     points = np.unique(keys, return_inverse=True)[1]
-    if points.max() + 1 < len(rows) and _is_coarse(X[rows], plan.sources):
-        points = random.permutation(len(rows))
-    y = target.y[rows]
+    y, n_distinct = target.y[rows], int(points.max()) + 1
+    if n_distinct < len(rows) and _is_coarse(X[rows], plan.sources, n_distinct):
+        points[np.lexsort((weights[rows], y, points))] = random.permutation(len(rows))
     examples = Examples(
         columns, plan, target.factors, rows, y, weights[rows], points, groups, times
     )
@@ -155,7 +157,7 @@ def _one_each(name: str, values: Any, n_rows: int) -> pd.Series:
 
 def _moments(times: pd.Series, rows: Indices) -> Vector:
     """Numbers, or dates of any spelling, as numbers."""
-    column = as_column(times)
+    column = as_column(pd.Series(times.to_numpy()) if times.dtype == "category" else times)
     table = Columns([str(times.name or "times")], (len(times), 1), None, lambda _: column)
     role = column_roles(table)[0]
     if role.kind in ("category", "text") or (isinstance(column, Text) and not role.used):
@@ -185,16 +187,18 @@ def _hashes(X: Matrix, random: np.random.Generator) -> NDArray[np.uint64]:
     return np.concatenate([pd.util.hash_array(x.ravel()).reshape(x.shape) @ odd for x in blocks])
 
 
-def _is_coarse(X: Matrix, sources: Indices) -> bool:
+def _is_coarse(X: Matrix, sources: Indices, n_distinct: int) -> bool:
     """Whether the columns allow so few combinations that rows must repeat, new rows included.
 
     Such repeats are no copies. Holding them out together would test on cases that never occur.
     """
     n_rows, combinations = X.shape[0], 1
+    # A few copies of each row must not tip this. Many repeats come of columns that go together.
+    most = 2 * (n_rows if n_rows > _MANY_REPEATS * n_distinct else n_distinct)
     for source in np.unique(sources):
         part = X[:, np.flatnonzero(sources == source)]
         n_values = len(pd.unique(_hashes(part, np.random.default_rng(0))))
         combinations *= n_values
-        if combinations > 2 * n_rows or n_values > n_rows / 10:
+        if combinations > most or n_rows < _MANY_REPEATS * n_values:
             return False
     return True

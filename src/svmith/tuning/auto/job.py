@@ -78,6 +78,12 @@ class Job:
             fitted = results.scores(examples, target, splits, folds, self._judge, model)
         fitted |= results.model(fitter, model, target)
         notes = results.notes(fitted, examples, target, fitter, self.wishes) + self._notes
+        if unlike := sum(fold.fitter.choice.repaired != choice.repaired for fold in folds):
+            notes.append(
+                f"It was a close call whether to weight the classes equally: {unlike} of the "
+                f"{len(folds)} scored models chose otherwise, so the score fits this one loosely. "
+                "Fix the class weights, or tune for balanced_accuracy."
+            )
         self._tell(1.0, "Done")
         return fitted | {"findings_": findings, "notes_": notes}
 
@@ -132,8 +138,11 @@ class Job:
         share = 0.3 if self.wishes.max_centers else 0.7
         budget = self._budget(share, 3 * _SEARCH_SECONDS * max(1, len(nests) / FOLDS))
         trials = Trials(examples, everything, budget, self.wishes.n_jobs, nested=True)
-        choices = [self._chooser(0.1, 0.8).on(trials, inner) for _, inner in nests]
-        choice = self._chooser(0.1, 0.8).on(trials, overall)
+        choices = []
+        for at, splits in enumerate([*(inner for _, inner in nests), overall]):
+            trials.reserve = max(budget.remaining, 0) * (1 - 1 / (len(nests) + 1 - at))
+            choices.append(self._chooser(0.1, 0.8).on(trials, splits))
+        choice = choices.pop()
         folds: list[_Fold] = []
         for at, ((split, _), own) in enumerate(zip(nests, choices, strict=True)):
             if folds and self._timed and self._whole.remaining < 2.5 * folds[-1].seconds:
@@ -144,8 +153,11 @@ class Job:
         return [split for split, _ in nests[: len(folds)]], folds, choice
 
     def _in_turn(self, splits: list[Split]) -> tuple[list[Split], list[_Fold], Choice]:
-        """Search, fit and score one split after the other. The first one's setting is kept."""
+        """Search, fit and score one split after the other. The largest one's setting is kept."""
         examples, folds, choices = self._examples, [], []
+        splits = sorted(splits, key=lambda split: -len(split.train))
+        # A model that lacks a class cannot stand in for the final fit, which then needs its share.
+        must_refit = any(len(np.unique(examples.y[a])) < examples.n_classes for a, _ in splits[:1])
         for at, split in enumerate(splits):
             left, before = len(splits) - at, self._whole.remaining
             first, span = 0.1 + 0.7 * at / len(splits), 0.7 / len(splits)
@@ -155,7 +167,7 @@ class Job:
             choices.append(chooser.on_samples(train, self._width, budget))
             self._tell(first + 0.7 * span, "Scoring on held-out rows")
             # If time is short, one good fit on most rows is worth more than two hurried ones.
-            budget = self._budget(0.95 / left, _FIT_SECONDS)
+            budget = self._budget(0.95 / (left + must_refit), _FIT_SECONDS)
             folds.append(self._assess(split, choices[-1], budget, pilots=True))
             if self._timed and self._whole.remaining < 0.6 * (before - self._whole.remaining):
                 break

@@ -55,8 +55,11 @@ def scores(
         # Rows close in time are alike, so there the jackknife leaves out whole periods.
         units: Any = test.times if test.times is not None and test.groups is None else test.units
         error = judge.standard_error(test.y, outputs, test.weights, units)
-        known = examples.take(splits[0].train) if len(splits) == 1 else examples
-        plain = judge.score(test.y, baseline(known, test.size), test.weights)
+        # Random folds differ from the whole only by chance, in a way that would lower the baseline.
+        guesses = baseline(examples, test.size)
+        if len(splits) == 1 or examples.times is not None:
+            guesses = np.concatenate([baseline(examples.take(a), len(b)) for a, b in splits])
+        plain = judge.score(test.y, guesses, test.weights)
     if compared := [fold.exact for fold in folds if fold.exact]:
         others = np.concatenate([(fold.exact or fold).outputs for fold in folds])
         exact = {
@@ -141,7 +144,7 @@ def notes(
             f"weights the classes equally instead: it finds the rare ones, at some cost in {name}. "
             "Its probabilities are those of classes of equal size."
         )
-    elif score <= fitted["baseline_score_"] + fitted["cv_error_"]:
+    elif score <= fitted["baseline_score_"] + np.nan_to_num(fitted["cv_error_"]):
         found.append(
             "The model does not clearly beat the baseline on held-out rows. The columns may say "
             "little about the target, or the rows may be too few."
@@ -174,16 +177,20 @@ def notes(
         )
     if n_fitted < examples.size:
         found.append(
-            f"A fit on all {examples.size:,} rows would take too long. This model, the best that "
-            f"was scored, was fitted on {n_fitted:,}. {more_time} to fit on all."
+            f"A fit on all {examples.size:,} rows would take too long. This model was fitted on "
+            f"{n_fitted:,}. {more_time} to fit on all."
         )
     if choice.hurried:
         found.append(f"The search was cut short. {more_time} for a better setting.")
     if estimator.fit_status_:
         remedy = more_time if wishes.max_time else "Lower C, or scale the columns"
         found.append(f"The fit stopped short of its optimum. {remedy}.")
-    if np.isnan(score):
-        found.append("There are too few distinct rows to hold any out, so there is no score.")
+    if np.isnan(score) and len(fitted["held_out_"]["rows"]):
+        found.append(f"The {name} of the held-out predictions is undefined. Choose another score.")
+    elif np.isnan(score):
+        found.append(
+            "There is no score: no fold has both rows to learn from and different rows to test on."
+        )
     return found
 
 

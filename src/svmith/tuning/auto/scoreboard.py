@@ -15,6 +15,7 @@ from svmith.tuning.auto.trials import Trials
 from svmith.tuning.held_out import CLASS_METRICS
 
 GAIN = 0.005  # the share of the remaining error that a costlier setting must remove
+_UNDEFINED = -1e100  # below any score
 _EVIDENCE = 3.0  # standard errors above chance, of which picking the best setting explains one
 
 
@@ -64,7 +65,12 @@ class Scoreboard:
         else:
             outputs = map(self._outputs, found)
             scores = np.array([self.judge.score(self._y, x, self._weights) for x in outputs])
-            merits = np.where(np.isnan(scores), smooth, scores + 1e-3 * smooth)
+            merits = scores + 1e-3 * smooth
+            if np.isnan(scores).any():  # such settings come last, in the order of a plain score
+                errors = 1 - smooth
+                if not len(self.trials.present):
+                    errors = np.array([*map(self.mean_error, found)]) / self.trials.unit
+                merits = np.where(np.isnan(scores), _UNDEFINED * (errors + 1e-3), merits)
         self.results.update(zip(found, map(Result, merits.tolist(), scores.tolist()), strict=True))
         self._report()
 
@@ -79,9 +85,8 @@ class Scoreboard:
         name = self.judge.name
         loss = name.startswith("neg_") or (merit < 0 and name != "r2")
         error = abs(merit) if loss else max(abs(1 - merit), 1e-3)
-        if gain is None:
-            gain = max(self._gain, self._one_row / error)
-        return self.merit(rival) > merit + gain * error
+        margin = max(self._gain * error, self._one_row) if gain is None else gain * error
+        return self.merit(rival) > merit + margin
 
     def better(self, rival: Setting, holder: Setting, gain: float | None = None) -> Setting:
         return rival if self.beats(rival, holder, gain) else holder

@@ -11,6 +11,7 @@ from svmith.tuning.auto.examples import Examples, Target
 
 FOLDS, INNER_FOLDS = 5, 4
 _MOST_HELD_OUT = 10_000
+_LEAST_GROUPS = 5  # held out, for a score that has a standard error
 _FIRST_PERIOD = 0.4  # the share of the rows, earliest first, that is only ever trained on
 
 
@@ -75,12 +76,16 @@ def inner_splits(examples: Examples, train: Indices) -> list[Split]:
 
 
 def hold_out(examples: Examples) -> list[Split]:
-    """A fifth of the rows, or as many as give a precise score."""
+    """A fifth of the rows, or as many as give a precise score. Few groups take further folds."""
     count = max(FOLDS, examples.size // _MOST_HELD_OUT)
     if examples.times is not None:
         return Folds(examples, 1, 1 - 1 / count).splits() or Folds(examples, FOLDS).splits()[:1]
-    if examples.groups is not None:  # few groups give a score that means little
-        count = min(count, max(FOLDS, len(np.unique(examples.groups)) // 200))
+    if (groups := examples.groups) is not None:
+        count = min(count, max(FOLDS, len(np.unique(groups)) // 200))
+        splits = Folds(examples, count).splits()
+        splits.sort(key=lambda split: abs(len(split.test) - examples.size / count))
+        held = np.cumsum([len(np.unique(groups[split.test])) for split in splits])
+        return splits[: held.searchsorted(_LEAST_GROUPS) + 1]
     folds = Folds(examples, count)
     candidates = (usable(examples, [folds.split(fold)]) for fold in range(count))
     return next(filter(None, candidates), [])
@@ -96,8 +101,26 @@ def asked_splits(cv: Any, examples: Examples, target: Target, groups: Any) -> li
     splitter = check_cv(cv, target.y, classifier=bool(examples.n_classes))
     for parts in splitter.split(numbers[:, None], target.y, groups):
         train, test = (np.flatnonzero(np.isin(examples.rows, numbers[part])) for part in parts)
-        splits.append(Split(np.setdiff1d(train, test), test))
+        splits.append(_kept_apart(examples, np.setdiff1d(train, test), test))
     return usable(examples, splits)
+
+
+def _kept_apart(examples: Examples, train: Indices, test: Indices) -> Split:
+    """A user's split, which must keep the promises of `groups` and `times`."""
+    groups, times = examples.groups, examples.times
+    if groups is not None and np.isin(groups[test], groups[train]).any():
+        raise ValueError(
+            "cv trains and tests on rows of the same group. Give a number of folds, or a splitter "
+            "such as GroupKFold."
+        )
+    if times is None or not len(test):
+        return Split(train, test)
+    if (times[train] > times[test].min()).any():
+        raise ValueError(
+            "cv trains on rows that are later than those it tests. Give a number of folds, or "
+            "TimeSeriesSplit with the rows in order of time."
+        )
+    return Split(train[times[train] < times[test].min()], test)
 
 
 def usable(examples: Examples, splits: list[Split]) -> list[Split]:

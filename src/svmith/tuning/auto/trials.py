@@ -36,12 +36,13 @@ class _Path(NamedTuple):
 
 
 def target_unit(examples: Examples) -> float:
-    """About the standard deviation of a regression target; 1 for classes."""
+    """About the standard deviation of a regression target, wild values aside; 1 for classes."""
     if examples.n_classes or not (span := np.ptp(examples.y)):
         return 1.0
     y, weights = (examples.y - examples.y[0]) / span, examples.weights
     variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-    return power_of_two(span * np.sqrt(variance))
+    middle = np.ptp(np.quantile(y, [0.01, 0.99], method="inverted_cdf", weights=weights))
+    return power_of_two(span * min(np.sqrt(variance), middle or np.inf))
 
 
 class Trials:
@@ -70,6 +71,7 @@ class Trials:
         if examples.n_classes:
             self.present, self.y = np.unique(examples.y, return_inverse=True)
         self.crowding = crowding
+        self.reserve = 0.0  # the seconds of the budget that are kept for later searches
         self._max_steps = int(max(_STEPS / self.crowding, _CROWDED_STEPS) * max(examples.size, 500))
         merged: dict[bytes, Split] = {}
         for train, test in splits:
@@ -134,7 +136,7 @@ class Trials:
         lacking = [path for settings in paths if (path := self.lacking(settings, wanted))]
         together = [lacking] if self.nested and lacking else [[path] for path in lacking]
         for batch in together:
-            if (before := self.budget.remaining) <= 0:
+            if (before := self.budget.remaining) <= self.reserve:
                 return
             for path, found in zip(batch, fan_out(self._follow, batch, self.n_jobs), strict=True):
                 self._keep(path, found)
