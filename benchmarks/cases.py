@@ -100,7 +100,7 @@ GROUPS = {
         "1000-columns": _case("synthetic-1000-columns"),
         "10000-columns": _case("synthetic-10000-columns"),
         "100-classes": _case("synthetic-100-classes"),
-        "nusvc-letter-1200": _case("letter", "NuSVC", rows=1200),
+        "nusvc-letter-1200": _case("letter", "NuSVC", rows=1200, nu=0.25),
         "linear-letter-1200": _case("letter", rows=1200, kernel="linear"),
         "one-hot": _case("synthetic-one-hot", standardize=False, gamma=0.05),
     },

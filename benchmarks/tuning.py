@@ -68,6 +68,9 @@ def race(case, data, timeout):
         except TimeoutError:
             cells.append(f"> {figure(fastest)}")
             continue
+        except RuntimeError:
+            cells.append("failed")
+            continue
         if not finished:
             gap = figure(np.abs(scores - theirs).max(), 1)
         cells.append(figure(seconds))
