@@ -338,3 +338,8 @@ def test_two_rows_give_a_model_and_no_score():
 def test_bad_input_is_named(options, arguments, message):
     with pytest.raises(ValueError, match=message):
         AutoSVC(**options).fit(*make_blobs(30, random_state=0), **arguments)
+
+
+def test_a_gamma_for_the_linear_kernel_is_refused():
+    with pytest.raises(ValueError, match="no gamma"):
+        AutoSVC(kernel="linear", gamma=1.0).fit(np.eye(10), np.arange(10) % 2)

@@ -92,6 +92,14 @@ def test_wide_rows_give_the_same_scores_with_shared_distances(name, cache_size):
     assert_same_search(ours, getattr(sklearn.svm, name), X / 6, y, options)
 
 
+@pytest.mark.parametrize("scoring", ["accuracy", "f1_macro"])
+def test_a_path_that_comes_to_rest_scores_every_later_value(scoring):
+    (X, y), grid = classes(3, 90), {"C": [0.1, 10.0, 1e3, 1e4, 1e5], "gamma": [1.0, 0.05]}
+    ours = SVCCV(*grid.values(), scoring=scoring, tol=TOL).fit(X, y)
+    peer = GridSearchCV(sklearn.svm.SVC(tol=TOL), grid, scoring=scoring).fit(X, y)
+    assert_allclose(ours.cv_results_["mean_test_score"], peer.cv_results_["mean_test_score"])
+
+
 def test_a_class_without_weight_counts_as_errors():
     X, y = classes(4)
     search = SVCCV([3.0], [0.3], cv=3, class_weight={0: 0}, tol=TOL).fit(X, y)

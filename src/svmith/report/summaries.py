@@ -135,7 +135,8 @@ def model_facts(record: Record) -> Iterator[Fact]:
     if weights := best.get("class_weight"):
         yield "Weights", _few([f"{shortened(x, 40)}: {number(w)}" for x, w in weights.items()])
     if record["cv_score"] == record["cv_score"]:
-        yield "Scored on", f"{record['validation']}; ± is one standard error"
+        has_error = record["cv_error"] == record["cv_error"]
+        yield "Scored on", record["validation"] + "; ± is one standard error" * has_error
     size = counted(record["centers"], "support vector" if record["is_exact"] else "center")
     if "model" in record:
         size += f"; saved as {record['model']} ({byte_size(record['model_bytes'])})"

@@ -116,7 +116,7 @@ def solve_block(
         settled = min(settled + 1, 0)
         steps += 1
         expected = n_free * (n_free * (n_free / 50 + 4) + 500 + 16 * padded / width)
-        if n_free > 2 and steps > 2 * n_free and steps * step_cycles > due + expected:
+        if n_free > 2 and 2 * steps > 3 * n_free and steps * step_cycles > due + expected:
             cycles, change_in_free = _take_newton_step(block, K, stride, count, split, n_free)
             n_free, newton_cycles = n_free + change_in_free, newton_cycles + cycles
             due = steps * step_cycles + 0.5 * (cycles - expected)

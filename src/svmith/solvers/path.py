@@ -89,7 +89,7 @@ def _follow_in_block(
         _try_the_corner(box, gradient, linear, K, stride)
     for stage in range(len(batch.coef)):
         if changed:
-            tally[STEPS], spent = solve_block(block, K, stride, n, n, 0.9 * settings.tol, limit)
+            tally[STEPS], spent = solve_block(block, K, stride, n, n, 0.99 * settings.tol, limit)
             top = extreme(gradient, 1.0, block.vectors[RISE], 0, n)
             tally[VIOLATION] = 0.0
             note_gap(tally, 0, top, -extreme(gradient, -1.0, block.vectors[FALL], 0, n))

@@ -80,6 +80,18 @@ class Solutions(NamedTuple):
             self.coef[span], self.gradient[span], self.levels[at], *scalars, direction
         )
 
+    def until_still(self) -> "Solutions":
+        """Without the last stages, if they only repeat the one before."""
+        kept = len(self.coef)
+        while kept > 1 and not self.n_iter[kept - 1].any():
+            if not all(
+                (x[kept - 1] == x[kept - 2]).all() for x in (self.levels, self.coef, self.stop)
+            ):
+                break
+            kept -= 1
+        fields: list[Any] = [None if field is None else field[:kept] for field in self[1:]]
+        return Solutions(self.starts, *fields)
+
     @classmethod
     def gather(cls, paths: Sequence[Sequence[DualSolution]]) -> "Solutions":
         """From each problem's path."""

@@ -109,12 +109,16 @@ class Runner:
         return self._solutions(batch, tol)
 
     def _settings(self, tol: float, n: int, max_cycles: float) -> s.Settings:
-        precomputed = self.source.kernel.name == "precomputed"
+        source, patience = self.source, max(1.5, float(self.source.cost) / 50)
+        if source.kernel.name == "precomputed":
+            patience = 8.0
+        elif source.kernel.name == "rbf" and n > FEW_VARIABLES:  # far rows are weakly coupled
+            patience = max(patience, min(float(np.median(source.norms[:: n // 64])) / 4, 16.0))
         return s.Settings(
             tol=float(tol),
             waking_tol=_WAKING_TOL,
             phase_cut=0.25 if n > _SMALL else 0.1,
-            patience=8.0 if precomputed else max(1.5, float(self.source.cost) / 50),
+            patience=patience,
             max_steps=float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * n)),
             max_cycles=float(max_cycles),
             shrinking=self.shrinking,

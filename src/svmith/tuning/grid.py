@@ -132,7 +132,7 @@ class Grid:
         """The result of each kernel on each fold, for the rising `Cs`.
 
         The kernels must all be precomputed, or none. `then` maps blocks of rows x Cs x functions
-        to what is kept of them.
+        to what is kept of them, for each row and C.
         """
         if len(kernels) * len(folds) > 1 and (cluster := chosen_cluster()):
             return self._evaluate_on(cluster, kernels, folds, (Cs, epsilon, then))
@@ -218,14 +218,19 @@ class Grid:
         began, parts, results = clock(), [], []
         for problems, starts, edges in batches:
             found = solver.solve_batch(problems, starts, Cs)
+            if isinstance(batches, list) and len(batches) == 1:
+                found = found.until_still()
             parts.append([_Functions.of(found, problems.rows, *span) for span in pairwise(edges)])
         for test, pieces in zip(tests, zip(*parts, strict=True), strict=True):
             functions = _Functions.join(pieces)
-            places, _, counts = functions.terms
-            used = np.zeros((len(Cs), len(self.y)), bool)
-            used.put((np.arange(len(counts)) % len(Cs) * len(self.y)).repeat(counts) + places, True)
-            values = self._held_out(solver, functions, test, partial(_by_stage, len(Cs), then))
-            results.append((values, used.sum(axis=1), functions.n_iter, functions.converged))
+            (places, _, counts), kept = functions.terms, len(functions.n_iter)
+            used = np.zeros((kept, len(self.y)), bool)
+            used.put((np.arange(len(counts)) % kept * len(self.y)).repeat(counts) + places, True)
+            values = self._held_out(solver, functions, test, partial(_by_stage, kept, then))
+            stages = np.minimum(np.arange(len(Cs)), kept - 1)
+            n_iter = functions.n_iter[stages] * (np.arange(len(Cs)) < kept)
+            values = values if kept == len(Cs) else values[:, stages]
+            results.append((values, used.sum(axis=1)[stages], n_iter, functions.converged[stages]))
         return [PathResult(*result, (clock() - began) / len(tests)) for result in results]
 
     def _held_out(

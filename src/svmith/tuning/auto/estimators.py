@@ -166,6 +166,8 @@ class _Auto(BaseEstimator):
         self
         """
         check_parameters(self, _RULES)
+        if vars(self)["kernel"] == "linear" and vars(self)["gamma"] is not None:
+            raise ValueError("The linear kernel has no gamma. Leave gamma out, or choose 'rbf'.")
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         state, wishes = self.random_state, self.get_params(deep=False)
