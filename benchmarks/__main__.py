@@ -13,7 +13,8 @@ from platform import platform, python_version
 
 # DATA and OUT stand for the two folders.
 RUNS = (
-    "fits --data DATA",
+    "fits rbf family range synthetic --data DATA",
+    "fits large --data DATA --timeout 1200",
     "latency --data DATA",
     "tiles",
     "startup",

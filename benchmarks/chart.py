@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("image", type=Path)
     args = parser.parse_args()
     lines = re.findall(
-        r"^\| (\S+) \|(?:[^|]*\|){3}[ >]*([\d.]+)x \|", args.tables.read_text(), re.M
+        r"^\| (\S+) \| \S+ x(?:[^|]*\|){3}[ >]*([\d.]+)x \|", args.tables.read_text(), re.M
     )
     plot = Figure((12, 3.9), layout="constrained")
     for axes, (group, title) in zip(plot.subplots(1, 3), TITLES.items(), strict=True):
