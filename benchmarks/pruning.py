@@ -124,7 +124,7 @@ def neighbors(data):
 
 
 def _seconds(function, *arguments):
-    return best_time(lambda: function(*arguments), repeats=3, budget=0.3)[0]
+    return best_time(lambda: function(*arguments), repeats=30, budget=0.5)[0]
 
 
 def main():

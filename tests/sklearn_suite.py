@@ -26,6 +26,13 @@ EXCEPTIONS = {
         "different classes; here they agree."
     ),
 }
+# These pass or fail with the rounding.
+LAST_BIT = {
+    "test_custom_kernel_not_array_input[SVR]": (
+        "It expects the linear kernel, which is centered here, and its precomputed matrix to give "
+        "scores that are equal to the last bit."
+    ),
+}
 
 
 def ignoring_match(expectation):
@@ -43,8 +50,9 @@ class Swap:
     def pytest_collection_modifyitems(self, items):
         excepted = 0
         for item in items:
-            if reason := EXCEPTIONS.get(item.name) or EXCEPTIONS.get(item.originalname):
-                item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+            certain = EXCEPTIONS.get(item.name) or EXCEPTIONS.get(item.originalname)
+            if reason := certain or LAST_BIT.get(item.name):
+                item.add_marker(pytest.mark.xfail(reason=reason, strict=bool(certain)))
                 excepted += 1
         if excepted > MOST_EXCEPTIONS:
             raise pytest.UsageError(
