@@ -28,7 +28,8 @@ from svmith.runtime.watch import Watch
 
 _WIDE = 90  # the `cost_per_value` from which reading a value beats computing it
 _BLOCK_VALUES = 2**17
-_FEW_ROWS = 384  # up to here, float64 is likely to be the only precision in use
+FEW_VARIABLES = 384  # up to here, one float64 block holds the whole problem
+_CURVED = "rbf", "poly", "sigmoid"
 
 
 class KernelSource:
@@ -50,8 +51,8 @@ class KernelSource:
         n_jobs: int | None = 1,
     ) -> None:
         self.kernel, self._given, self._n_jobs = kernel, (X, order), n_jobs
-        curved = kernel.name in ("rbf", "poly", "sigmoid")
-        dtype = np.float32 if curved and X.shape[0] > _FEW_ROWS else np.float64
+        curved = kernel.name in _CURVED
+        dtype = np.float32 if curved and X.shape[0] > FEW_VARIABLES else np.float64
         self.layout, (rows, self.norms, self.units) = plan_rows(
             kernel, X, dtype, shift=shift and kernel.name == "linear", order=order, n_jobs=n_jobs
         )
@@ -70,7 +71,7 @@ class KernelSource:
     @cached_property
     def allows_float32(self) -> bool:
         return (
-            self.kernel.name in ("rbf", "poly", "sigmoid")
+            self.kernel.name in _CURVED
             and self.largest < 1e6
             and not self.layout.formula.differences
             and bool((self.units < 0.01 * np.maximum(1, self.magnitudes)).all())

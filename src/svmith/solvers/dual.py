@@ -15,12 +15,11 @@ from svmith.solvers.problems import DualProblem, DualSolution, Scales, Solutions
 from svmith.solvers.resolution import resolves
 from svmith.solvers.routes import SAMPLED, KernelRoutes
 from svmith.solvers.runner import Runner
-from svmith.solvers.twins import find_twins
+from svmith.solvers.twins import MERGED, find_twins
 
 Result = TypeVar("Result")
 
 LARGE = 8000  # variables, from which one problem keeps all threads busy
-_FEW = 1000  # variables, up to which a split problem gains nothing from a sample or merging
 
 
 class DualSolver:
@@ -98,7 +97,7 @@ class DualSolver:
         """`solve_path` for problems that lie end to end from `starts`, with `splits` if any."""
         longest, plain = int((starts[1:] - starts[:-1]).max()), self.source.kernel.name != "linear"
         if splits is not None:
-            plain &= longest < _FEW
+            plain &= longest < MERGED  # only `solve_path` merges or samples a split problem
         elif len(scales) == 1:
             plain &= longest < SAMPLED
         if plain and resolves(self.source, problems.reach * scales[-1], longest, self.tol):

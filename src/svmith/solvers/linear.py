@@ -8,11 +8,11 @@ from scipy import sparse
 
 from svmith.kernels import Indices, Vector
 from svmith.kernels.features import Features
+from svmith.kernels.source import FEW_VARIABLES
 from svmith.solvers.interior import interior_cycles, solve_interior
 from svmith.solvers.problems import DualProblem, DualSolution, Scales, Solutions
 from svmith.solvers.resolution import noise
 from svmith.solvers.routes import KernelRoutes
-from svmith.solvers.runner import FEW_VARIABLES
 
 _HARD_MARGIN = 1e15  # stands for any larger bound in the interior-point method
 _SMALL_BUDGET = 2e7  # cycles, about what the interior-point method takes on a few rows

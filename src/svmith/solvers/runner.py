@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from svmith.kernels import Indices, Vector
 from svmith.kernels.operator import DISMISSED
-from svmith.kernels.source import KernelSource
+from svmith.kernels.source import FEW_VARIABLES, KernelSource
 from svmith.kernels.tiles import make_scratch
 from svmith.runtime.memory import reuse_freed_pages
 from svmith.runtime.simd import aligned_empty
@@ -22,7 +22,6 @@ from svmith.solvers.problems import DualProblem, Scales, Solutions
 from svmith.solvers.selection import BUCKETS_PER_PICK
 
 _LARGEST_BLOCK = 1536
-FEW_VARIABLES = 384  # up to here, one float64 block holds the whole problem
 _TEAM_WORK = 2e7  # variables^2 x cost, from which helper threads pay for their start
 _WAKING_TOL = 0.4  # below this, the errors in a guessed start are what is left to fix
 _WHOLE_PATH = 900  # variables, up to which one float64 block serves a whole path of C

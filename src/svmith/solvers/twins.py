@@ -8,7 +8,7 @@ from svmith.kernels import Indices, Vector
 from svmith.kernels.source import KernelSource
 from svmith.solvers.problems import DualProblem
 
-_FEWEST = 1000  # variables of one problem, from which merging can repay the search
+MERGED = 1000  # variables of one problem, from which merging can repay the search
 
 
 class Twins(NamedTuple):
@@ -33,7 +33,7 @@ class Twins(NamedTuple):
 def find_twins(source: KernelSource, problems: DualProblem, starts: Indices) -> Twins | None:
     """For problems that lie end to end from `starts`. None if too few of the rows repeat."""
     n = len(problems.rows)
-    if n < _FEWEST * (len(starts) - 1) or source.originals is None:
+    if n < MERGED * (len(starts) - 1) or source.originals is None:
         return None
     numbers = np.arange(n)
     groups = starts.searchsorted(numbers, "right") + (numbers >= (problems.split or n))

@@ -6,12 +6,11 @@ import sys
 import numpy as np
 
 from svmith.kernels import Kernel, KernelExpansion
-from svmith.kernels.source import KernelSource
+from svmith.kernels.source import FEW_VARIABLES, KernelSource
 from svmith.runtime.compiler import on_first_compilation
 from svmith.runtime.threads import usable_cores
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import c_svc_problem
-from svmith.solvers.runner import FEW_VARIABLES
 
 
 def _exercise(n_rows: int) -> None:
