@@ -17,8 +17,8 @@ from sklearn.preprocessing import normalize
 from benchmarks.datasets import add_data_option, load
 from benchmarks.pruning import row, scramble, table
 from benchmarks.timing import best_time
+from svmith.analysis.checks.label_noise import estimate_label_noise
 from svmith.analysis.findings import check_data
-from svmith.analysis.label_noise import estimate_label_noise
 
 SETS = (
     "abalone auto-mpg breast-w clean1 diabetes glass heart-statlog iris segment sonar thyroid "

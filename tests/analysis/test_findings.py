@@ -13,9 +13,10 @@ from sklearn.datasets import (
     make_classification,
 )
 
-from svmith.analysis import label_noise, null_check
+from svmith.analysis.checks import label_noise
 from svmith.analysis.findings import check_data
-from svmith.estimators.plan import fit_plan
+from svmith.analysis.null import check as null_check
+from svmith.preprocessing.preprocessor import fit_plan
 
 
 def check(X, y, **options):

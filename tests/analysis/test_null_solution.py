@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.preprocessing import PolynomialFeatures
 
 from svmith import null_solution
-from svmith.analysis import null_program
+from svmith.analysis.null import program as null_program
 
 X3, Y3 = np.array([[1.0], [0.0], [4.0]]), np.array([1, -1, -1])
 

@@ -81,6 +81,7 @@ def test_a_closed_pipe_ends_quietly():
 
 @pytest.mark.parametrize(("module", "unneeded"), [("predicting", "sklearn"), ("ranges", "numba")])
 def test_libsvm_programs_start_without_what_they_do_not_need(module, unneeded):
-    code = f"import sys, svmith.cli.libsvm, svmith.formats.libsvm.{module}; print(*sys.modules)"
+    modules = f"svmith.cli.libsvm.commands, svmith.formats.libsvm.{module}"
+    code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {unneeded, "pandas", "cyclopts"}.isdisjoint(loaded)

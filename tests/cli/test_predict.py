@@ -11,7 +11,7 @@ from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file, load_iris
 
 import svmith
-from svmith.jobs import predictor
+from svmith.cli.jobs import predictor
 
 NEW = plants(90, seed=1)
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from svmith import read_table
-from svmith.data import grid_columns, source
+from svmith.data.readers import grid_columns, source
 from svmith.data.reading import load_table, read_blocks
 
 RANDOM = np.random.default_rng(0)

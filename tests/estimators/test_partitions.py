@@ -23,7 +23,7 @@ import svmith
 from svmith import SVC, ColumnScaler, SparseSVC, SparseSVR
 from svmith.estimators import partitioned_svc
 from svmith.estimators.partitioned import PartitionedRows
-from svmith.solvers.sparse.blocks import RowBlocks
+from svmith.solvers.reduced_set.blocks import RowBlocks
 
 X, y = make_blobs(1500, 3, centers=4, cluster_std=2.5, random_state=0)
 NAMES = np.array(["ash", "elm", "fir", "oak"], object)
@@ -139,7 +139,7 @@ def test_a_sample_does_not_depend_on_the_partitions(size, copies, rows):
     ],
 )
 def test_small_models_equal_those_from_memory(model, target, monkeypatch):
-    monkeypatch.setattr("svmith.solvers.sparse.search._LEAST_SAMPLE", 512)
+    monkeypatch.setattr("svmith.solvers.reduced_set.search._LEAST_SAMPLE", 512)
     found, expected = clone(model).fit(chunked(X), chunked(target)), clone(model).fit(X, target)
     assert_array_equal(found.support_, expected.support_)
     assert found.objective_ == pytest.approx(expected.objective_, rel=1e-5)

@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder, scale
 
 from svmith import AutoSVC
-from svmith.estimators import plan as plan_module
-from svmith.estimators.plan import fit_plan
-from svmith.formats.model_file_values import Packer, unpack
+from svmith.formats.model_file.values import Packer, unpack
+from svmith.preprocessing import preprocessor as plan_module
+from svmith.preprocessing.preprocessor import fit_plan
 
 N = 41
 RANDOM = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from svmith import MeanAbsScaler
-from svmith.estimators.scaling import SCALINGS, fit_scaling
+from svmith.preprocessing.scaling import SCALINGS, fit_scaling
 
 ROWS = arrays(float, (8, 3), elements=st.sampled_from([0.0, 0.0, 0.1, -2.5, 70.0]))
 

@@ -16,8 +16,8 @@ from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import KFold
 
 import svmith
-from svmith.formats import model_file
-from svmith.formats.model_file_values import ESTIMATORS
+from svmith.formats.model_file import archive as model_file
+from svmith.formats.model_file.values import ESTIMATORS
 
 X, y = load_iris(return_X_y=True)
 METHODS = ("predict", "decision_function", "predict_proba", "transform")

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import svmith
-from svmith.formats.model_file import VERSION
-from svmith.formats.model_file_values import ESTIMATORS
+from svmith.formats.model_file.archive import VERSION
+from svmith.formats.model_file.values import ESTIMATORS
 
 FILES = sorted(Path(__file__).with_name("saved").glob("*.svmith"))
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import r2_score, root_mean_squared_error
 
-from svmith.report.tally import Sample, ValueTally
+from svmith.report.streaming_metrics import Sample, ValueTally
 
 
 @given(n_blocks=st.integers(1, 20), offset=st.sampled_from([0.0, 1e9]))

@@ -22,10 +22,10 @@ from sklearn.model_selection import GridSearchCV, KFold
 import svmith
 from svmith import SVC, SVCCV, NuSVC, SparseSVC, SparseSVCCV
 from svmith.cli.app import main
-from svmith.data.partitions import Partitions
+from svmith.data.partitions.collection import Partitions
 from svmith.runtime import cluster as runtime_cluster
 from svmith.runtime.cluster import chosen_cluster
-from svmith.runtime.watch import Watch
+from svmith.runtime.deadline import Deadline
 
 X, y = make_blobs(3000, 3, centers=5, cluster_std=2.0, random_state=0)
 LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
@@ -100,7 +100,7 @@ def test_data_reaches_each_worker_once(client):
 
 def test_tasks_get_the_deadline_and_their_errors_come_back(client):
     with joblib.parallel_config(backend="dask"):
-        left = chosen_cluster().run(lambda watch: watch.remaining, [(), ()], Watch(600))
+        left = chosen_cluster().run(lambda deadline: deadline.remaining, [(), ()], Deadline(600))
         assert 0 < min(left) <= max(left) < 600
         with pytest.raises(ValueError, match="invalid literal"):
             chosen_cluster().run(lambda _, text: int(text), [("1",), ("x",)])
@@ -183,7 +183,9 @@ def test_a_worker_that_dies_in_a_search_changes_nothing(client, tmp_path):
 
 @pytest.mark.parametrize(("model", "room"), [(SVC(), 0.3), (SparseSVC(D=20, n_candidates=99), 0)])
 def test_a_worker_that_dies_in_a_pass_changes_nothing(client, model, room, tmp_path, monkeypatch):
-    monkeypatch.setattr("svmith.data.partitions._MEMORY_SHARE", room)  # 0 reads the rows anew
+    monkeypatch.setattr(
+        "svmith.data.partitions.collection._MEMORY_SHARE", room
+    )  # 0 reads the rows anew
     rows, labels = da.from_array(np.vstack([X, X + 0.1]), (1000, 3)), np.tile(y, 2)
     expected = clone(model).fit(rows, labels)
     die, calls, passes = kill_once(tmp_path / "died"), Partitions._calls, []

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from svmith.kernels import Kernel, source
 from svmith.kernels.source import KernelSource
-from svmith.runtime.watch import Watch
+from svmith.runtime.deadline import Deadline
 from svmith.solvers import dual, linear, routes
 from svmith.solvers.problems import c_svc_problem
 
@@ -141,7 +141,7 @@ def test_a_batch_with_empty_one_sided_and_tiny_problems(kernel, rows):
 
 def test_time_that_ends_before_the_full_gradient_leaves_the_samples_model(monkeypatch):
     guesses = spy(monkeypatch, routes, "guess")
-    monkeypatch.setattr(Watch, "expired", property(lambda watch: bool(guesses)))
+    monkeypatch.setattr(Deadline, "expired", property(lambda deadline: bool(guesses)))
     X, _ = sample("OneClassSVM", 5000, 300)
     with pytest.warns(ConvergenceWarning, match="max_time"):
         model = make("OneClassSVM", max_time=60, cache_size=1).fit(X)

@@ -8,13 +8,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 from svmith.kernels import Kernel
-from svmith.runtime.watch import Watch
-from svmith.solvers.sparse import improve
-from svmith.solvers.sparse.blocks import RowBlocks
-from svmith.solvers.sparse.centers import Centers
-from svmith.solvers.sparse.descent import descend
-from svmith.solvers.sparse.objective import SmallModel, count_outputs
-from svmith.solvers.sparse.products import combine_rows
+from svmith.runtime.deadline import Deadline
+from svmith.solvers.reduced_set import improve
+from svmith.solvers.reduced_set.blocks import RowBlocks
+from svmith.solvers.reduced_set.centers import Centers
+from svmith.solvers.reduced_set.descent import descend
+from svmith.solvers.reduced_set.objective import SmallModel, count_outputs
+from svmith.solvers.reduced_set.products import combine_rows
 
 
 def blocks(count, classes=2):
@@ -59,7 +59,9 @@ def test_descent_finds_rosenbrocks_minimum():
     def objective(point):
         return optimize.rosen(point), optimize.rosen_der(point)
 
-    found = descend(objective, np.copy, np.zeros(4), tol=0, max_evaluations=200, watch=Watch())
+    found = descend(
+        objective, np.copy, np.zeros(4), tol=0, max_evaluations=200, deadline=Deadline()
+    )
     assert_allclose(found.point, 1, atol=1e-5)
 
 
@@ -76,4 +78,4 @@ def test_the_gradient_of_a_move_matches_differences(classes, monkeypatch):
         return descend(objective, precondition, start, **options)
 
     monkeypatch.setattr(improve, "descend", compare)
-    assert improve.move(model, rows, np.eye(5), passes=5, watch=Watch())[1].gain > 0
+    assert improve.move(model, rows, np.eye(5), passes=5, deadline=Deadline())[1].gain > 0

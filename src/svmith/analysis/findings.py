@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from svmith.analysis import column_checks, label_checks
-from svmith.analysis.finding import Finding
+from svmith.analysis.checks import columns as column_checks
+from svmith.analysis.checks import labels as label_checks
+from svmith.analysis.checks.finding import Finding
 from svmith.analysis.inputs import LINEAR, Labeled, as_rows, weigh
-from svmith.analysis.null_check import null_splits
-from svmith.analysis.null_solution import Problem
+from svmith.analysis.null.check import null_splits
+from svmith.analysis.null.solution import Problem
 from svmith.data.roles import Role
 from svmith.kernels import Matrix
 from svmith.runtime.threads import single_threaded_blas

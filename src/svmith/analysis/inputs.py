@@ -88,10 +88,6 @@ def class_sums(codes: Array, weights: Array, n_classes: int) -> Matrix:
     return sparse.csr_array((weights, places), shape=(n_classes, len(codes)))
 
 
-def dense(X: Matrix) -> Array:
-    return X.toarray() if sparse.issparse(X) else X
-
-
 def as_rows(X: Matrix) -> Matrix:
     """A sparse matrix as a CSR array, whose operators are those of a dense one."""
     return sparse.csr_array(X) if sparse.issparse(X) else X

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from svmith.analysis.feature_space import kernel_diagonal, point_numbers, squared_norms
-from svmith.analysis.inputs import LINEAR, Array, dense, take
+from svmith.analysis.inputs import LINEAR, Array, take
+from svmith.data.columns import dense
 from svmith.kernels import Kernel, Matrix, kernel_matrix
 from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
 

@@ -12,12 +12,12 @@ from svmith.analysis.inputs import (
     Labeled,
     class_members,
     class_sums,
-    dense,
     kernel_space,
     labeled,
     take,
 )
 from svmith.analysis.neighbors import nearest_neighbors
+from svmith.data.columns import dense
 from svmith.kernels import Kernel, Matrix
 
 RULES = ("lens", "slab")

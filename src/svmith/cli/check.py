@@ -43,8 +43,8 @@ def check(
     """
     check_outputs([report], [data], standard_output=False)
 
-    from svmith.jobs.learning import check_training
-    from svmith.jobs.training import read_training
+    from svmith.cli.jobs.learning import check_training
+    from svmith.cli.jobs.training import read_training
     from svmith.report import terminal
 
     announce_compiling()
@@ -54,7 +54,7 @@ def check(
         record, plan = check_training(training, jobs)
         record = in_flags(record)
         if report is not None:
-            from svmith.jobs.reports import check_page
+            from svmith.cli.jobs.reports import check_page
 
             update(stage="Drawing the report")
             write_report(check_page(record, plan, training), report)

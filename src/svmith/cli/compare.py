@@ -89,7 +89,7 @@ def compare(
     from svmith.report.comparison_text import comparison_text
     from svmith.report.terminal import as_json
     from svmith.runtime.cluster import use_scheduler
-    from svmith.tuning import study
+    from svmith.tuning.study import compare as study
 
     tables = {
         name: _read(path, target, ignore or [], task, reading)
@@ -133,7 +133,7 @@ def _names(paths: tuple[str, ...]) -> dict[str, str]:
 def _read(
     path: str, target: str | None, ignore: list[str], task: str | None, reading: Reading
 ) -> tuple[Any, Any]:
-    from svmith.jobs.training import read_training
+    from svmith.cli.jobs.training import read_training
 
     try:
         training = read_training(path, reading.keywords(), target, task, ignore)

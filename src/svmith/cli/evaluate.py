@@ -37,8 +37,8 @@ def evaluate(
     """
     check_outputs([report], [model, data], standard_output=False)
 
-    from svmith.jobs.evaluation import evaluate_file
-    from svmith.jobs.predictor import Predictor
+    from svmith.cli.jobs.evaluation import evaluate_file
+    from svmith.cli.jobs.predictor import Predictor
     from svmith.report import terminal
 
     announce_compiling()
@@ -50,7 +50,7 @@ def evaluate(
 
         evaluation = evaluate_file(predictor, data, reading.keywords(), target, count)
         if report is not None:
-            from svmith.jobs.reports import evaluation_page
+            from svmith.cli.jobs.reports import evaluation_page
 
             update(stage="Drawing the report")
             write_report(evaluation_page(evaluation, predictor), report)

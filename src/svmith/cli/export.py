@@ -33,7 +33,7 @@ def export(
     """
     from svmith.formats import exporting
     from svmith.formats.blueprint import blueprint_of
-    from svmith.formats.model_file import load
+    from svmith.formats.model_file.archive import load
 
     if output == "-":
         raise ValueError("export writes files, not standard output. Give -o a file name.")

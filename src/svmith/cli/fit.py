@@ -102,9 +102,9 @@ def fit(
     start, output = monotonic(), _default_output(data) if output is None else output
     check_outputs([output, report], [data], standard_output=False)
 
-    from svmith.formats.model_file import save
-    from svmith.jobs.learning import fit_model
-    from svmith.jobs.training import read_training
+    from svmith.cli.jobs.learning import fit_model
+    from svmith.cli.jobs.training import read_training
+    from svmith.formats.model_file.archive import save
     from svmith.report import terminal
     from svmith.runtime.cluster import use_scheduler
     from svmith.solvers.warm_up import warm_up
@@ -145,7 +145,7 @@ def fit(
         print(terminal.as_json(record) if json else terminal.fit_text(record), flush=True)
     finally:  # a reader that has gone, such as `head`, must not cost the report
         if report is not None:
-            from svmith.jobs.reports import fit_page
+            from svmith.cli.jobs.reports import fit_page
 
             with progress("Drawing the report"):
                 write_report(fit_page(record, model, training), report)

@@ -44,7 +44,7 @@ def predict(
     """
     check_outputs([output], [model, data])
 
-    from svmith.jobs.predictor import Predictor
+    from svmith.cli.jobs.predictor import Predictor
 
     announce_compiling()
     predictor = Predictor(model, jobs)

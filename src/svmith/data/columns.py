@@ -176,3 +176,8 @@ def _from_matrix(X: Any) -> Columns:
         array = np.ma.filled(X.astype(np.float64), np.nan)
     matrix = array if array.dtype.kind in "iufb" else None
     return Columns(None, array.shape, matrix, lambda j: as_column(array[:, j]))
+
+
+def dense(X: Any) -> NDArray[Any]:
+    """Return a sparse matrix as an array, and an array as it is."""
+    return X.toarray() if sparse.issparse(X) else X

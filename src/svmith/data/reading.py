@@ -10,20 +10,20 @@ from typing import Any
 
 import pandas as pd
 
-from svmith.data import arff_text, delimited, excel, json_rows, libsvm_text, parquet
 from svmith.data.columns import as_text_column
 from svmith.data.dates import ORDERS, parse_dates
-from svmith.data.source import Source
+from svmith.data.readers import arff, delimited, json_rows, libsvm_text, parquet, spreadsheet
+from svmith.data.readers.source import Source
 from svmith.data.table import ReadOptions, Table, require_room
 
 BLOCK_ROWS = 1 << 16
 _READERS = {
     "csv": delimited.read,
     "tsv": delimited.read,
-    "excel": excel.read,
+    "excel": spreadsheet.read,
     "parquet": parquet.read,
     "json": json_rows.read,
-    "arff": arff_text.read,
+    "arff": arff.read,
     "libsvm": libsvm_text.read,
 }
 FORMATS = tuple(_READERS)

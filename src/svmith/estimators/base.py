@@ -17,7 +17,7 @@ from svmith.estimators.kernel_function import KernelFunction
 from svmith.estimators.parameters import RULES, check_parameters, resolve_kernel
 from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
 from svmith.kernels.source import KernelSource
-from svmith.runtime.watch import Watch
+from svmith.runtime.deadline import Deadline
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import Solutions
 
@@ -85,20 +85,20 @@ class BaseSVM(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _start(self) -> Watch:
+    def _start(self) -> Deadline:
         """Check the parameters, forget an earlier fit, and start the clock."""
         check_parameters(self, self._rules)
         for stale in ("_expansion", "_voting_order", "_given"):
             self.__dict__.pop(stale, None)
-        return Watch(self.max_time, _progress_printer(self) if self.verbose else None)
+        return Deadline(self.max_time, _progress_printer(self) if self.verbose else None)
 
-    def _begin_fit(self, X: Any) -> tuple[Matrix, Watch]:
+    def _begin_fit(self, X: Any) -> tuple[Matrix, Deadline]:
         """Start, and check X. A kernel function is applied here."""
-        watch = self._start()
+        deadline = self._start()
         if callable(self.kernel):
             self._given = KernelFunction(self.kernel, X)
             self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
-            return self._given.gram(self.n_jobs), watch
+            return self._given.gram(self.n_jobs), deadline
         if self.kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("A precomputed kernel cannot be sparse. Pass X.toarray().")
         X = check_rows(self, X, reset=True)
@@ -108,10 +108,10 @@ class BaseSVM(BaseEstimator):
                 "Pass the kernel between all training rows."
             )
         self.shape_fit_ = X.shape
-        return X, watch
+        return X, deadline
 
     def _make_solver(
-        self, X: Matrix, weights: Vector, kept: Indices, watch: Watch, *, shift: bool = True
+        self, X: Matrix, weights: Vector, kept: Indices, deadline: Deadline, *, shift: bool = True
     ) -> tuple[DualSolver, Indices]:
         """A solver on the rows `kept`, and the numbers by which it knows them."""
         kernel = resolve_kernel(self, X, weights)
@@ -121,7 +121,7 @@ class BaseSVM(BaseEstimator):
         )
         options = {name: getattr(self, name) for name in ("tol", "max_iter", "shrinking", "n_jobs")}
         self._gamma = kernel.gamma
-        return DualSolver(source, watch=watch, **options), rows
+        return DualSolver(source, deadline=deadline, **options), rows
 
     def _finish_fit(
         self,

@@ -11,7 +11,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from svmith.data.lazy import gathered
+from svmith.data.partitions.lazy import gathered
 from svmith.data.weights import class_factors, row_weights
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.runtime.memory import require_memory

@@ -9,7 +9,7 @@ from svmith.data.names import first_few
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 
 if TYPE_CHECKING:
-    from svmith.analysis.null_split import NullSolution
+    from svmith.analysis.null.split import NullSolution
 
 _MOST_ROWS = 2000  # for kernels whose features must be factored out of the kernel matrix
 
@@ -18,7 +18,7 @@ def confirm_null(
     X: Matrix, kernel: Kernel, rows: Indices, signs: Vector, costs: Vector, labels: tuple[Any, Any]
 ) -> "NullSolution | None":
     """The exact test of a pair whose fitted w is near 0. The negative class's label is first."""
-    from svmith.analysis.null_split import null_verdict
+    from svmith.analysis.null.split import null_verdict
 
     if kernel.name == "sigmoid" or (
         kernel.name not in ("linear", "rbf") and len(rows) > _MOST_ROWS

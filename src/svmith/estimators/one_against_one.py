@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from svmith.data.lazy import by_partition, is_partitioned
+from svmith.data.partitions.lazy import by_partition, is_partitioned
 from svmith.estimators.base import BaseSVM, NullSolutionWarning, Outcome
 from svmith.estimators.calibration import (
     FOLD_TOL,
@@ -28,7 +28,7 @@ from svmith.estimators.pairs import ClassPairs, Terms, dual_coef_layout, gather_
 from svmith.estimators.probability import probabilities
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.cluster import chosen_cluster
-from svmith.runtime.watch import Watch
+from svmith.runtime.deadline import Deadline
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import Solutions, c_svc_problem
 
@@ -97,11 +97,11 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         """
         if is_partitioned(X) and self._fit_partitions(X, y, sample_weight):
             return self
-        X, watch = self._begin_fit(X)
+        X, deadline = self._begin_fit(X)
         weights = check_weights(sample_weight, X.shape[0])
         self.classes_, codes, self.class_weight_ = check_labels(self, y, weights, self.class_weight)
         pairs = ClassPairs(codes, len(self.classes_))
-        solver, rows = self._make_solver(X, weights * (codes >= 0), pairs.order, watch)
+        solver, rows = self._make_solver(X, weights * (codes >= 0), pairs.order, deadline)
         weights = weights[pairs.order] * self.class_weight_[pairs.codes]
         self._check_feasible(np.bincount(pairs.codes, weights))
         folds = deal_folds(pairs.codes, self.random_state) if self._calibrates else None
@@ -112,7 +112,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             plain = self._for_workers(solver.source.kernel)
             data, rest = cluster.send(X), cluster.send((plain, codes, weights, folds))
             order = np.argsort(sizes, kind="stable")[::-1]
-            done = cluster.run(_fit_pairs, [(data, rest, batches[at]) for at in order], watch)
+            done = cluster.run(_fit_pairs, [(data, rest, batches[at]) for at in order], deadline)
             fits = [done[at] for at in np.argsort(order)]
         else:
             fit_batch = partial(self._fit_batch, X, solver, rows, pairs, weights, folds)
@@ -320,10 +320,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return np.log(self.predict_proba(X))
 
 
-def _fit_pairs(watch: Watch, X: Matrix, setup: tuple[Any, ...], batch: list[int]) -> _Fits:
+def _fit_pairs(deadline: Deadline, X: Matrix, setup: tuple[Any, ...], batch: list[int]) -> _Fits:
     """A cluster's task: one batch of pairs, on a solver of its own."""
     model, codes, weights, folds = setup
     pairs = ClassPairs(codes, len(model.classes_))
-    solver, rows = model._make_solver(X, weights, pairs.order, watch)
+    solver, rows = model._make_solver(X, weights, pairs.order, deadline)
     fits: _Fits = model._fit_batch(X, solver, rows, pairs, weights, folds, batch)
     return fits

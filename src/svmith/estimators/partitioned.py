@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from svmith.data.partitions import Part, Partitions, stack
+from svmith.data.partitions.collection import Part, Partitions, stack
 from svmith.estimators.inputs import check_labels, check_weights
 from svmith.estimators.parameters import resolve_kernel
 from svmith.kernels import Kernel, Vector
 from svmith.kernels.gamma import entry_variance
 from svmith.runtime.threads import single_threaded_blas
-from svmith.solvers.sparse.blocks import RowBlocks, Span, class_quota, hash_rows
+from svmith.solvers.reduced_set.blocks import RowBlocks, Span, class_quota, hash_rows
 
 Reader = Callable[[Part], RowBlocks]
 

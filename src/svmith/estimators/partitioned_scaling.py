@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmith.data.partitions import Part
+from svmith.data.partitions.collection import Part
 from svmith.estimators.inputs import check_weights
 from svmith.estimators.partitioned import open_partitions
-from svmith.estimators.scaling import (
+from svmith.preprocessing.scaling import (
     Scaling,
     Vector,
     center_and_factor,

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from svmith.data.partitions import Part
+from svmith.data.partitions.collection import Part
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.partitioned import PartitionedRows, Reader, merge
 from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.memory import require_memory
-from svmith.runtime.watch import Watch
 from svmith.solvers.add_back import add_back, violators
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem
-from svmith.solvers.sparse.blocks import RowBlocks
+from svmith.solvers.reduced_set.blocks import RowBlocks
 
 _FIRST_ROWS, _FIRST_CLASS_ROWS = 4096, 256
 _GROWTH = 6  # of the share of rows that a scan looks at
@@ -32,9 +32,9 @@ _COPIES = 4  # of the working set, that a fit holds at its peak
 
 def fit_partitioned(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     """Fit `model` to a Dask collection or a Parquet folder."""
-    watch = model._start()
+    deadline = model._start()
     rows = PartitionedRows(model, X, y, sample_weight, labels=True)
-    loop = _Loop(model, rows, watch)
+    loop = _Loop(model, rows, deadline)
     _, solution = add_back(loop.solve, loop.scan, loop.variables(loop.held))
     fitted = loop.fitted
     if model._calibrates:
@@ -67,10 +67,10 @@ class _WorkingSetSVC(SVC):
     codes: Indices
 
     def _make_solver(
-        self, X: Matrix, weights: Vector, kept: Indices, watch: Watch, *, shift: bool = True
+        self, X: Matrix, weights: Vector, kept: Indices, deadline: Deadline, *, shift: bool = True
     ) -> tuple[DualSolver, Indices]:
         self._kept = kept
-        return super()._make_solver(X, weights, kept, watch, shift=shift)
+        return super()._make_solver(X, weights, kept, deadline, shift=shift)
 
     def _solve_pairs(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
@@ -90,8 +90,8 @@ class _WorkingSetSVC(SVC):
 class _Loop:
     """The two steps of the add-back loop. A row has a variable for each class but its own."""
 
-    def __init__(self, model: SVC, rows: PartitionedRows, watch: Watch) -> None:
-        self.model, self.rows, self.watch = model, rows, watch
+    def __init__(self, model: SVC, rows: PartitionedRows, deadline: Deadline) -> None:
+        self.model, self.rows, self.deadline = model, rows, deadline
         self.fitted = _WorkingSetSVC(**model.get_params(deep=False))
         by_label = dict(zip(model.classes_.tolist(), rows.factors.tolist(), strict=True))
         gamma = rows.kernel(model).gamma
@@ -116,7 +116,7 @@ class _Loop:
         fitted, held, model = self.fitted, self.held, self.model
         fitted.start = None if start is None else start.reshape(held.size, -1).T
         fitted.codes = held.targets
-        fitted.max_time = model.max_time and max(self.watch.remaining, 1e-3)
+        fitted.max_time = model.max_time and max(self.deadline.remaining, 1e-3)
         weights = held.weights / self.rows.factors[held.targets]
         with warnings.catch_warnings(record=True) as self.caught:  # only the last round's count
             warnings.simplefilter("always")
@@ -144,7 +144,7 @@ class _Loop:
                 strict=True,
             )
         ]
-        while not self.watch.expired:
+        while not self.deadline.expired:
             before = self.share
             self.share = 1.0 if before * _GROWTH > 0.7 else before * _GROWTH
             self._check_room(len(self.fitted.support_) * self.share / before)

@@ -11,12 +11,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from svmith.data.lazy import by_partition
+from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.inputs import check_labels, check_rows, check_weights
 from svmith.estimators.parameters import RULES, Rule, check_parameters
-from svmith.estimators.scaling import fit_scaling
 from svmith.kernels import Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.log_sums import DISTANCES, distances, log_sums, row_blocks
+from svmith.preprocessing.scaling import fit_scaling
 from svmith.runtime.threads import fan_out
 
 _TRUSTED = -800 * math.log(2)  # the tiles floor each term at 2^-900

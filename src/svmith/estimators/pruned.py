@@ -22,7 +22,7 @@ from svmith.estimators.classifiers import SVC
 from svmith.estimators.one_against_one import BaseSVC
 from svmith.estimators.parameters import RULES, Rule, check_parameters, keep_arguments
 from svmith.kernels import Indices, Kernel, Matrix, Vector
-from svmith.runtime.watch import Watch
+from svmith.runtime.deadline import Deadline
 from svmith.solvers.add_back import solve_from_subset, solve_on
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem
@@ -136,9 +136,9 @@ class PrunedSVC(SVC):
             del self._training
 
     def _make_solver(
-        self, X: Matrix, weights: Vector, kept: Indices, watch: Watch, *, shift: bool = True
+        self, X: Matrix, weights: Vector, kept: Indices, deadline: Deadline, *, shift: bool = True
     ) -> tuple[DualSolver, Indices]:
-        solver, rows = super()._make_solver(X, weights, kept, watch, shift=shift)
+        solver, rows = super()._make_solver(X, weights, kept, deadline, shift=shift)
         kernel, training = solver.source.kernel, self._training
         training.X, training.row_numbers = as_rows(X), np.zeros(X.shape[0], np.intp)
         training.row_numbers[rows] = kept
@@ -153,7 +153,7 @@ class PrunedSVC(SVC):
             _, degrees = self._degrees(X, codes, weights[used])
             if self.threshold is None:
                 self.threshold_ = self._choose_threshold(
-                    kernel, X, codes, weights[used], degrees, watch
+                    kernel, X, codes, weights[used], degrees, deadline
                 )
             if self.threshold_ is not None:
                 self.confused_[used] = confused_rows(degrees, codes, self.threshold_)
@@ -177,7 +177,7 @@ class PrunedSVC(SVC):
         codes: Array,
         weights: Vector,
         degrees: Vector,
-        watch: Watch,
+        deadline: Deadline,
     ) -> float | None:
         """The threshold with the best held-out accuracy, if it clearly beats removing nothing."""
         if not (degrees < 0).any():
@@ -201,9 +201,9 @@ class PrunedSVC(SVC):
             held = X[np.ix_(test, train)] if kernel.name == "precomputed" else X[test]
             usable, fold_degrees = self._degrees(rows, seen, weights[train])
             for at, threshold in enumerate(thresholds):
-                if watch.expired:
+                if deadline.expired:
                     return None
-                model.max_time = None if self.max_time is None else max(watch.remaining, 1e-3)
+                model.max_time = None if self.max_time is None else max(deadline.remaining, 1e-3)
                 keep = usable & ~confused_rows(fold_degrees, seen, threshold)
                 with warnings.catch_warnings(action="ignore"):  # only the final fit's matter
                     model.fit(rows, codes[train], costs[train] * keep)

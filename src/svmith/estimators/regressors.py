@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OutlierMixin, RegressorMixin
 
-from svmith.data.lazy import by_partition
+from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.base import BaseSVM, NullSolutionWarning, Outcome
 from svmith.estimators.inputs import check_values, check_weights
 from svmith.estimators.parameters import keep_arguments
@@ -58,13 +58,13 @@ class BaseSVR(RegressorMixin, _OneFunction):
         -------
         self
         """
-        X, watch = self._begin_fit(X)
+        X, deadline = self._begin_fit(X)
         target, weights = (
             check_values(self, y, X.shape[0]),
             check_weights(sample_weight, X.shape[0]),
         )
         kept = np.flatnonzero(weights)
-        solver, rows = self._make_solver(X, weights, kept, watch)
+        solver, rows = self._make_solver(X, weights, kept, deadline)
         target = target[kept]
         middle = target.max() / 2 + target.min() / 2  # an offset would only cost precision
         if not np.abs(target - middle).max() < 1e30:
@@ -191,10 +191,10 @@ class OneClassSVM(OutlierMixin, _OneFunction):
         -------
         self
         """
-        X, watch = self._begin_fit(X)
+        X, deadline = self._begin_fit(X)
         weights = check_weights(sample_weight, X.shape[0])
         kept = np.flatnonzero(weights)
-        solver, rows = self._make_solver(X, weights, kept, watch, shift=False)
+        solver, rows = self._make_solver(X, weights, kept, deadline, shift=False)
         solution = solver.solve(one_class_problem(rows, weights[kept], self.nu))
         self._store(X, solver, kept, solution)
         self.offset_ = -self.intercept_

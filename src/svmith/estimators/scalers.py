@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from svmith.data.lazy import by_partition, is_partitioned
+from svmith.data.partitions.lazy import by_partition, is_partitioned
 from svmith.estimators.inputs import check_weights
 from svmith.estimators.parameters import Rule, check_parameters
-from svmith.estimators.scaling import SCALINGS, Scaling, fit_scaling
+from svmith.preprocessing.scaling import SCALINGS, Scaling, fit_scaling
 
 _RULES: dict[str, Rule] = {
     "method": (lambda v: v in SCALINGS[1:], f"one of {', '.join(map(repr, SCALINGS[1:]))}")

@@ -7,19 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from svmith.data.lazy import by_partition, is_partitioned
+from svmith.data.partitions.lazy import by_partition, is_partitioned
 from svmith.estimators.base import NullSolutionWarning
 from svmith.estimators.parameters import keep_arguments, resolve_kernel
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
 from svmith.estimators.sparse_inputs import reduced_values, row_weights
 from svmith.kernels import Kernel, Vector
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import single_threaded_blas
-from svmith.runtime.watch import Watch
-from svmith.solvers.sparse.blocks import RowBlocks
-from svmith.solvers.sparse.centers import Centers
-from svmith.solvers.sparse.published import VotePath, solve_published
-from svmith.solvers.sparse.search import fit_small_model
-from svmith.solvers.sparse.temperature import fit_sharpness
+from svmith.solvers.reduced_set.blocks import RowBlocks
+from svmith.solvers.reduced_set.centers import Centers
+from svmith.solvers.reduced_set.published import VotePath, solve_published
+from svmith.solvers.reduced_set.search import fit_small_model
+from svmith.solvers.reduced_set.temperature import fit_sharpness
 
 _CALIBRATION_ROWS = 8192
 
@@ -131,16 +131,16 @@ class SparseSVC(BaseSparseSVC):
         self
         """
         if is_partitioned(X):
-            rows, kernel, watch = self._begin_partitions(X, y, sample_weight, labels=True)
+            rows, kernel, deadline = self._begin_partitions(X, y, sample_weight, labels=True)
         else:
-            rows, weights, watch = self._begin_rows(X, y, sample_weight)
+            rows, weights, deadline = self._begin_rows(X, y, sample_weight)
             kernel = resolve_kernel(self._first_kernel(), rows.X, weights)
         seed = self._seed()
         with single_threaded_blas():
             if self.D is None:
-                finished = self._fit_small(rows, kernel, self.max_centers, seed, watch)
+                finished = self._fit_small(rows, kernel, self.max_centers, seed, deadline)
             else:
-                finished = self._fit_published(rows, kernel, seed, watch)
+                finished = self._fit_published(rows, kernel, seed, deadline)
         self._report(finished=finished)
         if not self.n_centers_ and self.D is not None:
             warnings.warn(self._null_message(kernel), NullSolutionWarning, stacklevel=2)
@@ -152,22 +152,30 @@ class SparseSVC(BaseSparseSVC):
         kernel: Kernel,
         centers: int | Centers | None,
         seed: int,
-        watch: Watch,
+        deadline: Deadline,
     ) -> bool:
         fit = fit_small_model(
-            rows, kernel, centers, C=self.C, search_gamma=self.gamma is None, seed=seed, watch=watch
+            rows,
+            kernel,
+            centers,
+            C=self.C,
+            search_gamma=self.gamma is None,
+            seed=seed,
+            deadline=deadline,
         )
         self._store(rows.X, fit.model.centers, fit.model.coef[1:], fit.model.coef[0])
         self.objective_, self._sharpness, self._votes = fit.objective, fit.sharpness, False
         self.C_: float | None = fit.model.C
         return fit.finished
 
-    def _fit_published(self, rows: RowBlocks, kernel: Kernel, seed: int, watch: Watch) -> bool:
-        part = Watch((0.5 if self.refit else 0.9) * watch.remaining)
+    def _fit_published(
+        self, rows: RowBlocks, kernel: Kernel, seed: int, deadline: Deadline
+    ) -> bool:
+        part = Deadline((0.5 if self.refit else 0.9) * deadline.remaining)
         path = self._solve_path(rows, kernel, np.array([self.D], float), seed, part)
         if self.refit and path.alphas.any():
             centers = path.candidates.take(np.flatnonzero(path.alphas[0]))
-            return self._fit_small(rows, kernel, centers, seed, watch) and path.finished
+            return self._fit_small(rows, kernel, centers, seed, deadline) and path.finished
         self._keep_votes(rows, path, 0, self._calibration_rows(rows, seed))
         return path.finished
 
@@ -175,7 +183,7 @@ class SparseSVC(BaseSparseSVC):
         return rows.sample(_CALIBRATION_ROWS, seed)[0]
 
     def _solve_path(
-        self, rows: RowBlocks, kernel: Kernel, budgets: Vector, seed: int, watch: Watch
+        self, rows: RowBlocks, kernel: Kernel, budgets: Vector, seed: int, deadline: Deadline
     ) -> VotePath:
         return solve_published(
             rows,
@@ -185,7 +193,7 @@ class SparseSVC(BaseSparseSVC):
             n_candidates=self.n_candidates,
             max_centers=self.max_centers,
             seed=seed,
-            watch=watch,
+            deadline=deadline,
         )
 
     def _keep_votes(
@@ -279,10 +287,10 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
         self
         """
         if is_partitioned(X):
-            rows, kernel, watch = self._begin_partitions(X, y, sample_weight, labels=False)
+            rows, kernel, deadline = self._begin_partitions(X, y, sample_weight, labels=False)
             span = rows.span
         else:
-            table, watch = self._begin_fit(X)
+            table, deadline = self._begin_fit(X)
             weights = row_weights(sample_weight, table.shape[0])
             values, span = reduced_values(self, y, weights)
             rows = RowBlocks(table, values, weights, 0, self.n_jobs)
@@ -297,7 +305,7 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
                 epsilon=epsilon / scale,
                 search_gamma=self.gamma is None,
                 seed=seed,
-                watch=watch,
+                deadline=deadline,
             )
         self._store(rows.X, model.centers, model.coef[1:] * scale, model.coef[0] * scale + middle)
         self.objective_, self.C_ = float(objective) * float(scale) * float(scale), model.C

@@ -14,16 +14,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
 from sklearn.utils import check_random_state
 
-from svmith.data.lazy import by_partition
+from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.base import BaseSVM, sparse_like
 from svmith.estimators.inputs import check_rows
 from svmith.estimators.parameters import RULES, Rule
 from svmith.estimators.sparse_inputs import class_numbers, row_weights
 from svmith.kernels import Kernel, KernelExpansion, Matrix, Vector
-from svmith.runtime.watch import Watch
-from svmith.solvers.sparse.blocks import RowBlocks
-from svmith.solvers.sparse.centers import Centers
-from svmith.solvers.sparse.temperature import class_scores, probabilities
+from svmith.runtime.deadline import Deadline
+from svmith.solvers.reduced_set.blocks import RowBlocks
+from svmith.solvers.reduced_set.centers import Centers
+from svmith.solvers.reduced_set.temperature import class_scores, probabilities
 
 _FAINT = 1e-25  # RBF votes below this are recomputed from logarithms
 _LEAST_LOG = math.log(1e-250)
@@ -57,13 +57,13 @@ class BaseSparseSVM(BaseSVM):
 
     def _begin_partitions(
         self, X: Any, y: Any, sample_weight: Any, *, labels: bool
-    ) -> tuple[Any, Kernel, Watch]:
+    ) -> tuple[Any, Kernel, Deadline]:
         """Rows that stay in their Dask partitions, the kernel for them, and the clock."""
         from svmith.estimators.partitioned import PartitionedRows
 
-        watch = self._start()
+        deadline = self._start()
         rows = PartitionedRows(self, X, y, sample_weight, labels=labels)
-        return rows, rows.kernel(self._first_kernel()), watch
+        return rows, rows.kernel(self._first_kernel()), deadline
 
     def _first_kernel(self) -> Any:
         """The kernel's parameters, with the gamma from which a search would start."""
@@ -122,12 +122,12 @@ class BaseSparseSVC(ClassifierMixin, BaseSparseSVM):
     _votes: bool  # the published model, whose scores are sums of non-negative votes
     _sharpness: float
 
-    def _begin_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[RowBlocks, Vector, Watch]:
+    def _begin_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[RowBlocks, Vector, Deadline]:
         """The checked rows, their weights without the classes' factors, and the clock."""
-        X, watch = self._begin_fit(X)
+        X, deadline = self._begin_fit(X)
         weights = row_weights(sample_weight, X.shape[0])
         codes, costs = class_numbers(self, y, weights)
-        return RowBlocks(X, codes, costs, len(self.classes_), self.n_jobs), weights, watch
+        return RowBlocks(X, codes, costs, len(self.classes_), self.n_jobs), weights, deadline
 
     def _scores(self, X: Any, *, signs_only: bool = False) -> Vector:
         """One column for two classes, else one for each class."""

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from svmith.estimators.inputs import check_column, check_labels, check_values, check_weights
 from svmith.kernels import Vector
-from svmith.solvers.sparse.blocks import Span
+from svmith.solvers.reduced_set.blocks import Span
 
 _RUN = 2**16  # rows
 

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.estimators.base import BaseSVM
-from svmith.estimators.plan import Plan
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
 from svmith.formats.assembly import parts_of
 from svmith.formats.parts import Parts
 from svmith.kernels import Indices
+from svmith.preprocessing.preprocessor import Plan
 
 
 class Blueprint(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 from svmith.kernels.gram import Gram
 from svmith.kernels.kernel import Indices, Kernel, Matrix, Vector
 from svmith.kernels.source import KernelSource
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.simd import aligned_empty
-from svmith.runtime.watch import Watch
 
 _WIDEST_RANGE = 2.0**20  # of gamma: the largest multiplies the smallest one's rounding by this
 _LEAST_EXPONENT = -600.0  # keeps products clear of denormals, which are slow
@@ -37,7 +37,7 @@ class KernelFamily:
             and (widest := self.source(Kernel("rbf", self._least))).is_wide
         ):
             gram = Gram(widest.layout.formula, widest.rows())
-            gram.complete(Watch(), n_jobs)
+            gram.complete(Deadline(), n_jobs)
             matrix = gram.matrix[:, : X.shape[0]]
             self._exponents = np.log(matrix, out=matrix)
             np.fill_diagonal(self._exponents, 0.0)

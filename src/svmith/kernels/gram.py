@@ -9,9 +9,9 @@ from svmith.kernels.kernel import Formula
 from svmith.kernels.rows import Rows
 from svmith.kernels.sweep import fill_matrix
 from svmith.kernels.tiles import make_scratch
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.simd import aligned_empty, lane_count
 from svmith.runtime.threads import fan_out
-from svmith.runtime.watch import Watch
 
 
 class Gram:
@@ -27,18 +27,18 @@ class Gram:
         stride = (-(-n // line) | 1) * line
         self.matrix = aligned_empty(n * stride, rows.dense.dtype).reshape(n, stride)
 
-    def complete(self, watch: Watch, n_jobs: int | None) -> bool:
+    def complete(self, deadline: Deadline, n_jobs: int | None) -> bool:
         """Fill what is left, unless time runs out first. Returns whether it is whole."""
         for wait in (False, True):
             if self._left:
-                fan_out(partial(self._fill, watch, wait), self._locks, n_jobs)
+                fan_out(partial(self._fill, deadline, wait), self._locks, n_jobs)
         return not self._left
 
-    def _fill(self, watch: Watch, wait: bool, first: int) -> None:
+    def _fill(self, deadline: Deadline, wait: bool, first: int) -> None:
         if first not in self._left or not self._locks[first].acquire(wait):
             return
         try:
-            if first in self._left and not watch.expired:
+            if first in self._left and not deadline.expired:
                 rows, matrix = self._rows, self.matrix
                 numbers = np.arange(min(first + self._width, len(matrix)))
                 sides = (rows, numbers[first:]), (rows, numbers)

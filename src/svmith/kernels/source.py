@@ -23,8 +23,8 @@ from svmith.kernels.operator import KernelOperator, make_operator
 from svmith.kernels.rows import Rows, cost_per_value, encode, first_equals, plan_rows, stored_rows
 from svmith.kernels.sweep import Runs, weighted_sums
 from svmith.kernels.tiles import make_scratch
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.simd import aligned_empty, lane_count
-from svmith.runtime.watch import Watch
 
 _WIDE = 90  # the `cost_per_value` from which reading a value beats computing it
 _BLOCK_VALUES = 2**17
@@ -147,7 +147,7 @@ class KernelSource:
         self._stores.clear()
 
     def operator(
-        self, dtype: type, n_targets: int, block_size: int, watch: Watch
+        self, dtype: type, n_targets: int, block_size: int, deadline: Deadline
     ) -> KernelOperator:
         """A view for one thread's solver, of up to `n_targets` variables."""
         formula, rows = self.layout.formula, self.rows(dtype)
@@ -160,7 +160,7 @@ class KernelSource:
                 self._budget *= not len(cache.state)
         store = self._stores[dtype]
         if isinstance(store, Gram):
-            if store.complete(watch, self._n_jobs):
+            if store.complete(deadline, self._n_jobs):
                 formula, rows = Formula(PRECOMPUTED, 0, 0.0, False), stored_rows(store.matrix)
             store = make_cache(rows, 0)
         return make_operator(formula, rows, store, n_targets, block_size)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
 
-from svmith.analysis.finding import counted
+from svmith.analysis.checks.finding import counted
 from svmith.report.comparison_text import PROTOCOLS, SCORES, score_rows
 from svmith.report.figures import bars_height
 from svmith.report.model_plots import by_classifier, plot_comparison, plot_gammas

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from svmith.analysis.finding import counted
+from svmith.analysis.checks.finding import counted
 from svmith.data.names import first_few
 from svmith.report.words import byte_size, number, score_name, score_text, shortened
 

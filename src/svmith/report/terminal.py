@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from svmith.analysis.finding import counted
+from svmith.analysis.checks.finding import counted
 from svmith.report import summaries
 from svmith.report.summaries import Fact, Record, Verdict
 from svmith.report.words import printable, width

@@ -16,8 +16,8 @@ from weakref import WeakKeyDictionary
 
 import joblib
 
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import single_threaded_blas
-from svmith.runtime.watch import Watch
 
 Result = TypeVar("Result")
 
@@ -50,14 +50,14 @@ class Cluster:
         self,
         function: Callable[..., Result],
         tasks: Iterable[tuple[Any, ...]],
-        watch: Watch | None = None,
+        deadline: Deadline | None = None,
         progress: Callable[[], object] | None = None,
     ) -> list[Result]:
-        """`function(watch, *task)` for each task, the first ones first, with `watch`'s deadline."""
+        """`function(deadline, *task)` for each task, starting with the first ones."""
         from distributed import as_completed
 
-        deadline = time.time() + (watch.remaining if watch else math.inf)
-        work, name = partial(_on_worker, function, deadline), f"svmith{function.__name__}"
+        end_time = time.time() + (deadline.remaining if deadline else math.inf)
+        work, name = partial(_on_worker, function, end_time), f"svmith{function.__name__}"
         futures = [
             self._client.submit(work, *task, key=f"{name}-{uuid.uuid4()}", priority=-at)
             for at, task in enumerate(tasks)
@@ -79,9 +79,9 @@ def _same(value: Result) -> Result:
     return value
 
 
-def _on_worker(function: Callable[..., Result], deadline: float, *arguments: Any) -> Result:
+def _on_worker(function: Callable[..., Result], end_time: float, *arguments: Any) -> Result:
     with single_threaded_blas():
-        return function(Watch(deadline - time.time()), *arguments)
+        return function(Deadline(end_time - time.time()), *arguments)
 
 
 def chosen_cluster() -> Cluster | None:

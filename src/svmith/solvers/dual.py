@@ -8,8 +8,8 @@ import numpy as np
 
 from svmith.kernels import Indices
 from svmith.kernels.source import KernelSource
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import fan_out, thread_count
-from svmith.runtime.watch import Watch
 from svmith.solvers import linear
 from svmith.solvers.problems import DualProblem, DualSolution, Scales, Solutions
 from svmith.solvers.resolution import resolves
@@ -37,12 +37,12 @@ class DualSolver:
         tol: float = 1e-3,
         max_iter: int = -1,
         shrinking: bool = True,
-        watch: Watch | None = None,
+        deadline: Deadline | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.source, self.tol, self.max_iter = source, float(tol), max_iter
-        self.watch, self.n_jobs = watch or Watch(), n_jobs
-        self._runner = Runner(source, max_iter, shrinking, self.watch, n_jobs)
+        self.deadline, self.n_jobs = deadline or Deadline(), n_jobs
+        self._runner = Runner(source, max_iter, shrinking, self.deadline, n_jobs)
 
     def with_tol(self, tol: float) -> "DualSolver":
         """A solver that shares all else with this one."""

@@ -19,8 +19,8 @@ from scipy import linalg
 
 from svmith.kernels import Vector
 from svmith.kernels.features import Features
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import single_threaded_blas
-from svmith.runtime.watch import Watch
 from svmith.solvers.problems import DualProblem, DualSolution
 
 _MOST_STEPS = 200
@@ -118,7 +118,7 @@ class _Iterate:
 
 
 def solve_interior(
-    Z: Features, problem: DualProblem, tol: float, max_iter: int, watch: Watch
+    Z: Features, problem: DualProblem, tol: float, max_iter: int, deadline: Deadline
 ) -> DualSolution:
     """Solve a problem with finite bounds. Its `start` gives only the sums."""
     best: tuple[Any, ...] = (math.inf,)
@@ -142,7 +142,7 @@ def solve_interior(
                     point.w,
                     point.levels,
                 )
-            late = watch(violation)
+            late = deadline(violation)
             if (
                 error < 1e-4 * tol
                 or (best[0] < tol and error > 2 * best[0])

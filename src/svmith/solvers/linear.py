@@ -83,7 +83,7 @@ def _centered(
     solutions = list(takewhile(lambda solution: solution.stop != "conditioning", tried))
     for scale in scales[len(solutions) :]:
         scaled = problem.scaled(scale, _HARD_MARGIN)
-        found = solve_interior(features, scaled, routes.tol, runner.max_iter, runner.watch)
+        found = solve_interior(features, scaled, routes.tol, runner.max_iter, runner.deadline)
         if found.stop in ("tol", "conditioning") and _expressible(routes, problem, found.coef):
             exact = routes.smo(scaled._replace(start=found.coef), max_cycles=3 * budget)[0]
             if exact.stop == "tol":

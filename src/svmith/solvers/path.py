@@ -93,7 +93,7 @@ def _follow_in_block(
             top = extreme(gradient, 1.0, block.vectors[RISE], 0, n)
             tally[VIOLATION] = 0.0
             note_gap(tally, 0, top, -extreme(gradient, -1.0, block.vectors[FALL], 0, n))
-            late, cycles = spend(cycles + spent, space.cycles, tally, settings.watch_id), 0.0
+            late, cycles = spend(cycles + spent, space.cycles, tally, settings.deadline_id), 0.0
             if (
                 late
                 or not tally[VIOLATION] < settings.tol

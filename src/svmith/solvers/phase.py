@@ -5,7 +5,7 @@ import numpy as np
 from svmith.kernels import Vector
 from svmith.kernels.operator import BATCH, aim, clear_sums, post_block, post_sums, work
 from svmith.runtime import inner
-from svmith.runtime.watch import consult
+from svmith.runtime.deadline import consult
 from svmith.solvers.block import BARRED, COEF, GRADIENT, HIGH, LOW, solve_block, stride_for
 from svmith.solvers.selection import select_block
 from svmith.solvers.state import (
@@ -33,20 +33,20 @@ KERNEL_CYCLES = 1 / 30  # for one unit of kernel work
 
 
 @inner
-def spend(cycles: float, unreported: Vector, tally: Vector, watch_id: np.uintp) -> bool:
-    """Count work, and now and then consult the watch. Returns whether time is up."""
+def spend(cycles: float, unreported: Vector, tally: Vector, deadline_id: np.uintp) -> bool:
+    """Count work, and now and then consult the deadline. Returns whether time is up."""
     tally[CYCLES] += cycles
     unreported[0] += cycles
     if unreported[0] < _CONSULT_CYCLES:
         return False
-    late = consult(watch_id, tally[VIOLATION])
+    late = consult(deadline_id, tally[VIOLATION])
     unreported[0] = _CONSULT_CYCLES if late else 0.0
     return late
 
 
 @inner
 def take_sums(
-    space: Workspace, tally: Vector, watch_id: np.uintp, n_terms: int, must_finish: bool
+    space: Workspace, tally: Vector, deadline_id: np.uintp, n_terms: int, must_finish: bool
 ) -> bool:
     """Sum the listed rows with their weights at the rows aimed at. Returns whether time is up."""
     operator, rows, weights = space.operator, space.lists[2], space.numbers[4]
@@ -58,7 +58,7 @@ def take_sums(
         stop = min(start + BATCH, n_terms)
         cycles = KERNEL_CYCLES * post_sums(operator, rows[start:stop], weights[start:stop])
         work(operator, space.scratch, False)
-        late = spend(cycles, space.cycles, tally, watch_id)
+        late = spend(cycles, space.cycles, tally, deadline_id)
     return late and must_finish
 
 
@@ -120,7 +120,7 @@ def run_phase(
             cycles + 4 * n_active + KERNEL_CYCLES * kernel_work,
             space.cycles,
             tally,
-            settings.watch_id,
+            settings.deadline_id,
         )
         n_moved = n_free = 0
         for k in range(count):
@@ -138,7 +138,7 @@ def run_phase(
             for at in range(n_active):
                 gradient[at] = block.vectors[GRADIENT, at] + centers[(at >= block_split) * 1]
         else:
-            late |= take_sums(space, tally, settings.watch_id, n_moved, True)
+            late |= take_sums(space, tally, settings.deadline_id, n_moved, True)
             for at in range(n_active):
                 gradient[at] -= operator.sums[np.uintp(places[at])]
         # Free variables that keep coming back are strongly coupled: they need one larger block.

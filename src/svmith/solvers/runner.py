@@ -11,10 +11,10 @@ from svmith.kernels import Indices, Vector
 from svmith.kernels.operator import DISMISSED
 from svmith.kernels.source import FEW_VARIABLES, KernelSource
 from svmith.kernels.tiles import make_scratch
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.memory import reuse_freed_pages
 from svmith.runtime.simd import aligned_empty
 from svmith.runtime.threads import helpers, thread_count
-from svmith.runtime.watch import Watch
 from svmith.solvers import state as s
 from svmith.solvers.block import COEF, HIGH, LOW, make_block
 from svmith.solvers.path import run_paths
@@ -66,10 +66,15 @@ class Runner:
     """Solves batches of problems on one source. Each calling thread keeps its own workspace."""
 
     def __init__(
-        self, source: KernelSource, max_iter: int, shrinking: bool, watch: Watch, n_jobs: int | None
+        self,
+        source: KernelSource,
+        max_iter: int,
+        shrinking: bool,
+        deadline: Deadline,
+        n_jobs: int | None,
     ) -> None:
         self.source, self.max_iter, self.shrinking = source, max_iter, bool(shrinking)
-        self.watch, self.n_jobs = watch, n_jobs
+        self.deadline, self.n_jobs = deadline, n_jobs
         names = {s.CONVERGED: "tol", s.OUT_OF_TIME: "max_time"}
         names |= {s.OUT_OF_STEPS: "max_iter"} if max_iter >= 0 else {}
         self._stops = np.array([names.get(status, "conditioning") for status in range(6)], "U12")
@@ -121,7 +126,7 @@ class Runner:
             max_steps=float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * n)),
             max_cycles=float(max_cycles),
             shrinking=self.shrinking,
-            watch_id=np.uintp(id(self.watch)),
+            deadline_id=np.uintp(id(self.deadline)),
         )
 
     def _touches_most(self, problem: DualProblem, scales: Vector) -> bool:
@@ -135,7 +140,7 @@ class Runner:
         rows, numbers = np.unique(problem.rows, return_inverse=True)
         if len(rows) < 10:
             return True
-        runner = Runner(self.source.part(rows), 10 * len(numbers), True, self.watch, self.n_jobs)
+        runner = Runner(self.source.part(rows), 10 * len(numbers), True, self.deadline, self.n_jobs)
         found = runner.run(problem._replace(rows=numbers), np.array([0, len(numbers)]), scales, 0.1)
         return bool(2 * np.count_nonzero(found.coef) > len(rows))
 
@@ -179,7 +184,7 @@ class Runner:
 
     def _make_space(self, dtype: type, n: int) -> s.Workspace:
         size, padded = min(_LARGEST_BLOCK, n // 64 * 64 + 64), n // 64 * 64 + 136
-        operator = self.source.operator(dtype, n, size + 16, self.watch)
+        operator = self.source.operator(dtype, n, size + 16, self.deadline)
         return s.Workspace(
             operator,
             make_scratch(operator.rows),

@@ -109,7 +109,7 @@ def _update(
         places[at] = state.rows[targets[at]]
     aim(space.operator, places)
     first = state.tally[CYCLES] == 0  # without any gradient there would be no intercept
-    if take_sums(space, state.tally, settings.watch_id, n_terms, first) and not first:
+    if take_sums(space, state.tally, settings.deadline_id, n_terms, first) and not first:
         return False
     for at in range(len(targets)):
         i, change = np.uintp(targets[at]), space.operator.sums[np.uintp(places[at])]

@@ -55,7 +55,7 @@ class Settings(NamedTuple):
     max_steps: float  # for each stage of a problem
     max_cycles: float
     shrinking: bool
-    watch_id: np.uintp
+    deadline_id: np.uintp
 
 
 class Workspace(NamedTuple):
@@ -68,4 +68,4 @@ class Workspace(NamedTuple):
     chosen: Indices  # rows: the block, as places among the active variables; the block before
     numbers: Vector  # rows for the active variables: gradient, two bars, old coef; then weights
     lists: Indices  # rows: active then resting variables, their places in the sums, moved rows
-    cycles: Vector  # since the watch was last consulted
+    cycles: Vector  # since the deadline was last consulted

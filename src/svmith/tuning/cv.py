@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from svmith.data.lazy import by_partition
+from svmith.data.partitions.lazy import by_partition
 from svmith.data.weights import class_factors
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.inputs import (

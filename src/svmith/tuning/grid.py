@@ -21,8 +21,8 @@ from svmith.kernels.family import KernelFamily
 from svmith.kernels.source import KernelSource
 from svmith.runtime.cluster import Cluster, chosen_cluster
 from svmith.runtime.compiler import clock
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
-from svmith.runtime.watch import Watch
 from svmith.solvers.dual import DualSolver
 from svmith.solvers.problems import DualProblem, Solutions, c_svc_problem, svr_problem
 
@@ -112,13 +112,13 @@ class Grid:
         max_iter: int = -1,
         cache_size: float = 200.0,
         n_jobs: int | None = None,
-        watch: Watch | None = None,
+        deadline: Deadline | None = None,
     ) -> None:
         self.X, self.y, self.n_classes = X, y, n_classes
         self.cache_size, self.n_jobs = cache_size, n_jobs
         # Each class's rows lie together in the kernel's cache.
         self._order = np.argsort(y, kind="stable") if n_classes else np.arange(len(y))
-        self._options: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "watch": watch}
+        self._options: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "deadline": deadline}
 
     def evaluate(
         self,
@@ -170,14 +170,14 @@ class Grid:
     ) -> list[list[PathResult]]:
         """A task is a kernel on a fold, so it keeps the warm starts along its whole path of C."""
         options: dict[str, Any] = self._options | {"cache_size": self.cache_size}
-        watch, data = options.pop("watch"), cluster.send((self.X, self.y, self.n_classes))
+        deadline, data = options.pop("deadline"), cluster.send((self.X, self.y, self.n_classes))
         splits = cluster.send(list(folds))
         tasks = [
             (data, options, kernel, splits, fold, *path)
             for kernel in kernels
             for fold in range(len(folds))
         ]
-        results = cluster.run(_grid_path, tasks[::-1], watch)[::-1]
+        results = cluster.run(_grid_path, tasks[::-1], deadline)[::-1]
         return [results[at : at + len(folds)] for at in range(0, len(results), len(folds))]
 
     def _plan(
@@ -260,7 +260,7 @@ def _by_stage(n_stages: int, then: Then | None, values: Vector) -> NDArray[Any]:
 
 
 def _grid_path(
-    watch: Watch,
+    deadline: Deadline,
     data: tuple[Matrix, NDArray[Any], int | None],
     options: dict[str, Any],
     kernel: Kernel,
@@ -270,5 +270,5 @@ def _grid_path(
     epsilon: float,
     then: Then | None,
 ) -> PathResult:
-    grid = Grid(*data, **options, n_jobs=1, watch=watch)
+    grid = Grid(*data, **options, n_jobs=1, deadline=deadline)
     return grid.evaluate([kernel], [folds[fold]], Cs, epsilon=epsilon, then=then)[0][0]

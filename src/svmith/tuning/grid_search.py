@@ -15,7 +15,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from svmith.data.lazy import by_partition
+from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.inputs import (
     check_rows,
     check_weights,

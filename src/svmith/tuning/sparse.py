@@ -19,9 +19,9 @@ from svmith.estimators.sparse_base import BaseSparseSVC
 from svmith.kernels import Indices, Kernel, Vector
 from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.compiler import clock
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import fan_out, single_threaded_blas
-from svmith.runtime.watch import Watch
-from svmith.solvers.sparse.blocks import RowBlocks
+from svmith.solvers.reduced_set.blocks import RowBlocks
 
 _PAPER_GAMMAS, _PAPER_DS = 2.0 ** np.arange(-10, 11), 2.0 ** np.arange(11)
 _GAMMA_FACTORS = 2.0 ** np.arange(-3, 4)  # on gamma="scale"
@@ -107,13 +107,13 @@ class SparseSVCCV(BaseSparseSVC):
         -------
         self
         """
-        rows, weights, watch = self._begin_rows(X, y, sample_weight)
+        rows, weights, deadline = self._begin_rows(X, y, sample_weight)
         kernel = resolve_kernel(self._first_kernel(), rows.X, weights)
         gammas, Ds = self._grid(kernel)
         splits = self._splits(rows, np.asarray(y).ravel(), groups)
         folds = _Folds(self, rows, None if sample_weight is None else weights, Ds)
         results = np.full((len(gammas), len(Ds), len(splits), 2), np.nan)
-        search, duration = Watch(_SEARCH_SHARE * watch.remaining), 0.0
+        search, duration = Deadline(_SEARCH_SHARE * deadline.remaining), 0.0
         with single_threaded_blas():
             order = np.argsort(np.abs(np.log(gammas / (kernel.gamma or 1))), kind="stable")
             for at in [order] if self.max_time is None else order[:, None]:
@@ -124,7 +124,7 @@ class SparseSVCCV(BaseSparseSVC):
                 duration = clock() - began
         self._keep_results(gammas, Ds, results.reshape(-1, len(splits), 2))
 
-        left = self.max_time and max(watch.remaining, 0.1 * self.max_time)
+        left = self.max_time and max(deadline.remaining, 0.1 * self.max_time)
         best = self._model(**self.best_params_, max_time=left).fit(X, y, sample_weight)
         settings = best.get_params()
         self.__dict__.update(
@@ -210,15 +210,15 @@ class _Folds:
         self.scorer = None if search.scoring is None else check_scoring(search, search.scoring)
 
     def score(
-        self, kernels: list[Kernel], splits: list[tuple[Indices, Indices]], watch: Watch
+        self, kernels: list[Kernel], splits: list[tuple[Indices, Indices]], deadline: Deadline
     ) -> Vector:
         """Kernels x folds x Ds x (score, number of centers)."""
         tasks = [(kernel, fold) for kernel in kernels for fold in range(len(splits))]
         if cluster := chosen_cluster():
             shared = cluster.send((self._for_workers(), splits))
-            found = cluster.run(_sparse_fold, [(shared, *task) for task in tasks], watch)
+            found = cluster.run(_sparse_fold, [(shared, *task) for task in tasks], deadline)
         else:
-            work = partial(_sparse_fold, watch, (self, splits))
+            work = partial(_sparse_fold, deadline, (self, splits))
             found = fan_out(lambda task: work(*task), tasks, self.search.n_jobs)
         return np.reshape(found, (len(kernels), len(splits), len(self.Ds), 2))
 
@@ -230,15 +230,15 @@ class _Folds:
         plain.search.classes_ = self.search.classes_
         return plain
 
-    def _models(self, kernel: Kernel, train: RowBlocks, watch: Watch) -> Iterator[SparseSVC]:
+    def _models(self, kernel: Kernel, train: RowBlocks, deadline: Deadline) -> Iterator[SparseSVC]:
         """The model at each D, up to the end of the path."""
         model = self.search._model(kernel=kernel.name, gamma=kernel.gamma)
         model.classes_, model.n_features_in_ = self.search.classes_, train.X.shape[1]
         if self.Ds == [None]:
-            model._fit_small(train, kernel, model.max_centers, self.seed, watch)
+            model._fit_small(train, kernel, model.max_centers, self.seed, deadline)
             yield model
             return
-        path = model._solve_path(train, kernel, np.array(self.Ds), self.seed, watch)
+        path = model._solve_path(train, kernel, np.array(self.Ds), self.seed, deadline)
         sample = model._calibration_rows(train, self.seed) if self.scorer else None
         for at in range(len(self.Ds)):
             if at and (path.alphas[at - 1] == path.alphas[at:]).all():
@@ -255,12 +255,15 @@ class _Folds:
 
 
 def _sparse_fold(
-    watch: Watch, shared: tuple[_Folds, list[tuple[Indices, Indices]]], kernel: Kernel, fold: int
+    deadline: Deadline,
+    shared: tuple[_Folds, list[tuple[Indices, Indices]]],
+    kernel: Kernel,
+    fold: int,
 ) -> list[tuple[float, int]]:
     """A kernel's score and number of centers on one fold, at each D."""
     folds, splits = shared
     train, test = map(folds.rows.take, splits[fold])
     found = [
-        (folds._score(fit, test), fit.n_centers_) for fit in folds._models(kernel, train, watch)
+        (folds._score(fit, test), fit.n_centers_) for fit in folds._models(kernel, train, deadline)
     ]
     return found + found[-1:] * (len(folds.Ds) - len(found))

@@ -11,12 +11,12 @@ from scipy import sparse
 
 from svmith.data.names import listing
 from svmith.data.output import whole_file, write_csv
-from svmith.estimators.plan import Plan
 from svmith.formats.blueprint import Blueprint
 from svmith.formats.libsvm.model import LARGEST_INT, file_sign, write_model
 from svmith.formats.libsvm.ranges import Ranges, write_ranges
 from svmith.formats.libsvm.text import spread
 from svmith.formats.parts import Parts
+from svmith.preprocessing.preprocessor import Plan
 
 _MOST_COEFFICIENTS = 200_000_000
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from svmith.data.output import whole_file
-from svmith.data.source import Source
+from svmith.data.readers.source import Source
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.regressors import SVR
 from svmith.formats.libsvm.training import Problem, held_out

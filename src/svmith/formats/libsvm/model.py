@@ -9,8 +9,8 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from svmith.data.libsvm_rows import MAX_INDEX, parse_pairs
-from svmith.data.source import Source
+from svmith.data.readers.libsvm_rows import MAX_INDEX, parse_pairs
+from svmith.data.readers.source import Source
 from svmith.formats.libsvm.text import format_numbers, format_rows
 from svmith.formats.parts import KINDS, Parts, pair_weights
 from svmith.kernels import Kernel, KernelExpansion, Vector

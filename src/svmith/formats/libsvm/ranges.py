@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmith.data.libsvm_rows import MAX_INDEX
-from svmith.data.source import Source
-from svmith.estimators.scaling import Vector, column_ranges
+from svmith.data.readers.libsvm_rows import MAX_INDEX
+from svmith.data.readers.source import Source
 from svmith.formats.libsvm.text import (
     BLOCK_VALUES,
     Examples,
@@ -21,6 +20,7 @@ from svmith.formats.libsvm.text import (
     format_rows,
     spread,
 )
+from svmith.preprocessing.scaling import Vector, column_ranges
 
 Limits = tuple[float, float]
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmith.data.cells import parse_numbers
-from svmith.data.libsvm_rows import all_rows
-from svmith.data.source import Source
+from svmith.data.readers.libsvm_rows import all_rows
+from svmith.data.readers.source import Source
 
 BLOCK_VALUES = 1 << 18
 

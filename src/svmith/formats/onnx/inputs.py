@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from svmith.data.cells import GAPS, match_categories
-from svmith.estimators.plan import Levels, Plan
 from svmith.formats.blueprint import Blueprint
 from svmith.formats.onnx.graph import DOUBLE, FLOAT, STRING, Graph, Output
+from svmith.preprocessing.preprocessor import Levels, Plan
 
 _MATRIX = "X"
 _TYPES = {"number": FLOAT, "date": DOUBLE, "category": STRING}

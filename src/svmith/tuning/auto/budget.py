@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from svmith.kernels import Matrix
-from svmith.runtime.watch import Watch
+from svmith.runtime.deadline import Deadline
 
 # Nominal seconds on two cores. They set the scale of the default's effort, and need not be exact.
 _PER_PAIR, _PER_STEP, _PER_VALUE = 1e-4, 4e-7, 1.5e-11
@@ -16,12 +16,12 @@ class Budget:
     """What is left for a step. Spending by a part counts against the whole."""
 
     def __init__(self, seconds: float, *, timed: bool, whole: Budget | None = None) -> None:
-        self.timed, self.watch = timed, Watch(seconds if timed else None)
+        self.timed, self.deadline = timed, Deadline(seconds if timed else None)
         self._seconds, self._spent, self._whole = seconds, 0.0, whole
 
     @property
     def remaining(self) -> float:
-        return self.watch.remaining if self.timed else self._seconds - self._spent
+        return self.deadline.remaining if self.timed else self._seconds - self._spent
 
     @property
     def max_time(self) -> float | None:

@@ -11,11 +11,11 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.columns import as_columns
-from svmith.data.lazy import by_partition
+from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.parameters import RULES, Rule, check_parameters, keep_arguments
-from svmith.estimators.plan import Plan
-from svmith.estimators.scaling import SCALINGS
 from svmith.kernels import Matrix, Vector
+from svmith.preprocessing.preprocessor import Plan
+from svmith.preprocessing.scaling import SCALINGS
 from svmith.tuning.auto.examples import read_target
 from svmith.tuning.auto.job import Job
 from svmith.tuning.auto.judge import log_odds

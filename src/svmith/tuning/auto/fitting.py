@@ -9,10 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from svmith.estimators.base import NullSolutionWarning
 from svmith.estimators.classifiers import SVC
-from svmith.estimators.plan import fit_plan
 from svmith.estimators.regressors import SVR
 from svmith.estimators.sparse import SparseSVC, SparseSVR
 from svmith.kernels import Matrix, Vector
+from svmith.preprocessing.preprocessor import fit_plan
 from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
 from svmith.tuning.auto.choice import Choice
 from svmith.tuning.auto.duels import platt_coefficients

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmith.data.columns import as_columns
-from svmith.estimators.plan import Plan
 from svmith.kernels import Matrix, Vector
+from svmith.preprocessing.preprocessor import Plan
 from svmith.tuning.auto.budget import Budget
 from svmith.tuning.auto.choice import Choice
 from svmith.tuning.auto.duels import filled

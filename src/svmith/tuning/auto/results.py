@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmith.analysis.finding import counted
+from svmith.analysis.checks.finding import counted
 from svmith.kernels import Vector
 from svmith.tuning.auto.examples import Examples, Target
 from svmith.tuning.auto.fitting import Fitter

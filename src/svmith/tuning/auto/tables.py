@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from svmith.analysis.findings import Finding, check_data
 from svmith.data.columns import Column, Columns, Text
 from svmith.data.roles import Role, column_roles
-from svmith.estimators.plan import Plan, fit_plan
 from svmith.kernels import Indices, Matrix, Vector
+from svmith.preprocessing.preprocessor import Plan, fit_plan
 from svmith.runtime.memory import require_memory
 
 _BYTES_PER_ENTRY, _BYTES_PER_ROW = 30, 250  # at the peak of a fit

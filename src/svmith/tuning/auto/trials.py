@@ -158,7 +158,7 @@ class Trials:
             tol=_TOL if k else min(_TOL, max(1e-3, epsilon / 4)),
             max_iter=self._max_steps,
             n_jobs=self.n_jobs,
-            watch=self.budget.watch,
+            deadline=self.budget.deadline,
         )
         folds = [self._fold(setting, at) for at in path.fits]
         Cs = [stage.C / self.unit for stage in path.settings]

@@ -1,0 +1,1 @@
+"""The checks of a table's columns and labels."""

@@ -1,0 +1,1 @@
+"""The model file, which `save` writes and `load` reads."""

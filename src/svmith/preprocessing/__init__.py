@@ -1,0 +1,1 @@
+"""Column encoders and scalings: from a user's columns to the matrix that a kernel sees."""

@@ -1,0 +1,59 @@
+"""Centers, and the features that they give to rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from svmith.kernels import Indices, Kernel, KernelAgainst, Matrix, Vector
+from svmith.solvers.reduced_set.blocks import RowBlocks
+
+_RIDGE = 1e-6  # of the mean diagonal: keeps the weights of near-equal centers finite
+
+
+@dataclass(frozen=True, eq=False)
+class Centers:
+    """Points, with the numbers of the training rows that they are or started from."""
+
+    kernel: Kernel
+    points: Matrix
+    numbers: Indices
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Centers, (self.kernel, self.points, self.numbers)  # cached values do not travel
+
+    @classmethod
+    def among(cls, kernel: Kernel, rows: RowBlocks, which: Indices) -> "Centers":
+        return cls(kernel, rows.X[which], rows.places(which))
+
+    def take(self, which: Indices) -> "Centers":
+        return Centers(self.kernel, self.points[which], self.numbers[which])
+
+    def features(self, X: Matrix, *, precise: bool = True) -> NDArray[Any]:
+        """K(X[i], points[j]). Unless `precise`, the bounded RBF kernel comes in float32."""
+        if self.kernel.name == "precomputed":
+            return X[:, self.numbers].toarray() if sparse.issparse(X) else X[:, self.numbers]
+        return (self._precise if precise or self.kernel.name != "rbf" else self._quick)(X, 1)
+
+    @cached_property
+    def _precise(self) -> KernelAgainst:
+        return KernelAgainst(self.kernel, self.points, np.float64)
+
+    @cached_property
+    def _quick(self) -> KernelAgainst:
+        return KernelAgainst(self.kernel, self.points, np.float32)
+
+    @cached_property
+    def penalty(self) -> Vector:
+        """The centers' own kernel matrix, shifted as far as it takes to be positive definite."""
+        matrix = self.features(self.points)
+        diagonal = np.einsum("ii->i", matrix)
+        if not matrix.size:
+            return matrix
+        if self.kernel.name not in ("rbf", "linear"):
+            diagonal -= 1.01 * min(0.0, linalg.eigvalsh(matrix, subset_by_index=[0, 0])[0])
+        diagonal += _RIDGE * (diagonal.mean() or 1.0)
+        return matrix

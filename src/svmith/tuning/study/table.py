@@ -1,0 +1,107 @@
+"""One table of the normalization study: its labels, its folds, and its scaled splits."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from svmith.data.columns import as_columns
+from svmith.data.roles import column_roles
+from svmith.data.targets import read_target
+from svmith.kernels import Indices
+from svmith.preprocessing.preprocessor import Plan, fit_plan
+from svmith.tuning.study.records import TableSummary
+from svmith.tuning.study.sweeps import Split
+
+MOST_CLASSES = 100
+
+
+class StudyTable:
+    """Labeled rows, dealt into stratified folds that every classifier and problem shares."""
+
+    def __init__(
+        self, name: str, X: Any, y: Any, n_folds: int, max_rows: int | None, seed: int, score: str
+    ) -> None:
+        self.name, self.n_folds = name, n_folds
+        n_rows, labels = as_columns(X).shape[0], _class_numbers(y)
+        if len(labels) != n_rows:
+            raise ValueError(
+                f"It has {n_rows} rows but {len(labels)} labels. Give one for each row."
+            )
+        # Shuffled within each class, and then dealt in turn.
+        order = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
+        order = order[np.argsort(labels[order], kind="stable")]
+        if max_rows is not None and len(order) > max_rows:
+            order = order[(2 * np.arange(max_rows) + 1) * len(order) // (2 * max_rows)]
+        folds = np.full(n_rows, -1)
+        folds[order] = np.arange(len(order)) % n_folds
+        used = np.sort(order)
+        self.folds, self.codes = folds[used], np.unique(labels[used], return_inverse=True)[1]
+        sizes = np.bincount(self.codes)
+        _check_sizes(sizes, n_folds)
+        self.n_classes, self.against_rest = len(sizes), score == "q" and len(sizes) > 2
+        if len(used) < n_rows:
+            X = _safe_indexing(X.tocsr() if sparse.issparse(X) else X, used)
+        self._columns = as_columns(X)
+        self._roles = column_roles(self._columns)
+        self._plans: dict[tuple[int, ...], Plan] = {}
+        self._plan((0,))  # so that a table with no usable column is refused before any work
+        set_aside = [role.name for role in self._roles if not role.used]
+        shares = sizes / len(used)
+        baseline = np.maximum(shares, 1 - shares).mean() if self.against_rest else shares.max()
+        self.summary = TableSummary(
+            data=name,
+            rows=n_rows,
+            unlabeled=int((labels < 0).sum()),
+            used=len(used),
+            columns=self._columns.shape[1] - len(set_aside),
+            set_aside=set_aside,
+            classes=self.n_classes,
+            baseline=float(baseline),
+            folds=folds.tolist(),
+        )
+
+    def split(self, held_out: Sequence[int], normalization: str) -> tuple[Split, Indices]:
+        """The rows, encoded and scaled by the other folds alone; and the fold of each test row."""
+        is_test, plan = np.isin(self.folds, held_out), self._plan(tuple(held_out))
+        order, n_train = np.argsort(is_test, kind="stable"), int((~is_test).sum())
+        X = plan.encode(self._columns)[order]
+        X = plan.rescaled(X[:n_train], normalization).scaling.apply(X, copy=False)
+        split = Split(X, self.codes[order], n_train, self.n_classes, self.against_rest)
+        return split, self.folds[is_test]
+
+    def _plan(self, held_out: tuple[int, ...]) -> Plan:
+        if held_out not in self._plans:
+            is_train = ~np.isin(self.folds, held_out)
+            self._plans[held_out] = fit_plan(self._columns, is_train, "none", self._roles)
+        return self._plans[held_out]
+
+
+def _class_numbers(y: Any) -> Indices:
+    """Each row's class from 0, or -1 for an empty label."""
+    if np.ndim(y) != 1:
+        raise ValueError(f"Its labels have the shape {np.shape(y)}. Give one label for each row.")
+    target = read_target(y)
+    if target.task == "regression":
+        numbers = target.values[target.known]
+        if (numbers != numbers.round()).any():
+            raise ValueError(
+                f"Its target is a quantity: {target.reason}. The study needs a column of classes."
+            )
+    return pd.factorize(target.values, sort=True)[0]
+
+
+def _check_sizes(sizes: Indices, n_folds: int) -> None:
+    if not 2 <= len(sizes) <= MOST_CLASSES:
+        raise ValueError(
+            f"Its target has {len(sizes):,} class{'es' * (len(sizes) != 1)}, and the study takes 2 "
+            f"to {MOST_CLASSES}. Choose another target, or merge the rare classes."
+        )
+    if sizes.sum() < 2 * n_folds:
+        raise ValueError(
+            f"It has {sizes.sum()} labeled rows, and {n_folds} folds need at least {2 * n_folds}. "
+            "Give more rows, or use fewer folds."
+        )
