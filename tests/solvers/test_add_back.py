@@ -7,8 +7,8 @@ from sklearn.datasets import make_moons
 from svmith.kernels import Kernel
 from svmith.kernels.source import KernelSource
 from svmith.solvers.add_back import add_back, solve_from_subset, violators
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import c_svc_problem, svr_problem
+from svmith.solvers.problem import c_svc_problem, svr_problem
+from svmith.solvers.solve import DualSolver
 
 X, Y = make_moons(600, noise=0.2, random_state=0)
 SIGNS, KERNEL, TOL = 2.0 * Y - 1, Kernel("rbf", 1.0), 1e-6
@@ -21,7 +21,7 @@ def test_partitions_scanned_apart_reach_the_full_optimum():
         return solver.solve(problem._replace(start=start))
 
     def values(members, solution, rows):
-        return gram(X[rows], X[members]) @ solution.coef + solution.levels[0]
+        return gram(X[rows], X[members]) @ solution.coef[0] + solution.intercept[0]
 
     def scan(members, solution):
         found = []
@@ -41,6 +41,6 @@ def test_regression_from_a_subset():
     problem = svr_problem(np.arange(600), np.sin(X[:, 0]), np.ones(600), 0.1)
     solver = DualSolver(KernelSource(KERNEL, X), tol=TOL)
     _, solution = solve_from_subset(solver, problem, np.arange(0, 1200, 50))
-    values = gram(X, X) @ solution.coef.reshape(2, -1).sum(axis=0) + solution.levels[0]
+    values = gram(X, X) @ solution.coef.reshape(2, -1).sum(axis=0) + solution.intercept[0]
     peer = sklearn.svm.SVR(gamma=1.0, tol=TOL).fit(X, np.sin(X[:, 0]))
     assert_allclose(values, peer.predict(X), atol=1e-4)

@@ -18,8 +18,8 @@ from svmith.estimators.parameters import RULES, check_parameters, resolve_kernel
 from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
 from svmith.kernels.source import KernelSource
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import Solutions
+from svmith.solvers.problem import DualSolution
+from svmith.solvers.solve import DualSolver
 
 
 class NullSolutionWarning(UserWarning):
@@ -36,10 +36,10 @@ class Outcome(NamedTuple):
     direction: Vector | None
 
     @classmethod
-    def of(cls, found: Solutions) -> "Outcome":
+    def of(cls, found: DualSolution) -> "Outcome":
         direction = None if found.direction is None else found.direction[0]
         return cls(
-            found.levels[0, :, 0].copy(),
+            found.intercept[0].copy(),
             found.n_iter[0],
             found.violation[0],
             found.stop[0],

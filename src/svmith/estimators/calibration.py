@@ -9,14 +9,14 @@ from sklearn.utils import check_random_state
 
 from svmith.estimators.probability import fit_sigmoid, sharpness
 from svmith.kernels import Indices, Vector
-from svmith.solvers.problems import Solutions
+from svmith.solvers.problem import DualSolution
 
 FOLD_TOL = 0.05  # far below the held-out values' own sampling error
 _FOLDS = 3
 _ENOUGH = 400  # held-out support vectors of a pair, after which no more folds are needed
 
 # Solves the pairs on some of their variables, with those of a mask held out, and their starts.
-SolveFold = Callable[[Indices, Any, Indices], Solutions]
+SolveFold = Callable[[Indices, Any, Indices], DualSolution]
 
 
 class Calibration(NamedTuple):
@@ -28,9 +28,9 @@ class Calibration(NamedTuple):
     weights: Vector
 
 
-def decision_values(solutions: Solutions, signs: Vector) -> Vector:
-    lengths = solutions.starts[1:] - solutions.starts[:-1]
-    return signs - solutions.gradient[0] + solutions.levels[0, :, 0].repeat(lengths)
+def decision_values(solutions: DualSolution, signs: Vector) -> Vector:
+    lengths = solutions.offsets[1:] - solutions.offsets[:-1]
+    return signs - solutions.gradient[0] + solutions.intercept[0].repeat(lengths)
 
 
 def deal_folds(codes: Indices, random_state: Any) -> Indices:
@@ -76,7 +76,7 @@ def _anchored_sigmoid(values: Vector, signs: Vector, weights: Vector) -> tuple[f
 
 def fit_sigmoids(
     solve: SolveFold,
-    full: Solutions,
+    full: DualSolution,
     variables: tuple[Indices, Vector, Vector],
     folds: Indices,
     near: Indices,
@@ -86,8 +86,8 @@ def fit_sigmoids(
     The `full` fit's values stand where a fold cannot give any.
     """
     numbers, signs, weights = variables
-    values, edges = decision_values(full, signs), near.searchsorted(full.starts)
-    fewest = np.add.reduceat(full.coef[0] != 0, full.starts[:-1]).min()
+    values, edges = decision_values(full, signs), near.searchsorted(full.offsets)
+    fewest = np.add.reduceat(full.coef[0] != 0, full.offsets[:-1]).min()
     n_folds = min(_FOLDS, -(-_ENOUGH * _FOLDS // max(1, fewest)))
     fitted, firsts, lengths = values[near], edges[:-1], np.diff(edges)
     for fold in range(n_folds):
@@ -100,11 +100,11 @@ def fit_sigmoids(
         held &= (solutions.stop[0] == "tol").repeat(lengths)
         values[near[held]] = (found + shift.repeat(lengths))[held]
     sigmoids, used = [], np.flatnonzero(folds < n_folds)
-    for first, last in pairwise(used.searchsorted(full.starts)):
+    for first, last in pairwise(used.searchsorted(full.offsets)):
         rows = used[first:last]
         fit = fit_sigmoid if folds[rows].min() >= 0 else _anchored_sigmoid
         sigmoids.append(fit(values[rows], signs[rows], weights[rows]))
-    A, B = np.repeat(sigmoids, np.diff(full.starts), axis=0).T
+    A, B = np.repeat(sigmoids, np.diff(full.offsets), axis=0).T
     tested = np.flatnonzero(folds == 0)
     log_odds = -(signs * (A * values + B))[tested]
     return Calibration(np.array(sigmoids), numbers[tested], log_odds, weights[tested])

@@ -9,9 +9,9 @@ from svmith.estimators.one_against_one import BaseSVC
 from svmith.estimators.parameters import keep_arguments
 from svmith.estimators.reference import documented
 from svmith.kernels import Indices, Vector
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.nu_margin import solve_nu_svc
-from svmith.solvers.problems import Solutions, c_svc_problem
+from svmith.solvers.nu_svc import solve_nu_svc
+from svmith.solvers.problem import DualSolution, c_svc_problem
+from svmith.solvers.solve import DualSolver
 
 
 @documented
@@ -45,10 +45,10 @@ class SVC(BaseSVC):
 
     def _solve_pairs(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
-    ) -> Solutions:
-        return solver.solve_batch(c_svc_problem(rows, signs, min(self.C, 1e200) * weights), starts)
+    ) -> DualSolution:
+        return solver.solve(c_svc_problem(rows, signs, min(self.C, 1e200) * weights, starts))
 
-    def _fold_costs(self, full: Solutions, weights: Vector) -> Vector | None:
+    def _fold_costs(self, full: DualSolution, weights: Vector) -> Vector | None:
         return min(self.C, 1e200) * weights
 
     def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> bool:
@@ -88,9 +88,9 @@ class NuSVC(BaseSVC):
     ) -> None:
         keep_arguments(self, locals())
 
-    def _fold_costs(self, full: Solutions, weights: Vector) -> Vector | None:
-        C = np.maximum.reduceat(np.abs(full.coef[0]) / weights, full.starts[:-1])
-        return np.maximum(C, 1e-12).repeat(np.diff(full.starts)) * weights
+    def _fold_costs(self, full: DualSolution, weights: Vector) -> Vector | None:
+        C = np.maximum.reduceat(np.abs(full.coef[0]) / weights, full.offsets[:-1])
+        return np.maximum(C, 1e-12).repeat(np.diff(full.offsets)) * weights
 
     def _check_feasible(self, totals: NDArray[Any]) -> None:
         light, heavy = totals.argmin(), totals.argmax()
@@ -104,5 +104,5 @@ class NuSVC(BaseSVC):
 
     def _solve_pairs(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
-    ) -> Solutions:
+    ) -> DualSolution:
         return solve_nu_svc(solver, rows, signs, weights, starts, self.nu)

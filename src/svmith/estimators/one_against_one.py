@@ -29,8 +29,8 @@ from svmith.estimators.probability import probabilities
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import Solutions, c_svc_problem
+from svmith.solvers.problem import DualSolution, c_svc_problem
+from svmith.solvers.solve import DualSolver
 
 _NEARLY_CONSTANT = 0.5  # the spread of decision values below which w may be 0
 
@@ -64,7 +64,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     def _solve_pairs(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
-    ) -> Solutions:
+    ) -> DualSolution:
         """Solve pairs that lie end to end. Their decision values are `signs - gradient + level`."""
         raise NotImplementedError
 
@@ -180,7 +180,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self,
         X: Matrix,
         solver: DualSolver,
-        solutions: Solutions,
+        solutions: DualSolution,
         at: int,
         rows: Indices,
         signs: Vector,
@@ -188,21 +188,22 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         sides: list[int],
     ) -> Any:
         """If problem `at` is null, give it the exact null solution, and return the proof."""
-        found, C = solutions.one(0, at), getattr(self, "C", np.inf)
+        found, C = solutions.select([at]), getattr(self, "C", np.inf)
         squared_norm = (found.coef * (signs - found.gradient)).sum()
         if (
             np.inf == C
-            or found.stop == "max_time"
+            or found.stop[0, 0] == "max_time"
             or squared_norm > 2 * self.tol * np.abs(found.coef).sum()
         ):
             return None
         labels = tuple(self.classes_[sides].tolist())
         if test := confirm_null(X, solver.source.kernel, rows, signs, C * weights, labels):
             proof: Any = test.certificate
-            found.coef[:], found.levels[:] = signs * proof.alpha[rows], proof.b
+            solutions.coef[0, slice(*solutions.offsets[at : at + 2])] = signs * proof.alpha[rows]
+            solutions.group_intercepts[0, at] = proof.b
             solutions.stop[0, at] = "tol"
-            if found.direction is not None:
-                found.direction[:] = 0
+            if solutions.direction is not None:
+                solutions.direction[0, at] = 0
         return test
 
     @property
@@ -212,7 +213,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _calibrate(
         self,
         solver: DualSolver,
-        full: Solutions,
+        full: DualSolution,
         rows: Indices,
         signs: Vector,
         weights: Vector,
@@ -222,11 +223,11 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         values, costs = decision_values(full, signs), self._fold_costs(full, weights)
         rough = solver.with_tol(max(self.tol, FOLD_TOL * min(1.0, np.ptp(values) / 2)))
 
-        def solve(near: Indices, held: Any, starts: Indices) -> Solutions:
+        def solve(near: Indices, held: Any, starts: Indices) -> DualSolution:
             kept = fold_weights(signs[near], (weights if costs is None else costs)[near], held)
             if costs is None:
                 return self._solve_pairs(rough, rows, signs, kept, starts)
-            return rough.solve_batch(c_svc_problem(rows[near], signs[near], kept), starts)
+            return rough.solve(c_svc_problem(rows[near], signs[near], kept, starts))
 
         near = np.arange(len(rows)) if costs is None else near_margin(signs, values)
         variables = rows, signs, self._sigmoid_weights(rows, weights)
@@ -235,7 +236,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _sigmoid_weights(self, rows: Indices, weights: Vector) -> Vector:
         return weights
 
-    def _fold_costs(self, full: Solutions, weights: Vector) -> Vector | None:
+    def _fold_costs(self, full: DualSolution, weights: Vector) -> Vector | None:
         """The costs of the C-SVC problems that `full` solves; None if there are no such."""
         return None
 

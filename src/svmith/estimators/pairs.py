@@ -9,7 +9,7 @@ from scipy import sparse
 
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.runtime import jit
-from svmith.solvers.dual import LARGE
+from svmith.solvers.thresholds import LARGE_PROBLEM
 
 
 class ClassPairs:
@@ -37,11 +37,11 @@ class ClassPairs:
         runs: list[list[int]] = []
         filled = room + 1
         for pair, size in enumerate(self.sizes):
-            if filled + size > room or size >= LARGE:
+            if filled + size > room or size >= LARGE_PROBLEM:
                 runs.append([])
                 filled = 0
             runs[-1].append(pair)
-            filled += size if size < LARGE else room + 1
+            filled += size if size < LARGE_PROBLEM else room + 1
         return runs
 
     def lay_out(self, batch: Sequence[int]) -> tuple[Indices, Vector, Indices]:

@@ -5,7 +5,6 @@ and send only the rows that violate the KKT conditions. Early scans look at a gr
 of the rows, so that a rough model does not call in far more rows than the final one needs.
 """
 
-import math
 import warnings
 from functools import partial
 from typing import Any
@@ -20,9 +19,9 @@ from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.memory import require_memory
 from svmith.solvers.add_back import add_back, violators
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem
+from svmith.solvers.problem import DualSolution, c_svc_problem
 from svmith.solvers.reduced_set.blocks import RowBlocks
+from svmith.solvers.solve import DualSolver
 
 _FIRST_ROWS, _FIRST_CLASS_ROWS = 4096, 256
 _GROWTH = 6  # of the share of rows that a scan looks at
@@ -39,7 +38,7 @@ def fit_partitioned(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
     fitted = loop.fitted
     if model._calibrates:
         fitted.probability, fitted.stands_for = True, loop.stands_for()
-        loop.solve(loop.variables(loop.held), solution.coef)
+        loop.solve(loop.variables(loop.held), solution.coef[0])
     own = ("classes_", "class_weight_", "shape_fit_")
     learned = ("_expansion", "_gamma", *(name for name in vars(fitted) if name.endswith("_")))
     vars(model).update({name: vars(fitted)[name] for name in learned if name not in own})
@@ -74,14 +73,14 @@ class _WorkingSetSVC(SVC):
 
     def _solve_pairs(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
-    ) -> Solutions:
-        problems = c_svc_problem(rows, signs, min(self.C, 1e200) * weights)
+    ) -> DualSolution:
+        problems = c_svc_problem(rows, signs, min(self.C, 1e200) * weights, starts)
         if self.start is not None:
             places = self._kept[rows]
             own = self.codes[places]
             other = (own[starts[:-1]] + own[starts[1:] - 1]).repeat(np.diff(starts)) - own
             problems = problems._replace(start=self.start[other - (other > own), places])
-        return solver.solve_batch(problems, starts)
+        return solver.solve(problems)
 
     def _sigmoid_weights(self, rows: Indices, weights: Vector) -> Vector:
         return weights * self.stands_for[self._kept[rows]]
@@ -128,7 +127,15 @@ class _Loop:
         if model.verbose:
             print(f"[svmith] {held.size} of {self.rows.size} rows are in the working set")
         stop, nothing = "stopped" if fitted.fit_status_ else "tol", np.empty(0)
-        return DualSolution(coef.ravel(), nothing, fitted.intercept_, 0, math.nan, stop)
+        return DualSolution(
+            members[:0],
+            coef.reshape(1, -1),
+            nothing,
+            nothing,
+            members[:0],
+            nothing,
+            np.array([[stop]]),
+        )
 
     def scan(self, members: Indices, solution: DualSolution) -> Indices:
         parts, held = self.rows.parts, self.held

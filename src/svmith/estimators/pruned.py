@@ -24,8 +24,8 @@ from svmith.estimators.parameters import RULES, Rule, check_parameters, keep_arg
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.deadline import Deadline
 from svmith.solvers.add_back import solve_from_subset, solve_on
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import DualSolution, Solutions, c_svc_problem
+from svmith.solvers.problem import DualSolution, c_svc_problem
+from svmith.solvers.solve import DualSolver
 
 _RULES: dict[str, Rule] = {
     "add_back": RULES["shrinking"],
@@ -228,10 +228,10 @@ class PrunedSVC(SVC):
 
     def _solve_pairs(
         self, solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, starts: Indices
-    ) -> Solutions:
+    ) -> DualSolution:
         spans = map(slice, starts[:-1], starts[1:])
-        return Solutions.gather(
-            [[self._solve_pair(solver, rows[s], signs[s], weights[s])] for s in spans]
+        return DualSolution.join(
+            [self._solve_pair(solver, rows[s], signs[s], weights[s]) for s in spans]
         )
 
     def _solve_pair(

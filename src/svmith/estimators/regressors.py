@@ -13,23 +13,22 @@ from svmith.estimators.inputs import check_values, check_weights
 from svmith.estimators.parameters import keep_arguments
 from svmith.estimators.reference import documented
 from svmith.kernels import Indices, Matrix, Vector
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import (
+from svmith.solvers.problem import (
     DualProblem,
     DualSolution,
-    Solutions,
     nu_svr_problem,
     one_class_problem,
     svr_problem,
 )
+from svmith.solvers.solve import DualSolver
 
 
 class _OneFunction(BaseSVM):
     def _store(self, X: Matrix, solver: DualSolver, kept: Indices, solution: DualSolution) -> None:
         coef = solution.coef.reshape(-1, len(kept)).sum(axis=0)
         used = coef != 0
-        self.n_support_, self.n_iter_ = np.array([used.sum()], np.int32), solution.n_iter
-        outcome = Outcome.of(Solutions.gather([[solution]]))
+        self.n_support_, self.n_iter_ = np.array([used.sum()], np.int32), solution.n_iter.item()
+        outcome = Outcome.of(solution)
         self._finish_fit(X, solver, outcome, kept[used], coef[used, None], coef[None, used])
 
     def _function(self, X: ArrayLike, *, signs_only: bool = False) -> Vector:
@@ -71,8 +70,10 @@ class BaseSVR(RegressorMixin, _OneFunction):
             raise ValueError("y holds values too large to fit: they overflow. Scale the target.")
         problem = self._problem(rows, target - middle, min(self.C, 1e200) * weights[kept])
         solution = solver.solve(problem)
-        level = solution.levels[: 2 if problem.split else 1].mean(keepdims=True) + middle
-        self._store(X, solver, kept, solution._replace(levels=level))
+        level = solution.intercept[0] + middle
+        self._store(
+            X, solver, kept, solution._replace(group_intercepts=solution.group_intercepts + middle)
+        )
         spread = np.ptp(problem.linear - solution.gradient)
         if spread < min(self.tol, 1e-3 * np.ptp(target)) and not self.fit_status_:
             warnings.warn(

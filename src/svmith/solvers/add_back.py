@@ -5,12 +5,13 @@ the working set's solution is that of the whole problem. The set only grows, so 
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from svmith.kernels import Indices, Vector
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import DualProblem, DualSolution
+from svmith.solvers.problem import DualProblem, DualSolution
+from svmith.solvers.solve import DualSolver
 
 Solve = Callable[[Indices, Vector | None], DualSolution]
 Scan = Callable[[Indices, DualSolution], Indices]
@@ -23,14 +24,15 @@ def add_back(solve: Solve, scan: Scan, members: Indices) -> tuple[Indices, DualS
     `solve(members, start)` solves on those rows, with `coef` in their order. `scan(members,
     solution)` returns some or all of the other rows that violate, and none only if there are none.
     """
-    start, steps = None, 0
+    start = None
+    steps: Any = 0
     while True:
         solution = solve(members, start)
-        steps += solution.n_iter
-        if solution.stop != "tol" or not len(added := scan(members, solution)):
+        steps = steps + solution.n_iter
+        if solution.stop[0, 0] != "tol" or not len(added := scan(members, solution)):
             return members, solution._replace(n_iter=steps)
         members = np.concatenate([members, added])
-        start = np.concatenate([solution.coef, np.zeros(len(added))])
+        start = np.concatenate([solution.coef[0], np.zeros(len(added))])
 
 
 def violators(excess: Vector, low: Vector, high: Vector, tol: float, limit: int) -> Indices:
@@ -59,19 +61,19 @@ def solve_from_subset(
 ) -> tuple[Indices, DualSolution]:
     """`solver.solve(problem)` by way of the variables `first`, and the final working set.
 
-    The problem must have no `start` or `split`.
+    The problem must have no `start` or `splits`.
     """
 
     def solve(members: Indices, start: Vector | None) -> DualSolution:
         solution = solve_on(solver, problem, members, start)
-        return solution._replace(coef=solution.coef[members])
+        return solution._replace(coef=solution.coef[:, members])
 
     def scan(members: Indices, solution: DualSolution) -> Indices:
-        excess = solution.gradient - solution.levels[0]
+        excess = solution.gradient[0] - solution.intercept[0]
         excess[members] = 0.0
         return violators(excess, problem.low, problem.high, solver.tol, max(len(members), 1000))
 
     members, solution = add_back(solve, scan, first)
-    coef = np.zeros(len(problem.rows))
-    coef[members] = solution.coef
+    coef = np.zeros((1, len(problem.rows)))
+    coef[:, members] = solution.coef
     return members, solution._replace(coef=coef)

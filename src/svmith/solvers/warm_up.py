@@ -9,8 +9,8 @@ from svmith.kernels import Kernel, KernelExpansion
 from svmith.kernels.source import FEW_VARIABLES, KernelSource
 from svmith.runtime.compiler import on_first_compilation
 from svmith.runtime.threads import usable_cores
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import c_svc_problem
+from svmith.solvers.problem import c_svc_problem
+from svmith.solvers.solve import DualSolver
 
 
 def _exercise(n_rows: int) -> None:
@@ -18,7 +18,7 @@ def _exercise(n_rows: int) -> None:
     X, kernel = np.linspace(0, 1, n_rows)[:, None], Kernel("rbf", 1.0)
     problem = c_svc_problem(np.arange(n_rows), np.sign(X[:, 0] - 0.5), np.full(n_rows, 0.01))
     solution = DualSolver(KernelSource(kernel, X), n_jobs=1).solve(problem)
-    KernelExpansion(kernel, X, solution.coef[:, None], solution.levels[:1]).values(X[:1])
+    KernelExpansion(kernel, X, solution.coef.T.copy(), solution.intercept[0]).values(X[:1])
 
 
 def warm_up(n_rows: int) -> None:

@@ -23,8 +23,8 @@ from svmith.runtime.cluster import Cluster, chosen_cluster
 from svmith.runtime.compiler import clock
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import DualProblem, Solutions, c_svc_problem, svr_problem
+from svmith.solvers.problem import DualProblem, DualSolution, c_svc_problem, svr_problem
+from svmith.solvers.solve import DualSolver
 
 Then = Callable[[Vector], NDArray[Any]]
 
@@ -63,7 +63,7 @@ class _Batch(NamedTuple):
         rows, linear, low, high = map(np.concatenate, columns)
         sizes = np.concatenate([[0], *(np.diff(batch.starts) for batch in batches)])
         edges = np.cumsum([0, *(batch.edges[1] for batch in batches)]).tolist()
-        return cls(DualProblem(rows, linear, low, high), sizes.cumsum(), edges)
+        return cls(DualProblem(rows, linear, low, high, sizes.cumsum()), sizes.cumsum(), edges)
 
 
 class _Functions(NamedTuple):
@@ -76,11 +76,11 @@ class _Functions(NamedTuple):
     converged: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, found: Solutions, rows: Indices, first: int, last: int) -> "_Functions":
+    def of(cls, found: DualSolution, rows: Indices, first: int, last: int) -> "_Functions":
         span, w = slice(first, last), found.direction
         return cls(
-            Terms.of(rows, found.coef, found.starts[first : last + 1]),
-            found.levels[:, span, 0].T.ravel(),
+            Terms.of(rows, found.coef, found.offsets[first : last + 1]),
+            found.intercept[:, span].T.ravel(),
             None if w is None else w[:, span].transpose(1, 0, 2).reshape(-1, w.shape[2]),
             found.n_iter[:, span].sum(axis=1),
             (found.stop[:, span] == "tol").all(axis=1),
@@ -203,7 +203,7 @@ class Grid:
         for batch in pairs.batches(shares=1):
             places, signs, starts = pairs.lay_out(batch)
             numbers = pairs.order[places]
-            problems = c_svc_problem(rows[numbers], signs, fold.weights[numbers])
+            problems = c_svc_problem(rows[numbers], signs, fold.weights[numbers], starts)
             yield _Batch(problems, starts, [0, len(batch)])
 
     def _follow_paths(
@@ -216,8 +216,8 @@ class Grid:
     ) -> list[PathResult]:
         """Solve the problems of a run of folds. `tests` has the solver's numbers for their rows."""
         began, parts, results = clock(), [], []
-        for problems, starts, edges in batches:
-            found = solver.solve_batch(problems, starts, Cs)
+        for problems, _, edges in batches:
+            found = solver.solve(problems, Cs)
             if isinstance(batches, list) and len(batches) == 1:
                 found = found.until_still()
             parts.append([_Functions.of(found, problems.rows, *span) for span in pairwise(edges)])

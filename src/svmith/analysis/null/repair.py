@@ -14,8 +14,8 @@ from svmith.analysis.null.solution import Problem, state_problem
 from svmith.analysis.null.split import NullSolution, null_verdict
 from svmith.kernels.source import KernelSource
 from svmith.runtime.threads import single_threaded_blas
-from svmith.solvers.dual import DualSolver
-from svmith.solvers.problems import c_svc_problem
+from svmith.solvers.problem import c_svc_problem
+from svmith.solvers.solve import DualSolver
 
 _CLEAR = 0.01  # a decision value that no solver at its default tolerance puts on the other side
 
@@ -189,5 +189,5 @@ def _predicted(problem: Problem, light: Array, heavy: Array) -> tuple[bool, bool
     # The classes' multipliers have equal sums, so this cap on infinite penalties never binds.
     dual = c_svc_problem(np.arange(len(rows)), signs, np.minimum(penalties, 2 * min(split.totals)))
     solution = DualSolver(KernelSource(kernel, X)).solve(dual)
-    margins = signs * (signs - solution.gradient + solution.levels[0])
+    margins = signs * (signs - solution.gradient[0] + solution.intercept[0])
     return margins[signs > 0].max() > _CLEAR, margins[signs < 0].max() > _CLEAR
