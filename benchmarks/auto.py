@@ -5,6 +5,25 @@ python -m benchmarks.auto speed --data DIR [--limit RATIO]
 python -m benchmarks.auto probabilities --data DIR
 python -m benchmarks.auto noise
 python -m benchmarks.auto million
+
+accuracy: the mean over five shuffled folds, or one such fold above 1,500 rows. The recipe scales to
+[-1, 1], then searches C = 2^-5..2^15 and gamma = 2^-15..2^3 in steps of 4x on 5 folds. Here it runs
+through SVCCV, which gives the scores of GridSearchCV. Boosting is HistGradientBoostingClassifier
+with its defaults. The search's rules were tuned on the first 18 sets; --seed draws fresh folds.
+
+speed: the recipe runs in GridSearchCV on all cores, with its workers already started, and is
+stopped at 60 times AutoSVC's time. Runs under a second are the best of up to three. AutoSVC's time
+includes its checks, held-out score and calibration, which the recipe does not give.
+
+probabilities: the mean probability stated for the predicted class, beside how often it is right, on
+the other rows of each set (5,000 rows in all at most). The peer is scikit-learn's
+SVC(probability=True) at the same setting.
+
+noise: means over 60 tables of 100 rows with random labels, as they are and with each row four
+times. The true accuracy is 50%.
+
+million: synthetic data of 12 columns and 48 overlapping clusters, with a limit of 60 s. The
+command's time includes its start, reading the CSV file and saving the model.
 """
 
 import argparse
@@ -202,7 +221,9 @@ def million(seconds, ways):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("part", choices=["accuracy", "speed", "probabilities", "noise", "million"])
     datasets.add_data_option(parser)
     parser.add_argument("--sets", nargs="+", help="default: uci/ and the smaller bench sets")

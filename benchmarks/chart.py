@@ -1,4 +1,4 @@
-"""Draw the README's chart from the tables that `benchmarks.fits` printed."""
+"""Draw the README's chart from benchmarks/results/fits.md."""
 
 import argparse
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.cases import GROUPS
+from benchmarks.tables import RESULTS
 
 TITLES = {
     "rbf": "SVC with the RBF kernel",
@@ -17,11 +18,13 @@ TITLES = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", type=Path, help="a Markdown file that holds the tables")
-    parser.add_argument("image", type=Path)
+    parser.add_argument("--results", type=Path, default=RESULTS / "fits.md")
+    parser.add_argument(
+        "--image", type=Path, default=RESULTS.parents[1] / "docs/images/speed-ups.png"
+    )
     args = parser.parse_args()
     lines = re.findall(
-        r"^\| (\S+) \| \S+ x(?:[^|]*\|){3}[ >]*([\d.]+)x \|", args.tables.read_text(), re.M
+        r"^\| (\S+) \| \S+ x(?:[^|]*\|){3}[ >]*([\d.]+)x \|", args.results.read_text("utf-8"), re.M
     )
     plot = Figure((12, 3.9), layout="constrained")
     for axes, (group, title) in zip(plot.subplots(1, 3), TITLES.items(), strict=True):

@@ -6,6 +6,11 @@
 The workers are processes on this machine, with one thread each. Bytes are counted on the loopback
 interface, headers and heartbeats included, so nothing else should be using it. The data is
 synthetic: 12 normal columns, and classes with a curved border in three of them.
+
+Each figure is one run. The workers share the cores with the scheduler and the client, and the fit
+in memory has one thread too. The last three jobs read Parquet within their time. Whatever passes
+through the scheduler counts twice. The difference from the result in memory is in scores for the
+search, in the mean label for `predict`, and otherwise in decision values.
 """
 
 import argparse
@@ -146,7 +151,9 @@ def beyond(scratch):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--beyond", action="store_true", help="exceed a worker's memory")
     with tempfile.TemporaryDirectory() as scratch:
         (beyond if parser.parse_args().beyond else compare)(Path(scratch))

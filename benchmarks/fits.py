@@ -5,6 +5,10 @@ warm-up; short runs are repeated and the best time is kept. A time counts only i
 objective within 1e-4 (relative) of the best peer's, or below. A peer is stopped once it has run
 longer than the fastest peer that counts so far, or at the timeout, which makes the ratio a lower
 bound. The fit and the prediction are each compared with the peer that is fastest at it.
+
+Dense columns are standardized, gamma is 1 / columns unless cases.py says otherwise, and a fifth of
+the rows is held out for predicting. MB is the peak beyond the bare imports; its limit is three
+times the data plus `cache_size`.
 """
 
 import argparse

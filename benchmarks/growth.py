@@ -1,7 +1,11 @@
 """Time and memory of each estimator and command at 10 times the rows, columns and classes.
 
-Each figure is from one run in a process of its own, after a warm-up on the smallest table.
-Memory is the rise in the process's peak over that warm-up.
+Each job runs twice in a process of its own. The first run loads the compiled code that a table of
+its size needs, and the second is timed. Memory is the rise in the process's peak during the first
+run, over a run on a tiny table, so it includes that code.
+
+An exact fit's work is rows times support vectors, so 10 times the rows can cost 100 times as much.
+`svmith compare` samples its tables down to 2,500 rows.
 """
 
 import argparse
@@ -104,10 +108,14 @@ def measure(name, shape, limit):
     ):
         _job(name, (330, 10, 3), folder)()
         job = _job(name, shape, folder)
-        before, start = peak_megabytes(), time.perf_counter()
+        before = peak_megabytes()
         with time_limit(limit):
             job()
-        return time.perf_counter() - start, peak_megabytes() - before
+        megabytes = peak_megabytes() - before
+        with time_limit(limit):
+            start = time.perf_counter()
+            job()
+            return time.perf_counter() - start, megabytes
 
 
 def main() -> None:

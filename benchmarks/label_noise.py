@@ -1,6 +1,10 @@
 """The checks of a table: suspect rows on injected label noise beside cleanlab, and their time.
 
 cleanlab is no dependency of the project; install it to get its columns.
+
+detection: means over 24 public sets of up to 3,000 rows, with a share of the labels changed to a
+random other class. cleanlab runs `find_label_issues` at its defaults, on 5-fold probabilities.
+svmith's thresholds were chosen on these sets.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """Time `svmith libsvm` against LIBSVM's own programs, as whole commands on the same files.
 
 Needs svm-train, svm-predict, svm-scale and svm-grid on PATH (Debian: libsvm-tools).
+
+The flags are the defaults, the columns lie in [-1, 1], and the solver is already compiled. Each
+time is the best of two runs, or one run where that takes over 3 s.
 """
 
 import argparse

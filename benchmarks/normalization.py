@@ -1,6 +1,15 @@
 """The two tables and the figure of Xiao and Cai (2009), beside the published numbers.
 
 With --race, times `svmith compare --protocol paper` against scikit-learn instead.
+
+DIR/uci/ holds the paper's 14 sets as CSV files, with the label last and missing values set to the
+median. Cells are Q in %, unscaled and then scaled to [-1, 1], from one draw of the folds. The
+checks allow 1 point on the KNN means and the scaled SVM mean, 2 on the unscaled SVM mean, and 3 on
+each iris and wine cell.
+
+In the race, svmith's time is the whole command in a new process, with compiled code already cached.
+The peer uses the same folds and all cores, with SVC, KNeighborsClassifier and a SciPy PNN that
+shares its distances; its start-up is not counted.
 """
 
 import argparse

@@ -1,4 +1,13 @@
-"""Null solutions: the counts on public sets, their repairs, and the verdict's speed."""
+"""Null solutions: the counts on public sets, their repairs, and the verdict's speed.
+
+counts: at equal penalties.
+
+repairs: each set's first null one-against-rest split, on up to 4,000 standardized rows. The scores
+are balanced accuracies on those rows.
+
+speed: all pairs of 80% of each set, with dense columns standardized. The linear fits of scikit-
+learn and scikit-learn-intelex (float32 and float64) are stopped at five times the verdict's time.
+"""
 
 import argparse
 import warnings
@@ -97,7 +106,9 @@ def speed(data, names):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add_data_option(parser)
     parser.add_argument("part", choices=["counts", "repairs", "speed"], nargs="?", default="speed")
     parser.add_argument("names", nargs="*", metavar="SET", help="sets to time")

@@ -1,4 +1,15 @@
-"""Pruning: the paper's shares and sweeps, what denoising gains, and whether pruning saves time."""
+"""Pruning: the paper's shares and sweeps, what denoising gains, and whether pruning saves time.
+
+paper: the shares of rows dropped, on unscaled columns. The sweep gives the share of the abalone
+rows kept by the lens that L neighbors then drop; the paper reports about 40%.
+
+denoise: test accuracy of the RBF SVM at C=100, and the points that denoise=True adds, as means of
+three 50/50 splits of up to 4,000 standardized rows. Scrambled training labels get a random other
+class.
+
+speed: SVC's time over the variant's, so above 1 is a saving. RBF, C=10, and the largest class
+against the rest.
+"""
 
 import argparse
 import warnings
@@ -129,7 +140,9 @@ def _seconds(function, *arguments):
 
 def main():
     parts = {part.__name__: part for part in (paper, denoise, speed, neighbors)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add_data_option(parser)
     parser.add_argument("part", choices=parts, nargs="?", default="paper")
     args = parser.parse_args()

@@ -1,4 +1,8 @@
-"""Reading a large CSV file, against DuckDB's own time; and the memory of reading in blocks."""
+"""Reading a large CSV file, against DuckDB's own time; and the memory of reading in blocks.
+
+The seeded files have 11 numeric and 2 text columns. Each reader runs in a process of its own, and
+the large file is read once.
+"""
 
 import argparse
 import tempfile

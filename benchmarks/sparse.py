@@ -6,6 +6,25 @@ python -m benchmarks.sparse speed --data DIR      times to fit and to predict
 python -m benchmarks.sparse gamma --data DIR      the chosen gamma against fixed ones
 python -m benchmarks.sparse rows                  time and memory up to a million rows
 python -m benchmarks.sparse sizes --data DIR      a plot of accuracy against model size
+
+Each set is standardized as a whole (sparse columns are only scaled), and a fifth is held out. For
+accuracy, regression and speed, gamma is 1 / columns for all, and small models get a tenth of the
+exact SVM's support vectors. The exact SVM and LinearSVC have C = 10. svmith chooses its C on the
+training rows, which favors it wherever 10 is a poor value.
+
+accuracy, regression: test accuracy or R2 in %. Noise is two standard errors of the difference,
+paired by test row. Where a fifth is under 1,000 rows, each fifth is held out in turn.
+
+speed: svmith's time is the best of the fits that start within 3 s, after a warm-up. The baseline
+runs once, with LinearSVC on one core, and is stopped after 20 s or 2.2 times svmith's time,
+whichever is longer. Predict is 2,000 rows against scikit-learn's SVC, fitted to the exact SVM's
+support vectors. On covtype it gets a third of them, so that ratio is a lower bound.
+
+gamma: 50 centers, at multiples of 1 / columns. The search's rules were tuned with these sets in
+view.
+
+rows: 12 synthetic columns, with the choice of gamma included. Each time is one fit under
+tracemalloc, which measures the peak.
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 Each run is a stratified 50/50 split, with columns scaled to [-1, 1] by the training half. Both
 methods are tuned by 5-fold cross-validation, and treat each class against the rest.
+
+Figures are means of 10 runs. The SVM's support vectors are summed over the classes. It is tuned on
+the same folds but a coarser grid: C = 1 to 2^8 and gamma = 2^-7 to 2^3, in steps of 4x.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Time what a new user waits for: the first run with its compilation, and later starts."""
+"""Time what a new user waits for: the first run with its compilation, and later starts.
+
+A first run has an empty NUMBA_CACHE_DIR, and is timed once. wine.csv has 178 rows and needs only
+float64; digits.csv has 1,797 and needs both precisions.
+"""
 
 import argparse
 import os

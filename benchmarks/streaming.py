@@ -1,4 +1,8 @@
-"""Time and peak memory of `svmith predict` and `svmith evaluate` as the file grows."""
+"""Time and peak memory of `svmith predict` and `svmith evaluate` as the file grows.
+
+The CSV file has 12 numeric columns, and the model is fitted on 2,000 rows. Each figure is one run
+of the whole command, imports included.
+"""
 
 import argparse
 import contextlib

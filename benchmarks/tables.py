@@ -1,6 +1,9 @@
-"""Results as Markdown, ready for the docs."""
+"""Results as Markdown."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+RESULTS = Path(__file__).parent / "results"
 
 
 def row(cells: Iterable[object]) -> str:

@@ -3,6 +3,9 @@
 C runs from 2^-3 to 2^13 and gamma from 2^-8 to 2^4 over the number of columns, in steps of 4x.
 GridSearchCV gets all cores: as processes over scikit-learn, and as scikit-learn-intelex's own
 threads. Nobody refits. A peer that is stopped at the timeout makes the ratio a lower bound.
+
+A peer is also stopped once it has lost to the other. The gap is the largest difference in any
+setting's mean score.
 """
 
 import argparse

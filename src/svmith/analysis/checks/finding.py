@@ -8,7 +8,7 @@ MAX_LISTED = 1000  # entries of one list in `details`
 
 
 class Finding(TypedDict):
-    """A plain dict that JSON can hold. `docs/checks.md` lists the kinds and their details."""
+    """A plain dict that JSON can hold. `docs/command.md` lists the kinds and their details."""
 
     kind: str
     importance: Literal["warning", "note"]  # a warning can make the model or its score wrong
