@@ -1,3 +1,4 @@
+import inspect
 import io
 import json
 import pickle
@@ -16,8 +17,9 @@ from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import KFold
 
 import svmith
+from svmith.estimators.base import model_of
+from svmith.estimators.stored.schema import ESTIMATORS, RECORDS, stored_class
 from svmith.formats.model_file import archive as model_file
-from svmith.formats.model_file.values import ESTIMATORS
 
 X, y = load_iris(return_X_y=True)
 METHODS = ("predict", "decision_function", "predict_proba", "transform")
@@ -79,6 +81,33 @@ def test_every_estimator_answers_the_same_after_loading(name, tmp_path):
     loaded = round_trip(model, tmp_path)
     assert_same_answers(model, loaded, X)
     assert repr(clone(loaded)) == repr(model)
+    assert vars(loaded).keys() == vars(model).keys()
+    pickled = pickle.dumps(model)
+    assert_same_answers(model, pickle.loads(pickled), X)
+    assert not [home for home in (b"svmith.kernels", b"svmith.training") if home in pickled]
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_the_schema_lists_every_field_of_a_record(name):
+    parameters = set(inspect.signature(stored_class(name)).parameters) - {"report"}
+    assert parameters == set(RECORDS[name].attributes.values())
+
+
+class Subclass(svmith.SVC):
+    pass
+
+
+def test_a_subclass_is_pickled_with_its_own_attributes():
+    model = Subclass().fit(X, y)
+    model._note = "kept"
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_same_answers(model, loaded, X)
+    assert loaded._note == "kept"
+
+
+def test_a_pickle_of_a_later_format_is_refused():
+    with pytest.raises(ValueError, match="Upgrade svmith"):
+        svmith.SVC().__setstate__(svmith.SVC().__getstate__() | {"svmith format": 99})
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
@@ -127,7 +156,7 @@ def test_labels_and_names_keep_their_types(labels, tmp_path):
 
 def test_shared_arrays_are_stored_once_and_numpy_opens_the_file(saved):
     loaded = svmith.load(saved)
-    assert loaded.support_vectors_ is loaded._expansion.centers
+    assert loaded.support_vectors_ is model_of(loaded).expansion.centers
     with np.load(saved, allow_pickle=False) as archive:
         shapes = [archive[name].shape for name in archive.files if name != "header.json"]
     assert shapes.count(loaded.support_vectors_.data.shape) == 2  # the values and their columns
@@ -184,12 +213,12 @@ def test_a_cut_or_flipped_file_is_refused_or_unchanged(saved, share, flip):
         (lambda h, m: h["objects"][-1].update(type="Path"), "unknown type"),
         (lambda h, m: h["objects"][-1]["fields"].update(predict=1), "cannot hold 'predict'"),
         (lambda h, m: h["objects"][-1]["fields"].update(n_features_in_=9), "wrong width"),
-        (lambda h, m: h["objects"][-1]["fields"].pop("_expansion"), "damaged"),
+        (lambda h, m: h["objects"][-1]["fields"].pop("model"), "damaged"),
         (lambda h, m: m.update({"0.npy": m["0.npy"] + bytes(800)}), "declares the shape"),
         (lambda h, m: m.pop("1.npy"), "damaged"),
         (change_array("SVC", "classes_", lambda a: np.arange(9)), "does not fit"),
         (change_array("SVC", "classes_", lambda a: a.astype(object)), "neither numbers nor text"),
-        (change_array("SVC", "probA_", lambda a: a[:1]), "does not fit"),
+        (change_array("Calibration", "slope", lambda a: a[:1]), "does not fit"),
         (change_array("KernelExpansion", "intercept", lambda a: a[:2]), "does not fit"),
         (change_array("KernelExpansion", "intercept", lambda a: a * np.nan), "NaN"),
         (change_array("KernelExpansion", "intercept", lambda a: a.astype("f4")), "float64"),

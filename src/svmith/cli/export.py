@@ -31,8 +31,9 @@ def export(
     format
         libsvm or onnx. May be left out if the output ends in .libsvm, .model or .onnx.
     """
+    from svmith.estimators.base import model_of
     from svmith.formats import exporting
-    from svmith.formats.blueprint import blueprint_of
+    from svmith.formats.inputs import inputs_of
     from svmith.formats.model_file.archive import load
 
     if output == "-":
@@ -43,36 +44,38 @@ def export(
     fitted = load(model)
     written = exporting.export(fitted, output, chosen)
     print("\n".join(map(printable, written)))
-    blueprint = blueprint_of(fitted)
-    for note in _libsvm_notes(blueprint, written) if beside else _onnx_notes(blueprint):
+    svm = model_of(exporting.exported_svm(fitted))
+    inputs = inputs_of(fitted)
+    for note in _libsvm_notes(svm, inputs, written) if beside else _onnx_notes(inputs):
         say(note)
 
 
-def _libsvm_notes(blueprint: Any, written: list[str]) -> list[str]:
+def _libsvm_notes(svm: Any, inputs: Any, written: list[str]) -> list[str]:
     from svmith.data.names import listing
 
-    path, plan, notes = written[0], blueprint.plan, []
+    path, plan, notes = written[0], inputs.plan, []
     model, data = shlex.quote(path), "DATA"
-    if blueprint.names:
-        notes.append(f"Indices from 1 stand for the columns {listing(blueprint.names)}.")
+    if inputs.names:
+        notes.append(f"Indices from 1 stand for the columns {listing(inputs.names)}.")
     if plan is not None:
         notes.append(f"Scale with: svm-scale -r {shlex.quote(f'{path}.range')} DATA > SCALED")
         data = "SCALED"
         if len(plan.flagged):
             notes.append("LIBSVM has no gaps, so this serves complete rows only. ONNX serves all.")
-    coupled = blueprint.rule == "probability" and len(blueprint.parts.classes) > 2
+    coupled = svm.kind == "pairs" and svm.rule.by_probability and len(svm.classes) > 2
+    coupled &= svm.rule.costs is None
     notes.append(f"Predict with: svm-predict {'-b 1 ' * coupled}{data} {model} OUTPUT")
     if f"{path}.labels" in written:
         notes.append(f"LIBSVM's labels are numbers: '{path}.labels' names their classes.")
     return notes
 
 
-def _onnx_notes(blueprint: Any) -> list[str]:
+def _onnx_notes(inputs: Any) -> list[str]:
     from svmith.formats.onnx.graph import DOUBLE, FLOAT
     from svmith.formats.onnx.inputs import list_inputs
 
     kinds: dict[int, str] = {FLOAT: "float32", DOUBLE: "float64 days since 1970"}
     return [
         f"Input '{name}': rows x {width}, {kinds.get(kind, 'text')}"
-        for name, kind, (width,) in list_inputs(blueprint)
+        for name, kind, (width,) in list_inputs(inputs)
     ]

@@ -1,76 +1,86 @@
-"""What the five kernel estimators share."""
+"""What the estimators that hold a `KernelModel` share."""
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 
 from svmith.estimators.inputs import check_rows
 from svmith.estimators.kernel_function import KernelFunction
 from svmith.estimators.parameters import RULES, check_parameters, resolve_kernel
-from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
+from svmith.estimators.stored.pickling import StoredEstimator
+from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.source import KernelSource
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.problem import DualSolution
 from svmith.solvers.solve import DualSolver
+from svmith.training.model import FitReport, KernelModel
+from svmith.training.pairs import group_by_class
+
+Estimator = TypeVar("Estimator", bound="BaseSVM")
 
 
 class NullSolutionWarning(UserWarning):
     """The fitted model gives every training row the same answer."""
 
 
-class Outcome(NamedTuple):
-    """What a model keeps of its problems' solutions, besides their multipliers."""
+def model_of(estimator: "BaseSVM") -> KernelModel:
+    """Return the record that a fitted estimator predicts with."""
+    return estimator._model_in_use()
 
-    intercept: Vector
-    n_iter: Indices
-    violation: Vector
-    stop: NDArray[np.str_]
-    direction: Vector | None
 
-    @classmethod
-    def of(cls, found: DualSolution) -> "Outcome":
-        direction = None if found.direction is None else found.direction[0]
-        return cls(
-            found.intercept[0].copy(),
-            found.n_iter[0],
-            found.violation[0],
-            found.stop[0],
-            direction,
-        )
+def adopt_model(
+    estimator: Estimator, model: KernelModel, n_features: int | None = None
+) -> Estimator:
+    """Make `estimator` the fitted estimator of `model`, without training, and return it.
 
-    @classmethod
-    def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
-        if len(parts) == 1:
-            return parts[0]
-        fields: Any = zip(*parts, strict=True)
-        return cls._make(None if any(x is None for x in f) else np.concatenate(f) for f in fields)
+    The fitted attributes, such as `classes_`, `support_` and `dual_coef_`, follow from the record,
+    and so do the parameters that `predict` reads. An estimator that was not fitted before also
+    takes the record's kernel. `n_features` is needed only for a precomputed kernel.
+    """
+    expansion = model.expansion
+    parameters = {"probability": model.calibration is not None, "break_ties": model.rule.break_ties}
+    if not estimator.__sklearn_is_fitted__():
+        name, gamma, degree, coef0 = expansion.kernel
+        parameters |= {"kernel": name, "gamma": gamma, "degree": degree, "coef0": coef0}  # type: ignore[dict-item]
+        estimator.n_features_in_ = int(n_features or expansion.centers.shape[1])
+        estimator.fit_status_ = 0
+    for name in parameters.keys() & vars(estimator).keys():
+        setattr(estimator, name, parameters[name])
+    if expansion.kernel.name == "linear" and expansion.coef is None:
+        coef = sparse.csr_array(expansion.weights.T) @ expansion.centers
+        model = replace(model, expansion=replace(expansion, coef=coef))
+    estimator._keep(model)
+    return estimator
 
 
 def sparse_like(X: Matrix, matrix: Any) -> Matrix:
-    """`matrix` as CSR, in X's family: SciPy's sparse arrays or its sparse matrices."""
+    """Return `matrix` as CSR, in X's family: SciPy's sparse arrays or its sparse matrices."""
     return (sparse.csr_array if isinstance(X, sparse.sparray) else sparse.csr_matrix)(matrix)
 
 
-class BaseSVM(BaseEstimator):
-    """Turns parameters and input into a solver, and its solutions into fitted attributes."""
+def row_numbers(numbers: Indices) -> Indices:
+    """Return row numbers as int32, as scikit-learn has them, if they fit."""
+    return numbers.astype(np.int32 if numbers.max(initial=0) < 2**31 else np.int64)
+
+
+class BaseSVM(StoredEstimator):
+    """Checks parameters and input, and keeps the fitted record."""
 
     _rules = RULES
+    _model: KernelModel
     kernel: Any
     tol: float
-    shrinking: bool
-    cache_size: float
     verbose: bool | int
-    max_iter: int
     n_jobs: int | None
     max_time: float | None
+    n_features_in_: int
+    fit_status_: int
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -79,26 +89,31 @@ class BaseSVM(BaseEstimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_expansion" in vars(self)
+        return "_model" in vars(self)
 
-    def _check_fitted(self) -> None:
+    def _keep(self, model: KernelModel) -> None:
+        """Store the record, and the fitted attributes that follow from it."""
+        raise NotImplementedError
+
+    def _model_in_use(self) -> KernelModel:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._model
 
     def _start(self) -> Deadline:
         """Check the parameters, forget an earlier fit, and start the clock."""
         check_parameters(self, self._rules)
-        for stale in ("_expansion", "_voting_order", "_given"):
-            self.__dict__.pop(stale, None)
-        return Deadline(self.max_time, _progress_printer(self) if self.verbose else None)
+        self.__dict__.pop("_model", None)
+        self.__dict__.pop("_kernel_function", None)
+        return Deadline(self.max_time, _progress_printer(self.tol) if self.verbose else None)
 
     def _begin_fit(self, X: Any) -> tuple[Matrix, Deadline]:
         """Start, and check X. A kernel function is applied here."""
         deadline = self._start()
         if callable(self.kernel):
-            self._given = KernelFunction(self.kernel, X)
+            self._kernel_function = KernelFunction(self.kernel, X)
             self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
-            return self._given.gram(self.n_jobs), deadline
+            return self._kernel_function.gram(self.n_jobs), deadline
         if self.kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("A precomputed kernel cannot be sparse. Pass X.toarray().")
         X = check_rows(self, X, reset=True)
@@ -110,6 +125,36 @@ class BaseSVM(BaseEstimator):
         self.shape_fit_ = X.shape
         return X, deadline
 
+    def _query(self, X: Any) -> tuple[Matrix, float, int | None]:
+        """Return the arguments of the record's methods: checked rows, accuracy and threads."""
+        if callable(self.kernel):
+            return self._kernel_function.against(X), self.tol, self.n_jobs
+        return check_rows(self, X, reset=False), self.tol, self.n_jobs
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weight of each feature in each function, for the linear kernel. Read-only."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ exists only for kernel='linear'.")
+        expansion = self._model_in_use().expansion
+        coef: Any = expansion.coef
+        if sparse.issparse(expansion.centers):
+            coef = sparse_like(expansion.centers, coef).copy()
+            coef.data.flags.writeable = False
+        else:
+            coef = coef.view()
+            coef.flags.writeable = False
+        return coef
+
+
+class ExactSVM(BaseSVM):
+    """An SVM at the optimum of its dual, with scikit-learn's fitted attributes."""
+
+    shrinking: bool
+    cache_size: float
+    max_iter: int
+    n_iter_: Any
+
     def _make_solver(
         self, X: Matrix, weights: Vector, kept: Indices, deadline: Deadline, *, shift: bool = True
     ) -> tuple[DualSolver, Indices]:
@@ -120,48 +165,51 @@ class BaseSVM(BaseEstimator):
             kernel, X, self.cache_size, shift=shift, order=order, n_jobs=self.n_jobs
         )
         options = {name: getattr(self, name) for name in ("tol", "max_iter", "shrinking", "n_jobs")}
-        self._gamma = kernel.gamma
         return DualSolver(source, deadline=deadline, **options), rows
 
-    def _finish_fit(
-        self,
-        X: Matrix,
-        solver: DualSolver,
-        outcome: Outcome,
-        support: Indices,
-        weights: Matrix,
-        dual_coef: Vector,
-    ) -> None:
-        """Store the functions that `weights` and the outcome's intercepts give."""
-        kernel = solver.source.kernel
-        solver.release()
-        intercept = outcome.intercept
-        self.support_ = support.astype(np.int32)
-        self.support_vectors_ = np.empty((0, 0)) if kernel.name == "precomputed" else X[support]
-        self.dual_coef_ = sparse_like(X, dual_coef) if sparse.issparse(X) else dual_coef
-        self.intercept_ = intercept
-        centers, coef = self.support_vectors_, None
-        if kernel.name == "precomputed":
-            centers = self._given.narrow_to(support) if callable(self.kernel) else support
-        elif kernel.name == "linear":
-            coef = outcome.direction
-            coef = (
-                (sparse.csr_array(weights.T) if sparse.issparse(centers) else weights.T) @ centers
-                if coef is None
-                else coef
+    def _keep(self, model: KernelModel) -> None:
+        expansion, report = model.expansion, model.report
+        precomputed = expansion.kernel.name == "precomputed"
+        vectors = np.empty((0, 0)) if precomputed else expansion.centers
+        support = model.support
+        if support is None:
+            support = expansion.centers if precomputed else np.arange(vectors.shape[0])
+        if report is None:
+            order, n_support, dual_coef = group_by_class(expansion.weights, len(model.classes))
+            if not np.array_equal(order, np.arange(len(support))):
+                support = support[order]
+                vectors = vectors if precomputed else vectors[order]
+        else:
+            n_support, dual_coef = report.n_support, report.dual_coef
+            self.n_iter_ = (
+                report.n_iter.astype(np.int32) if len(model.classes) else report.n_iter.item()
             )
-        self._expansion = KernelExpansion(kernel, centers, weights, intercept, coef)
-        stops = sorted(set(outcome.stop.tolist()) - {"tol"})
-        self.fit_status_ = int(bool(stops))
-        violation = outcome.violation.max()
+            self.fit_status_ = int(set(report.stop.tolist()) != {"tol"})
+        self.support_ = row_numbers(support)
+        self.support_vectors_ = vectors
+        self.n_support_ = n_support.astype(np.int32)
+        self.dual_coef_ = sparse_like(vectors, dual_coef) if sparse.issparse(vectors) else dual_coef
+        self.intercept_ = expansion.intercept
+        self._model = model
+
+    def _finish_fit(self, model: KernelModel) -> None:
+        """Keep a newly trained model, and warn of what its report holds."""
+        report: FitReport = model.report  # type: ignore[assignment]
+        if callable(self.kernel):
+            columns = self._kernel_function.narrow_to(model.expansion.centers)
+            model = replace(model, expansion=replace(model.expansion, centers=columns))
+        self._keep(model)
         if self.verbose:
-            steps = outcome.n_iter.sum()
             print(
-                f"[svmith] {steps} iterations, violation {violation:.2g} (tol {self.tol:g}), "
-                f"{len(support)} support vectors"
+                f"[svmith] {report.n_iter.sum()} iterations, violation {report.violation.max():.2g}"
+                f" (tol {self.tol:g}), {len(self.support_)} support vectors"
             )
-        for stop in stops:
-            warnings.warn(self._shortfall(stop, violation), ConvergenceWarning, stacklevel=4)
+        if self.fit_status_:
+            for stop in sorted(set(report.stop.tolist()) - {"tol"}):
+                message = self._shortfall(stop, report.violation.max())
+                warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        if report.null_warning:
+            warnings.warn(report.null_warning, NullSolutionWarning, stacklevel=3)
 
     def _shortfall(self, stop: str, violation: float) -> str:
         scale = "scale the columns (for example with StandardScaler)"
@@ -177,38 +225,31 @@ class BaseSVM(BaseEstimator):
             f"Raise {stop}, or {scale}."
         )
 
-    def _values(
-        self, X: Any, then: Callable[[Vector], NDArray[Any]], *, signs_only: bool = False
-    ) -> NDArray[Any]:
-        """The fitted functions at X, passed through `then`."""
-        self._check_fitted()
-        X = self._given.against(X) if callable(self.kernel) else check_rows(self, X, reset=False)
-        accuracy = np.inf if signs_only else self.tol
-        return self._expansion.values(X, accuracy=accuracy, n_jobs=self.n_jobs, then=then)
 
-    @property
-    def coef_(self) -> Matrix:
-        """The weight of each feature in each function, for the linear kernel. Read-only."""
-        if self.kernel != "linear":
-            raise AttributeError("coef_ exists only for kernel='linear'.")
-        self._check_fitted()
-        coef: Any = self._expansion.coef
-        if sparse.issparse(self.support_vectors_):
-            coef = sparse_like(self.support_vectors_, coef).copy()
-            coef.data.flags.writeable = False
-        else:
-            coef = coef.view()
-            coef.flags.writeable = False
-        return coef
+def make_expansion(
+    kernel: Kernel,
+    X: Matrix,
+    support: Indices,
+    weights: Matrix,
+    intercept: Vector,
+    coef: Vector | None,
+) -> KernelExpansion:
+    """Return the functions with these weights on the rows `support`. `coef` is w, if known."""
+    if kernel.name == "precomputed":
+        return KernelExpansion(kernel, support, weights, intercept)
+    centers = X[support]
+    if kernel.name == "linear" and coef is None:
+        coef = (sparse.csr_array(weights.T) if sparse.issparse(centers) else weights.T) @ centers
+    return KernelExpansion(kernel, centers, weights, intercept, coef)
 
 
-def _progress_printer(estimator: BaseSVM) -> Callable[[float], None]:
+def _progress_printer(tol: float) -> Callable[[float], None]:
     last = -np.inf
 
     def report(violation: float) -> None:
         nonlocal last
         if time.monotonic() > last + 1:
             last = time.monotonic()
-            print(f"[svmith] violation {violation:.3g}, toward tol {estimator.tol:g}", flush=True)
+            print(f"[svmith] violation {violation:.3g}, toward tol {tol:g}", flush=True)
 
     return report

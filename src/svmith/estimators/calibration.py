@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from svmith.estimators.probability import fit_sigmoid, sharpness
 from svmith.kernels import Indices, Vector
 from svmith.solvers.problem import DualSolution
+from svmith.training.probability import fit_sigmoid, sharpness
 
 FOLD_TOL = 0.05  # far below the held-out values' own sampling error
 _FOLDS = 3

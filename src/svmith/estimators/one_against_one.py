@@ -1,6 +1,6 @@
 """What SVC and NuSVC share: fitting each pair of classes, and predicting from the pairs."""
 
-import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from svmith.data.partitions.lazy import by_partition, is_partitioned
-from svmith.estimators.base import BaseSVM, NullSolutionWarning, Outcome
+from svmith.estimators.base import ExactSVM, make_expansion
 from svmith.estimators.calibration import (
     FOLD_TOL,
     Calibration,
@@ -24,13 +24,14 @@ from svmith.estimators.calibration import (
 )
 from svmith.estimators.inputs import check_labels, check_weights
 from svmith.estimators.null_pairs import confirm_null, null_message
-from svmith.estimators.pairs import ClassPairs, Terms, dual_coef_layout, gather_support, tally, vote
-from svmith.estimators.probability import probabilities
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.deadline import Deadline
 from svmith.solvers.problem import DualSolution, c_svc_problem
 from svmith.solvers.solve import DualSolver
+from svmith.solvers.thresholds import LARGE_PROBLEM
+from svmith.training import model as record
+from svmith.training.pairs import ClassPairs, Terms, to_dual_coef
 
 _NEARLY_CONSTANT = 0.5  # the spread of decision values below which w may be 0
 
@@ -38,7 +39,7 @@ _NEARLY_CONSTANT = 0.5  # the spread of decision values below which w may be 0
 class _Fits(NamedTuple):
     """What is kept of the fits of a batch of pairs."""
 
-    outcome: Outcome
+    solution: DualSolution  # without the multipliers
     terms: Terms
     lowest: Vector  # of each pair's decision values on its own rows
     highest: Vector
@@ -52,7 +53,7 @@ def _has_probabilities(estimator: "BaseSVC") -> bool:
     return True
 
 
-class BaseSVC(ClassifierMixin, BaseSVM):
+class BaseSVC(ClassifierMixin, ExactSVM):
     """One-against-one classification. A subclass says how the pairs are solved."""
 
     probability: bool
@@ -106,8 +107,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._check_feasible(np.bincount(pairs.codes, weights))
         folds = deal_folds(pairs.codes, self.random_state) if self._calibrates else None
 
-        batches = pairs.batches()
-        sizes = [pairs.sizes[batch[0]] for batch in batches]
+        batches = pairs.batches(LARGE_PROBLEM)
+        sizes = [int(pairs.sizes[batch.start]) for batch in batches]
         if len(batches) > 1 and self._spreads and (cluster := chosen_cluster()):
             plain = self._for_workers(solver.source.kernel)
             data, rest = cluster.send(X), cluster.send((plain, codes, weights, folds))
@@ -117,29 +118,37 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         else:
             fit_batch = partial(self._fit_batch, X, solver, rows, pairs, weights, folds)
             fits = solver.map(lambda at: fit_batch(batches[at]), sizes)
-        support, terms = gather_support([fit.terms for fit in fits])
-        codes, outcome = pairs.codes[support], Outcome.join([fit.outcome for fit in fits])
-        layout = dual_coef_layout(terms, codes, pairs.n_classes)
+        support, terms = Terms.join([fit.terms for fit in fits]).on_support()
+        codes, found = pairs.codes[support], DualSolution.join([fit.solution for fit in fits])
+        layout = to_dual_coef(terms, codes, pairs.n_classes)
         null = {pair: test for fit in fits for pair, test in fit.null.items()}
         if null:  # those pairs' multipliers cancel, and this makes them do so exactly
             terms.weights[
                 np.isin(np.arange(len(terms.counts)), list(null)).repeat(terms.counts)
             ] = 0
-        self.n_support_ = np.bincount(codes, minlength=pairs.n_classes).astype(np.int32)
-        self.n_iter_ = outcome.n_iter.astype(np.int32)
         sigmoids = join_sigmoids([fit.calibration for fit in fits if fit.calibration])
-        # As in LIBSVM, the sigmoid of two classes gives the first one's probability.
-        self.probA_, self.probB_ = sigmoids[:, 0].copy(), sigmoids[:, 1] * self._sigmoid_sign
-        self._finish_fit(
-            X, solver, outcome, pairs.order[support], terms.matrix(len(support)), layout
-        )
+        self.fit_status_ = int((found.stop != "tol").any())
         if null:
             by_label = dict(zip(self.classes_.tolist(), self.class_weight_.tolist(), strict=True))
             message = null_message(list(null.values()), by_label)
         else:
             message = self._constant_message(pairs, fits)
-        if message:
-            warnings.warn(message, NullSolutionWarning, stacklevel=2)
+        solver.release()
+        support, w = pairs.order[support], None if found.direction is None else found.direction[0]
+        functions = terms.matrix(len(support)), found.intercept[0], w
+        counts = np.bincount(codes, minlength=pairs.n_classes)
+        model = record.KernelModel(
+            "pairs",
+            make_expansion(solver.source.kernel, X, support, *functions),
+            self.classes_,
+            record.Calibration(-sigmoids[:, 0], -sigmoids[:, 1]) if len(sigmoids) else None,
+            record.DecisionRule(bool(len(sigmoids)), break_ties=self.break_ties),
+            support=support,
+            report=record.FitReport(
+                found.n_iter[0], found.violation[0], found.stop[0], counts, layout, message
+            ),
+        )
+        self._finish_fit(model)
         return self
 
     def _fit_batch(
@@ -150,24 +159,33 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         pairs: ClassPairs,
         weights: Vector,
         folds: Indices | None,
-        batch: list[int],
+        batch: slice,
     ) -> _Fits:
         """Solve, check and calibrate some pairs. The arrays follow `pairs.order`."""
-        places, signs, starts = pairs.lay_out(batch)
+        places, signs, starts = pairs.variables(batch)
         problems = rows[places], signs, weights[places], starts
         solutions = self._solve_pairs(solver, *problems)
         values, null = decision_values(solutions, signs), {}
         lowest, highest = (f.reduceat(values, starts[:-1]) for f in (np.minimum, np.maximum))
         for at in np.flatnonzero(highest - lowest < _NEARLY_CONSTANT).tolist():
-            span, pair = slice(*starts[at : at + 2]), batch[at]
+            span, pair = slice(*starts[at : at + 2]), batch.start + at
             members = pairs.order[places[span]], signs[span], weights[places[span]]
-            if test := self._make_null(X, solver, solutions, at, *members, pairs.sides(pair)):
+            if test := self._make_null(
+                X, solver, solutions, at, *members, [pairs.negative[pair], pairs.positive[pair]]
+            ):
                 null[pair] = test
         calibration = None
         if folds is not None:
             calibration = self._calibrate(solver, solutions, *problems[:3], folds[places])
         terms = Terms.of(places, solutions.coef, starts)
-        return _Fits(Outcome.of(solutions), terms, lowest, highest, calibration, null)
+        return _Fits(
+            solutions._replace(coef=np.empty((1, 0)), gradient=np.empty((1, 0))),
+            terms,
+            lowest,
+            highest,
+            calibration,
+            null,
+        )
 
     def _for_workers(self, kernel: Kernel) -> "BaseSVC":
         """A copy that holds only what `_fit_batch` needs, and uses one thread."""
@@ -206,10 +224,6 @@ class BaseSVC(ClassifierMixin, BaseSVM):
                 solutions.direction[0, at] = 0
         return test
 
-    @property
-    def _sigmoid_sign(self) -> int:
-        return -1 if len(self.classes_) == 2 else 1
-
     def _calibrate(
         self,
         solver: DualSolver,
@@ -247,7 +261,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if self.fit_status_ or ((lowest < 0) & (highest > 0)).all():
             return ""
         labels, k = self.classes_.tolist(), pairs.n_classes
-        negative, positive = np.array([pairs.sides(pair) for pair in range(len(lowest))]).T
+        negative, positive = pairs.negative, pairs.positive
         if hasattr(self, "nu") and (lowest == highest).any():
             first = (lowest == highest).argmax()
             return (
@@ -265,6 +279,36 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             f"{'nu' if hasattr(self, 'nu') else 'C'} and gamma."
         )
 
+    def _keep(self, model: record.KernelModel) -> None:
+        super()._keep(model)
+        self.classes_ = model.classes
+        if not hasattr(self, "class_weight_"):
+            self.class_weight_ = np.ones(len(model.classes))
+
+    def _model_in_use(self) -> record.KernelModel:
+        """`probability` and `break_ties` may have been set since the fit."""
+        model = super()._model_in_use()
+        if model.calibration is not None and not self._calibrates:
+            rule = model.rule._replace(by_probability=False, costs=None)
+            model = replace(model, calibration=None, rule=rule)
+        if model.rule.break_ties != self.break_ties:
+            model = replace(model, rule=model.rule._replace(break_ties=bool(self.break_ties)))
+        return model
+
+    @property
+    def probA_(self) -> Vector:
+        """The slope of each pair's sigmoid, as in LIBSVM. Empty without `probability`."""
+        return self._platt()[0]
+
+    @property
+    def probB_(self) -> Vector:
+        """The offset of each pair's sigmoid, as in LIBSVM. Empty without `probability`."""
+        return self._platt()[1]
+
+    def _platt(self) -> tuple[Vector, Vector]:
+        calibration = self._model_in_use().calibration
+        return (np.empty(0), np.empty(0)) if calibration is None else calibration.to_platt()
+
     @by_partition
     def decision_function(self, X: ArrayLike) -> Vector:
         """Decision values: one for each row with two classes, else one for each class or pair.
@@ -273,46 +317,27 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         the pairs (0, 1), (0, 2), ... for `decision_function_shape="ovo"`, and for "ovr" each
         class's number of wins, with ties broken by the size of the pairs' values.
         """
-
-        def shaped(values: Vector) -> Vector:
-            if len(self.classes_) == 2:
-                return values[:, 0]
-            if self.decision_function_shape == "ovo":
-                return values
-            return tally(values, len(self.classes_), break_ties=True)
-
-        return np.ascontiguousarray(self._values(X, shaped))
+        by_pair = self.decision_function_shape == "ovo"
+        return self._model_in_use().decision_function(*self._query(X), by_pair=by_pair)
 
     @by_partition
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Each row's class: the most probable with `probability=True`, else the pairs' vote."""
-        self._check_fitted()
+        model = self._model_in_use()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError(
                 "break_ties needs decision_function_shape='ovr'. Set that, or break_ties=False."
             )
-        order = vars(self).get("_voting_order")  # an imported model keeps its voted labels
-        if order is None and self._calibrates and len(self.probA_):
-            return self.classes_[self._values(X, lambda v: self._probabilities(v).argmax(axis=1))]
-        k, ties = len(self.classes_), self.break_ties
-        winners = self._values(
-            X, lambda v: vote(v, k, break_ties=ties, order=order), signs_only=not ties
-        )
-        return self.classes_[winners]
-
-    def _probabilities(self, values: Vector) -> Vector:
-        return probabilities(
-            values, self.probA_, self.probB_ * self._sigmoid_sign, len(self.classes_)
-        )
+        return model.predict(*self._query(X))
 
     @available_if(_has_probabilities)
     @by_partition
     def predict_proba(self, X: ArrayLike) -> Vector:
         """The probability of each class, in the order of `classes_`."""
-        self._check_fitted()
-        if not len(self.probA_):
+        model = self._model_in_use()
+        if model.calibration is None:
             raise NotFittedError("This model was fitted with probability=False. Fit it again.")
-        return self._values(X, self._probabilities)
+        return model.predict_proba(*self._query(X))
 
     @available_if(_has_probabilities)
     @by_partition
@@ -321,7 +346,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return np.log(self.predict_proba(X))
 
 
-def _fit_pairs(deadline: Deadline, X: Matrix, setup: tuple[Any, ...], batch: list[int]) -> _Fits:
+def _fit_pairs(deadline: Deadline, X: Matrix, setup: tuple[Any, ...], batch: slice) -> _Fits:
     """A cluster's task: one batch of pairs, on a solver of its own."""
     model, codes, weights, folds = setup
     pairs = ClassPairs(codes, len(model.classes_))

@@ -40,7 +40,7 @@ def fit_partitioned(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
         fitted.probability, fitted.stands_for = True, loop.stands_for()
         loop.solve(loop.variables(loop.held), solution.coef[0])
     own = ("classes_", "class_weight_", "shape_fit_")
-    learned = ("_expansion", "_gamma", *(name for name in vars(fitted) if name.endswith("_")))
+    learned = ("_model", *(name for name in vars(fitted) if name.endswith("_")))
     vars(model).update({name: vars(fitted)[name] for name in learned if name not in own})
     support = loop.held.places(fitted.support_.astype(np.intp))
     model.support_ = support.astype(np.int32) if rows.size < 2**31 else support
@@ -155,7 +155,7 @@ class _Loop:
             before = self.share
             self.share = 1.0 if before * _GROWTH > 0.7 else before * _GROWTH
             self._check_room(len(self.fitted.support_) * self.share / before)
-            expansion, tol = self.fitted._expansion, self.model.tol
+            expansion, tol = self.fitted._model.expansion, self.model.tol
             look = partial(_candidates, self.rows.read, expansion, self.share, tol)
             added = merge(parts.map(look, taken))
             if added.size or self.share == 1:

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.inputs import check_labels, check_rows, check_weights
 from svmith.estimators.parameters import RULES, Rule, check_parameters
+from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.kernels import Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.log_sums import DISTANCES, distances, log_sums, row_blocks
 from svmith.preprocessing.scaling import fit_scaling
@@ -35,7 +36,7 @@ _RULES: dict[str, Rule] = {
 }
 
 
-class PNNClassifier(ClassifierMixin, BaseEstimator):
+class PNNClassifier(ClassifierMixin, StoredEstimator):
     """A probabilistic neural network.
 
     A class's score at x is the mean, over its training rows, of ``exp(-gamma * d(x, row))``.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OutlierMixin, RegressorMixin
 
 from svmith.data.partitions.lazy import by_partition
-from svmith.estimators.base import BaseSVM, NullSolutionWarning, Outcome
+from svmith.estimators.base import ExactSVM, NullSolutionWarning, make_expansion
 from svmith.estimators.inputs import check_values, check_weights
 from svmith.estimators.parameters import keep_arguments
 from svmith.estimators.reference import documented
@@ -21,18 +21,21 @@ from svmith.solvers.problem import (
     svr_problem,
 )
 from svmith.solvers.solve import DualSolver
+from svmith.training.model import FitReport, KernelModel
 
 
-class _OneFunction(BaseSVM):
+class _OneFunction(ExactSVM):
     def _store(self, X: Matrix, solver: DualSolver, kept: Indices, solution: DualSolution) -> None:
         coef = solution.coef.reshape(-1, len(kept)).sum(axis=0)
         used = coef != 0
-        self.n_support_, self.n_iter_ = np.array([used.sum()], np.int32), solution.n_iter.item()
-        outcome = Outcome.of(solution)
-        self._finish_fit(X, solver, outcome, kept[used], coef[used, None], coef[None, used])
-
-    def _function(self, X: ArrayLike, *, signs_only: bool = False) -> Vector:
-        return self._values(X, lambda values: values[:, 0], signs_only=signs_only)
+        solver.release()
+        w = None if solution.direction is None else solution.direction[0]
+        functions = coef[used, None], solution.intercept[0], w
+        expansion = make_expansion(solver.source.kernel, X, kept[used], *functions)
+        status = solution.n_iter[0], solution.violation[0], solution.stop[0]
+        report = FitReport(*status, np.array([used.sum()]), coef[None, used])
+        kind: Any = "regression" if isinstance(self, BaseSVR) else "one_class"
+        self._finish_fit(KernelModel(kind, expansion, support=kept[used], report=report))
 
 
 class BaseSVR(RegressorMixin, _OneFunction):
@@ -87,7 +90,7 @@ class BaseSVR(RegressorMixin, _OneFunction):
     @by_partition
     def predict(self, X: ArrayLike) -> Vector:
         """The fitted function at each row."""
-        return self._function(X)
+        return self._model_in_use().predict(*self._query(X))
 
 
 @documented
@@ -198,7 +201,6 @@ class OneClassSVM(OutlierMixin, _OneFunction):
         solver, rows = self._make_solver(X, weights, kept, deadline, shift=False)
         solution = solver.solve(one_class_problem(rows, weights[kept], self.nu))
         self._store(X, solver, kept, solution)
-        self.offset_ = -self.intercept_
         if (
             np.abs(solution.gradient).max() <= 2 * self.tol * min(1, solution.coef.sum())
             and not self.fit_status_
@@ -211,17 +213,21 @@ class OneClassSVM(OutlierMixin, _OneFunction):
             )
         return self
 
+    def _keep(self, model: KernelModel) -> None:
+        super()._keep(model)
+        self.offset_ = -self.intercept_
+
     @by_partition
     def decision_function(self, X: ArrayLike) -> Vector:
         """Positive for rows inside the region, negative for outliers."""
-        return self._function(X)
+        return self._model_in_use().decision_function(*self._query(X))
 
     @by_partition
     def score_samples(self, X: ArrayLike) -> Vector:
         """`decision_function` without its offset: the lower, the more unusual the row."""
-        return self._function(X) + self.offset_
+        return self.decision_function(X) + self.offset_
 
     @by_partition
     def predict(self, X: ArrayLike) -> NDArray[np.intp]:
         """+1 for rows inside the region, -1 for outliers."""
-        return np.where(self._function(X, signs_only=True) > 0, 1, -1)
+        return self._model_in_use().predict(*self._query(X))

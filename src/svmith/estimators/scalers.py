@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from svmith.data.partitions.lazy import by_partition, is_partitioned
 from svmith.estimators.inputs import check_weights
 from svmith.estimators.parameters import Rule, check_parameters
+from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.preprocessing.scaling import SCALINGS, Scaling, fit_scaling
 
 _RULES: dict[str, Rule] = {
@@ -19,7 +20,7 @@ _RULES: dict[str, Rule] = {
 }
 
 
-class _BaseScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class _BaseScaler(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
     method: str
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:

@@ -163,8 +163,9 @@ class SparseSVC(BaseSparseSVC):
             seed=seed,
             deadline=deadline,
         )
-        self._store(rows.X, fit.model.centers, fit.model.coef[1:], fit.model.coef[0])
-        self.objective_, self._sharpness, self._votes = fit.objective, fit.sharpness, False
+        coef = fit.model.coef
+        self._store(rows.X, fit.model.centers, coef[1:], coef[0], "scores", fit.sharpness)
+        self.objective_ = fit.objective
         self.C_: float | None = fit.model.C
         return fit.finished
 
@@ -202,14 +203,13 @@ class SparseSVC(BaseSparseSVC):
         """Become the solution at one budget of a path. Probabilities are fitted to `sample`."""
         used = np.flatnonzero(path.alphas[at])
         centers, votes = path.candidates.take(used), path.votes(at, rows.n_classes)[used]
-        self._sharpness = 1.0
+        sharpness = 1.0
         if sample is not None and len(used):
             spans = sample.spans(len(used), 2**21)
             scores = np.concatenate([centers.features(sample.X[span]) @ votes for span in spans])
-            self._sharpness = fit_sharpness(scores, sample.targets, sample.weights)
-        self._store(rows.X, centers, votes, np.zeros(rows.n_classes))
-        self.alpha_ = self.alpha_.sum(axis=1)
-        self.objective_, self.C_, self._votes = float(path.objectives[at]), None, True
+            sharpness = fit_sharpness(scores, sample.targets, sample.weights)
+        self._store(rows.X, centers, votes, np.zeros(rows.n_classes), "votes", sharpness)
+        self.objective_, self.C_ = float(path.objectives[at]), None
 
     def _null_message(self, kernel: Kernel) -> str:
         against_rest = self.multi_class == "rest" and len(self.classes_) > 2
@@ -315,4 +315,4 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
     @by_partition
     def predict(self, X: ArrayLike) -> Vector:
         """The fitted function at each row."""
-        return self._values(X, lambda values: values[:, 0])
+        return self._model_in_use().predict(*self._query(X))

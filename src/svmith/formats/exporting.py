@@ -6,7 +6,10 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
-from svmith.formats.blueprint import blueprint_of
+from sklearn.utils.validation import check_is_fitted
+
+from svmith.estimators.base import BaseSVM, model_of
+from svmith.formats.inputs import inputs_of
 
 FORMATS = ("libsvm", "onnx")
 
@@ -37,16 +40,40 @@ def export(model: Any, path: str | os.PathLike[str], format: str | None = None) 
         If a file cannot be written.
     """
     name = os.fspath(path)
-    if choose_format(name, format) == "libsvm":
+    chosen = choose_format(name, format)
+    svm = exported_svm(model)
+    if chosen == "libsvm":
         from svmith.formats.libsvm.exporting import write_libsvm
 
-        return write_libsvm(blueprint_of(model), name)
+        return write_libsvm(model_of(svm), inputs_of(model), name, by_nu=hasattr(svm, "nu"))
     if find_spec("onnx") is None:
         raise ValueError("Export to ONNX needs the package onnx: pip install 'svmith[onnx]'.")
     from svmith.formats.onnx.model import write_onnx
 
-    write_onnx(blueprint_of(model), name)
+    by_pair = getattr(svm, "decision_function_shape", None) == "ovo"
+    write_onnx(model_of(svm), inputs_of(model), name, by_pair=by_pair)
     return [name]
+
+
+def exported_svm(model: Any) -> BaseSVM:
+    """Return the SVM that an estimator predicts with, or refuse one that no format can hold."""
+    svm = model
+    if type(model).__module__.startswith("svmith."):
+        check_is_fitted(model, msg="This %(name)s is not fitted yet. Call fit before exporting.")
+        if hasattr(model, "best_params_") and not hasattr(model, "best_estimator_"):
+            raise ValueError("This search kept no model to export. Fit it with refit=True.")
+        svm = getattr(model, "best_estimator_", model)
+    if not isinstance(svm, BaseSVM):
+        raise ValueError(
+            f"A {type(model).__name__} cannot be exported: only svmith's SVMs can. Convert a "
+            "scikit-learn SVM with svmith.from_sklearn, or keep the model with svmith.save."
+        )
+    if callable(svm.kernel):
+        raise ValueError(
+            "A model with a callable kernel cannot be exported, since neither format holds Python "
+            "code. Use a built-in kernel, or 'precomputed'."
+        )
+    return svm
 
 
 def choose_format(path: str, format: str | None) -> str:

@@ -12,12 +12,20 @@ from sklearn import svm
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from svmith.estimators.base import sparse_like
-from svmith.formats.assembly import ESTIMATORS, assemble
-from svmith.formats.parts import Parts, pair_weights
+import svmith
+from svmith.estimators.base import adopt_model, sparse_like
 from svmith.kernels import Kernel, KernelExpansion
+from svmith.training.model import Calibration, KernelModel, Kind
+from svmith.training.pairs import from_dual_coef
 
-_RECORD = ("support_", "n_iter_", "fit_status_", "shape_fit_", "class_weight_", "feature_names_in_")
+_KINDS: dict[str, Kind] = {
+    "SVC": "pairs",
+    "NuSVC": "pairs",
+    "OneClassSVM": "one_class",
+    "SVR": "regression",
+    "NuSVR": "regression",
+}
+_KEPT = ("n_iter_", "fit_status_", "shape_fit_", "class_weight_", "feature_names_in_")
 
 
 def from_sklearn(model: Any) -> Any:
@@ -55,9 +63,9 @@ def from_sklearn(model: Any) -> Any:
         pipeline = copy.copy(model)
         pipeline.steps = [*steps, (name, from_sklearn(last))]
         return pipeline
-    if isinstance(model, tuple(ESTIMATORS.values())):
+    if isinstance(model, tuple(getattr(svmith, name) for name in _KINDS)):
         return model
-    kind = next((kind for kind in ESTIMATORS if isinstance(model, getattr(svm, kind))), None)
+    kind = next((kind for kind in _KINDS if isinstance(model, getattr(svm, kind))), None)
     if kind is None:
         raise ValueError(
             f"from_sklearn cannot convert a {type(model).__name__}. Give a fitted SVC, NuSVC, SVR, "
@@ -69,13 +77,15 @@ def from_sklearn(model: Any) -> Any:
             "A model with a callable kernel cannot be converted, because scikit-learn does not "
             f"give out its support vectors. Fit svmith.{kind} with that kernel instead."
         )
-    parts = _parts(kind, model)
-    given = model.get_params().keys() & ESTIMATORS[kind]().get_params().keys() - {"probability"}
-    state = {name: getattr(model, name) for name in (*given, *_RECORD) if hasattr(model, name)}
-    return assemble(parts, model.n_features_in_, **copy.deepcopy(state))
+    converted = adopt_model(getattr(svmith, kind)(), _model(kind, model), model.n_features_in_)
+    parameters = model.get_params().keys() & converted.get_params().keys() - {"probability"}
+    for name in (*sorted(parameters), *_KEPT):
+        if hasattr(model, name):
+            setattr(converted, name, copy.deepcopy(getattr(model, name)))
+    return converted
 
 
-def _parts(kind: str, model: Any) -> Parts:
+def _model(kind: str, model: Any) -> KernelModel:
     if model.kernel == "precomputed":
         centers = model.support_.astype(np.intp)
     elif sparse.issparse(model.support_vectors_):
@@ -92,9 +102,11 @@ def _parts(kind: str, model: Any) -> Parts:
             f"The model lists {len(classes)} classes but was trained on {len(coef) + 1}, because "
             "some had no weight, so its labels are unreliable. Fit it again without their rows."
         )
-    weights = pair_weights(np.array(coef, np.float64), model.n_support_[: len(classes)])
+    weights = from_dual_coef(np.array(coef, np.float64), model.n_support_[: len(classes)])
     expansion = KernelExpansion(kernel, centers, weights, np.array(model.intercept_, np.float64))
-    if not hasattr(model, "predict_proba"):
-        return Parts(kind, expansion, classes)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # deprecated in 1.9
-        return Parts(kind, expansion, classes, np.array(model.probA_), np.array(model.probB_))
+    calibration = None
+    if hasattr(model, "predict_proba"):
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # deprecated in 1.9
+            if len(model.probA_):
+                calibration = Calibration.of_platt(np.array(model.probA_), np.array(model.probB_))
+    return KernelModel(_KINDS[kind], expansion, classes, calibration, support=model.support_.copy())

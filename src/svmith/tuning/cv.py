@@ -94,17 +94,12 @@ class SVCCV(ClassifierMixin, GridSearch):
     def _targets(self, y: Any, weights: Vector) -> tuple[NDArray[Any], NDArray[Any]]:
         # A class that `class_weight` leaves out is still scored, as in GridSearchCV.
         self.classes_, codes, _ = check_labels(self, y, weights)
-        if isinstance(self.class_weight, dict):
-            kept, _, factors = check_labels(self, y, weights, self.class_weight)
-            self._factors = np.zeros(len(self.classes_))
-            self._factors[self.classes_.searchsorted(kept)] = factors
+        check_labels(self, y, weights, self.class_weight)
         return np.asarray(y).ravel(), codes
 
     def _fold_weights(self, targets: NDArray[Any], weights: Vector) -> Vector:
-        if isinstance(self.class_weight, dict):
-            return weights * self._factors[targets]
         totals = np.bincount(targets + 1, weights, len(self.classes_) + 1)[1:]
-        return weights * class_factors(self.class_weight, self.classes_, totals)[targets]
+        return weights * class_factors(self.class_weight, self.classes_, totals).clip(0)[targets]
 
     def _stand_in(self, rows: Matrix, values: Vector, train: Callable[[], Any]) -> Any:
         return HeldOutClassifier(rows, values, train, self.classes_)

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from svmith.estimators.pairs import ClassPairs, Terms, gather_support
 from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.family import KernelFamily
 from svmith.kernels.source import KernelSource
@@ -25,6 +24,8 @@ from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
 from svmith.solvers.problem import DualProblem, DualSolution, c_svc_problem, svr_problem
 from svmith.solvers.solve import DualSolver
+from svmith.solvers.thresholds import LARGE_PROBLEM
+from svmith.training.pairs import ClassPairs, Terms
 
 Then = Callable[[Vector], NDArray[Any]]
 
@@ -200,11 +201,11 @@ class Grid:
             yield _Batch(problem, np.array([0, 2 * len(kept)]), [0, 1])
             return
         pairs = ClassPairs(np.where(fold.weights > 0, self.y, -1), self.n_classes)
-        for batch in pairs.batches(shares=1):
-            places, signs, starts = pairs.lay_out(batch)
+        for batch in pairs.batches(LARGE_PROBLEM, shares=1):
+            places, signs, starts = pairs.variables(batch)
             numbers = pairs.order[places]
             problems = c_svc_problem(rows[numbers], signs, fold.weights[numbers], starts)
-            yield _Batch(problems, starts, [0, len(batch)])
+            yield _Batch(problems, starts, [0, batch.stop - batch.start])
 
     def _follow_paths(
         self,
@@ -240,7 +241,7 @@ class Grid:
         if _sums_itself(source):
             blocks = [then(sums.T) for sums in source.sums(test, *terms, levels)]
             return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-        support, terms = gather_support([terms])
+        support, terms = terms.on_support()
         centers, weights = self.X[self._order[support]], terms.matrix(len(support))
         expansion = KernelExpansion(source.kernel, centers, weights, levels, directions)
         X = self.X[self._order[test]]

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
@@ -20,14 +20,15 @@ from svmith.estimators.inputs import (
     check_rows,
     check_weights,
 )
-from svmith.estimators.pairs import vote
 from svmith.estimators.parameters import (
     RULES,
     ParameterError,
     check_parameters,
     resolve_kernel,
 )
+from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.kernels import Indices, Matrix, Vector
+from svmith.training.pairs import vote
 from svmith.tuning.grid import Fold, Grid
 from svmith.tuning.held_out import (
     HeldOutRegressor,
@@ -59,7 +60,7 @@ def _predictions(n_classes: int | None, values: Vector) -> NDArray[Any]:
     return vote(by_pair.T, n_classes).reshape(values.shape[1], -1).T
 
 
-class GridSearch(BaseEstimator):
+class GridSearch(StoredEstimator):
     _estimator: Any
     _metrics: dict[str, Metric]  # the first is the default
     Cs: Any

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from svmith.estimators.pairs import tally, vote
 from svmith.kernels import Vector
+from svmith.training.pairs import count_votes, vote
 
 # truth is a column and predicted has a column for each C; the weights sum to 1.
 Metric = Callable[[NDArray[Any], NDArray[Any], Vector], Vector]
@@ -87,4 +87,4 @@ class HeldOutClassifier(ClassifierMixin, _HeldOut):
         if X is not self.rows:
             return self._model.decision_function(X)
         k = len(self.classes_)
-        return self.values[:, 0] if k == 2 else tally(self.values, k, break_ties=True)
+        return self.values[:, 0] if k == 2 else count_votes(self.values, k, break_ties=True)

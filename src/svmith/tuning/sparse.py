@@ -125,7 +125,7 @@ class SparseSVCCV(BaseSparseSVC):
         self._keep_results(gammas, Ds, results.reshape(-1, len(splits), 2))
 
         left = self.max_time and max(deadline.remaining, 0.1 * self.max_time)
-        best = self._model(**self.best_params_, max_time=left).fit(X, y, sample_weight)
+        best = self._candidate(**self.best_params_, max_time=left).fit(X, y, sample_weight)
         settings = best.get_params()
         self.__dict__.update(
             {key: value for key, value in vars(best).items() if key not in settings}
@@ -142,7 +142,7 @@ class SparseSVCCV(BaseSparseSVC):
             )
         return self
 
-    def _model(self, **changes: Any) -> SparseSVC:
+    def _candidate(self, **changes: Any) -> SparseSVC:
         model, own = SparseSVC(), self.get_params(deep=False)
         model.__dict__.update({name: own[name] for name in vars(model) if name in own} | changes)
         return model
@@ -232,7 +232,7 @@ class _Folds:
 
     def _models(self, kernel: Kernel, train: RowBlocks, deadline: Deadline) -> Iterator[SparseSVC]:
         """The model at each D, up to the end of the path."""
-        model = self.search._model(kernel=kernel.name, gamma=kernel.gamma)
+        model = self.search._candidate(kernel=kernel.name, gamma=kernel.gamma)
         model.classes_, model.n_features_in_ = self.search.classes_, train.X.shape[1]
         if self.Ds == [None]:
             model._fit_small(train, kernel, model.max_centers, self.seed, deadline)

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 import svmith
-from svmith.formats.model_file.archive import VERSION
+from svmith.estimators.stored.schema import VERSION
 
 METHODS = ("predict", "decision_function", "predict_proba", "transform")
 

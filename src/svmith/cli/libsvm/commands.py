@@ -31,9 +31,9 @@ def _train(options: dict[str, Any], data: str, model: str | None = None) -> None
 
     problem, tell = pose(read_examples(data), options), None if options["quiet"] else print
     if not options["folds"]:
-        parts = train(problem, options["probability"], tell)
+        content = train(problem, options["probability"], tell)
         with whole_file(model) as stream:
-            write_model(parts, stream)
+            write_model(content, stream)
         return
     predicted = held_out(problem, options["folds"], tell)
     if problem.regresses:
@@ -50,18 +50,23 @@ def _predict(options: dict[str, Any], data: str, model: str, output: str) -> Non
     from svmith.formats.libsvm.model import read_model
     from svmith.formats.libsvm.text import read_examples
 
-    parts, probability, lines = read_model(model), options["probability"], []
-    if probability and not predicting.has_probabilities(parts) and len(parts.classes) != 1:
+    content, probability, lines = read_model(model), options["probability"], []
+    regresses = content.model.kind == "regression"
+    if (
+        probability
+        and not predicting.has_probabilities(content)
+        and len(content.model.classes) != 1
+    ):
         raise ValueError(f"'{model}' has no probabilities. Train it with -b 1, or leave out -b 1.")
-    if probability and parts.regresses:
-        lines.append(predicting.laplace_note(f"{parts.prob_a[0]:g}"))
-    elif predicting.has_probabilities(parts) and not probability:
+    if probability and regresses:
+        lines.append(predicting.laplace_note(f"{content.noise[0]:g}"))
+    elif predicting.has_probabilities(content) and not probability:
         lines.append("Model supports probability estimates, but disabled in prediction.")
     examples = read_examples(data)
-    table = predicting.predict(parts, examples, probability)
+    table = predicting.predict(content, examples, probability)
     with whole_file(output) as stream:
-        predicting.write_predictions(parts, table, stream)
-    if parts.regresses:
+        predicting.write_predictions(content, table, stream)
+    if regresses:
         scores = predicting.regression_scores(examples.y, table[:, 0])
         lines += [f"{name} = {score:g} (regression)" for name, score in scores.items()]
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,34 +12,37 @@ from scipy import sparse
 
 from svmith.data.names import listing
 from svmith.data.output import whole_file, write_csv
-from svmith.formats.blueprint import Blueprint
-from svmith.formats.libsvm.model import LARGEST_INT, file_sign, write_model
+from svmith.formats.inputs import Inputs
+from svmith.formats.libsvm.model import LARGEST_INT, LibsvmModel, svm_type_of, write_model
 from svmith.formats.libsvm.ranges import Ranges, write_ranges
 from svmith.formats.libsvm.text import spread
-from svmith.formats.parts import Parts
 from svmith.preprocessing.preprocessor import Plan
+from svmith.training.model import Calibration, KernelModel
+from svmith.training.pairs import pair_classes
 
 _MOST_COEFFICIENTS = 200_000_000
 
 
-def write_libsvm(blueprint: Blueprint, path: str) -> list[str]:
+def write_libsvm(model: KernelModel, inputs: Inputs, path: str, *, by_nu: bool) -> list[str]:
     """Write the model and the files that go with it, and return their names."""
-    plan, first = blueprint.plan, blueprint.first_index
+    plan, first = inputs.plan, inputs.first_index
     ranges = None if plan is None else _ranges(plan, first)
-    indices = np.arange(blueprint.n_inputs)
+    indices = np.arange(inputs.n_inputs)
     if plan is not None:  # the flags of gaps go past the columns, where a complete row has zeros
         indices = np.append(plan.numbers, plan.n_inputs + np.arange(len(plan.flagged)))
-    labels = blueprint.parts.classes
+    labels = model.classes
     numbers = _whole_numbers(labels)
     named = np.arange(len(labels)) if numbers is None else numbers
-    parts = _as_pairs(blueprint._replace(parts=blueprint.parts._replace(classes=named)))
-    centers, serial = parts.expansion.centers, parts.expansion.kernel.name == "precomputed"
-    parts = parts.with_expansion(
-        centers=centers + 1 if serial else spread(centers, indices + first)
-    )
+    model = _as_libsvm(replace(model, classes=named))
+    centers = model.expansion.centers
+    if model.expansion.kernel.name == "precomputed":
+        model = model.with_expansion(centers=centers + 1)
+    else:
+        model = model.with_expansion(centers=spread(centers, indices + first))
+    content = LibsvmModel(svm_type_of(model, by_nu=by_nu), model)
     written = [path]
     with ExitStack() as files:
-        write_model(parts, files.enter_context(whole_file(path)))
+        write_model(content, files.enter_context(whole_file(path)))
         if ranges is not None:
             written.append(f"{path}.range")
             write_ranges(ranges, files.enter_context(whole_file(written[-1])))
@@ -71,50 +75,54 @@ def _whole_numbers(labels: NDArray[Any]) -> NDArray[np.int64] | None:
     return None
 
 
-def _as_pairs(blueprint: Blueprint) -> Parts:
-    """Parts whose vote, or else whose probabilities, give the blueprint's labels."""
-    parts, expansion = blueprint.parts, blueprint.parts.expansion
-    k = len(parts.classes)
-    if blueprint.rule == "margins":
+def _as_libsvm(model: KernelModel) -> KernelModel:
+    """Return the model as LIBSVM runs it: one function, or a plain vote among pairs."""
+    expansion, rule = model.expansion, model.rule
+    n_classes = len(model.classes)
+    if model.target is not None:
+        raise ValueError(
+            "LIBSVM cannot express a model of the target's logarithm, whose prediction is an "
+            "exponential. Export to ONNX."
+        )
+    if rule.break_ties and not rule.by_probability and n_classes > 2:
         raise ValueError(
             "LIBSVM cannot express break_ties=True: its tied votes go to the first class. "
             "Export to ONNX, or set break_ties=False."
         )
     if expansion.coef is not None:  # one w stands for all of a function's support vectors
-        parts = parts.with_expansion(
-            centers=expansion.coef, weights=sparse.eye_array(expansion.coef.shape[0], format="csc")
-        )
-    if blueprint.rule == "scores":
+        identity = sparse.eye_array(expansion.coef.shape[0], format="csc")
+        model = model.with_expansion(centers=expansion.coef, weights=identity)
+    if model.kind in ("scores", "votes"):
         # The best class beats each other one. In LIBSVM a pair's tie goes to its second class.
-        return _log_odds(_score_differences(parts), blueprint.sharpness, 0.0).reordered(
-            np.arange(k)[::-1]
-        )
-    if blueprint.rule == "probability":
-        return _log_odds(parts, -parts.prob_a, -file_sign(k) * parts.prob_b)
-    return parts if blueprint.order is None else parts.reordered(blueprint.order)
+        return _as_log_odds(model).reordered(np.arange(n_classes)[::-1])
+    if rule.by_probability:
+        return _as_log_odds(model)
+    return model if rule.tie_order is None else model.reordered(rule.tie_order)
 
 
-def _score_differences(parts: Parts) -> Parts:
-    weights, intercept, k = parts.expansion.weights, parts.expansion.intercept, len(parts.classes)
-    if len(intercept) == 1:
-        return parts
-    weights = sparse.csc_array(weights)
-    if weights.nnz * (k - 1) > _MOST_COEFFICIENTS:
-        raise ValueError(
-            f"LIBSVM needs a function for each pair of the {k} classes, which could take over "
-            f"{_MOST_COEFFICIENTS:,} coefficients. Export to ONNX."
-        )
-    first, second = np.triu_indices(k, 1)[:: file_sign(k)]
-    return parts.with_expansion(
-        weights=weights[:, first] - weights[:, second],
-        intercept=intercept[first] - intercept[second],
-    )
+def _as_log_odds(model: KernelModel) -> KernelModel:
+    """Give each pair a function whose sign follows the decision rule, and keep the probabilities.
 
-
-def _log_odds(parts: Parts, slope: Any, offset: Any) -> Parts:
-    """Make each function its pair's log odds, so that its vote agrees with its probability."""
-    ones = np.ones(len(parts.expansion.intercept))
-    return parts.with_expansion(
-        weights=sparse.csc_array(parts.expansion.weights) @ sparse.diags_array(slope * ones),
-        intercept=slope * parts.expansion.intercept + offset,
-    )._replace(prob_a=-ones, prob_b=0 * ones)
+    That function is the pair's log odds, plus the log ratio of its classes' costs.
+    """
+    n_classes = len(model.classes)
+    positive, negative = pair_classes(n_classes)
+    n_functions = len(model.expansion.intercept)
+    slope, offset = model.calibration or Calibration.of_temperature(1.0, n_functions)
+    weights = sparse.csc_array(model.expansion.weights) @ sparse.diags_array(slope)
+    intercept = slope * model.expansion.intercept
+    if model.kind != "pairs" and n_functions > 1:
+        if weights.nnz * (n_classes - 1) > _MOST_COEFFICIENTS:
+            raise ValueError(
+                f"LIBSVM needs a function for each pair of the {n_classes} classes, which could "
+                f"take over {_MOST_COEFFICIENTS:,} coefficients. Export to ONNX."
+            )
+        weights = weights[:, positive] - weights[:, negative]
+        intercept = intercept[positive] - intercept[negative]
+        offset = offset[positive] - offset[negative]
+    shift = offset if model.rule.by_probability else np.zeros(len(offset))
+    if model.rule.by_probability and model.rule.costs is not None:
+        shift = shift + np.log(model.rule.costs[positive] / model.rule.costs[negative])
+    calibration = model.calibration and Calibration(np.ones(len(offset)), offset - shift)
+    model = model.with_expansion(weights=weights, intercept=intercept + shift)
+    return replace(model, kind="pairs", calibration=calibration)

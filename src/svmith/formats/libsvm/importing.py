@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from svmith.formats.assembly import assemble
-from svmith.formats.libsvm.model import read_model
+import svmith
+from svmith.estimators.base import adopt_model
+from svmith.formats.libsvm.model import ESTIMATOR_NAMES, read_model
+from svmith.training.model import DecisionRule
 
 
 def from_libsvm(path: str | os.PathLike[str], n_features: int | None = None) -> Any:
@@ -35,13 +38,13 @@ def from_libsvm(path: str | os.PathLike[str], n_features: int | None = None) -> 
     OSError
         If it cannot be opened.
     """
-    parts = read_model(path)
-    if len(parts.classes) == 1:
+    svm_type, model, *_ = read_model(path)
+    if len(model.classes) == 1:
         raise ValueError(
-            f"'{path}' knows only the class {parts.classes[0]}, and predicts it for every row. "
+            f"'{path}' knows only the class {model.classes[0]}, and predicts it for every row. "
             "Train it on at least two classes."
         )
-    centers, serial = parts.expansion.centers, parts.expansion.kernel.name == "precomputed"
+    centers, serial = model.expansion.centers, model.expansion.kernel.name == "precomputed"
     centers = centers - 1 if serial else centers[:, int(centers.indices.all()) :]
     needed = max(1, centers.max(initial=0) + 1 if serial else centers.shape[1])
     width = needed if n_features is None else n_features
@@ -50,8 +53,8 @@ def from_libsvm(path: str | os.PathLike[str], n_features: int | None = None) -> 
     if not serial:
         centers.resize(centers.shape[0], width)
         centers = centers.toarray() if 2 * centers.nnz >= centers.shape[0] * width else centers
-    parts = parts.with_expansion(centers=centers)
-    if not len(parts.classes):
-        return assemble(parts, width)
-    order = np.argsort(parts.classes)
-    return assemble(parts.reordered(order), width, _voting_order=np.argsort(order))
+    model = model.with_expansion(centers=centers)
+    if len(model.classes):
+        order = np.argsort(model.classes)
+        model = replace(model.reordered(order), rule=DecisionRule(tie_order=np.argsort(order)))
+    return adopt_model(getattr(svmith, ESTIMATOR_NAMES[svm_type])(), model, width)

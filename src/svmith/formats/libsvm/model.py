@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,12 +12,15 @@ from scipy import sparse
 from svmith.data.readers.libsvm_rows import MAX_INDEX, parse_pairs
 from svmith.data.readers.source import Source
 from svmith.formats.libsvm.text import format_numbers, format_rows
-from svmith.formats.parts import KINDS, Parts, pair_weights
 from svmith.kernels import Kernel, KernelExpansion, Vector
 from svmith.kernels.kernel import KERNEL_NAMES
+from svmith.training.model import Calibration, KernelModel, Kind
+from svmith.training.pairs import from_dual_coef, group_by_class
 
 LARGEST_INT = 2**31 - 1
 _TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
+_KINDS: tuple[Kind, ...] = ("pairs", "pairs", "one_class", "regression", "regression")
+ESTIMATOR_NAMES = ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR")  # by LIBSVM's option -s
 _KERNELS = ("linear", "polynomial", "rbf", "sigmoid", "precomputed")
 _KERNEL_FIELDS = {
     "poly": ("degree", "gamma", "coef0"),
@@ -26,28 +29,45 @@ _KERNEL_FIELDS = {
 }
 
 
+class LibsvmModel(NamedTuple):
+    """What a model file holds. The classes are in the file's order, which settles a tied vote."""
+
+    svm_type: int  # as in LIBSVM's option -s
+    model: KernelModel
+    noise: Vector = np.empty(0)  # the scale of a regressor's Laplace noise
+    marks: Vector = np.empty(0)  # a one-class model's decision values between tenths of probability
+
+
+def svm_type_of(model: KernelModel, *, by_nu: bool) -> int:
+    return _KINDS.index(model.kind) + (by_nu and model.kind != "one_class")
+
+
 def file_sign(n_classes: int) -> int:
     """LIBSVM's functions favor a pair's first class, even where there are only two."""
     return -1 if n_classes == 2 else 1
 
 
-def write_model(parts: Parts, stream: IO[str]) -> None:
-    """Write parts whose labels are integers, and whose centers are in LIBSVM's indices."""
-    expansion, k = parts.expansion, len(parts.classes)
-    kernel, sign = expansion.kernel, file_sign(k)
-    centers, counts, coef = parts.by_class()
+def write_model(content: LibsvmModel, stream: IO[str]) -> None:
+    """Write a model whose labels are integers, and whose centers are in LIBSVM's indices."""
+    model = content.model
+    expansion = model.expansion
+    kernel = expansion.kernel
+    k = len(model.classes)
+    sign = file_sign(k)
+    centers, counts, coef = group_by_class(expansion.weights, k)
+    prob_a, prob_b = model.calibration.to_platt() if model.calibration else (content.noise, ())
     header: dict[str, Any] = {
         **{name: [getattr(kernel, name)] for name in _KERNEL_FIELDS.get(kernel.name, ())},
         "nr_class": [k or 2],
         "total_sv": [len(centers)],
         "rho": -sign * expansion.intercept,
-        "label": parts.classes,
-        "probA": parts.prob_a,
-        "probB": parts.prob_b,
-        "prob_density_marks": parts.marks,
+        "label": model.classes,
+        "probA": prob_a,
+        "probB": prob_b,
+        "prob_density_marks": content.marks,
         "nr_sv": counts[:k],
     }
-    stream.write(f"svm_type {_TYPES[KINDS.index(parts.kind)]}\n")
+    stream.write(f"svm_type {_TYPES[content.svm_type]}\n")
     stream.write(f"kernel_type {_KERNELS[KERNEL_NAMES.index(kernel.name)]}\n")
     stream.writelines(format_numbers(x, key) for key, x in header.items() if len(x) or key == "rho")
     stream.write("SV\n")
@@ -56,8 +76,7 @@ def write_model(parts: Parts, stream: IO[str]) -> None:
     stream.writelines(format_rows(sign * coef.T + 0.0, vectors, "%d" if serial else "%r"))
 
 
-def read_model(path: str | os.PathLike[str]) -> Parts:
-    """Read a model as parts whose classes are in the file's order."""
+def read_model(path: str | os.PathLike[str]) -> LibsvmModel:
     source = Source(path)
     if not source.start(64).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"svm_type"):
         raise ValueError(
@@ -104,7 +123,7 @@ class _Header(dict[str, list[str]]):
         return Kernel(name, 0.0)._replace(**fields)
 
 
-def _parse(lines: Iterator[str]) -> Parts:
+def _parse(lines: Iterator[str]) -> LibsvmModel:
     header = _Header()
     for key, *words in map(str.split, lines):
         if key == "SV":
@@ -126,14 +145,15 @@ def _parse(lines: Iterator[str]) -> Parts:
             raise ValueError("a support vector lacks its row's number, such as 0:1")
         centers = centers.astype(np.intp)
     intercept = -sign * header.numbers("rho", n_functions)
+    expansion = KernelExpansion(kernel, centers, from_dual_coef(sign * coef.T, counts), intercept)
     prob_a = header.numbers("probA", n_functions, optional=True)
-    return Parts(
-        KINDS[number],
-        KernelExpansion(kernel, centers, pair_weights(sign * coef.T, counts), intercept),
-        classes,
-        prob_a,
-        header.numbers("probB", len(prob_a) if k else 0),
-        header.numbers("prob_density_marks", 10, optional=True),
+    prob_b = header.numbers("probB", len(prob_a) if k else 0)
+    calibration = Calibration.of_platt(prob_a, prob_b) if len(prob_b) else None
+    return LibsvmModel(
+        number,
+        KernelModel(_KINDS[number], expansion, classes, calibration),
+        noise=prob_a[:0] if k else prob_a,
+        marks=header.numbers("prob_density_marks", 10, optional=True),
     )
 
 

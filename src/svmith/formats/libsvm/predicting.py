@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import IO
 
 import numpy as np
 
-from svmith.estimators.pairs import vote
-from svmith.estimators.probability import probabilities
-from svmith.formats.libsvm.model import file_sign
+from svmith.formats.libsvm.model import LibsvmModel
 from svmith.formats.libsvm.text import Examples, compacted
-from svmith.formats.parts import Parts
 from svmith.kernels import Vector
 
 MARKS = 10  # of a one-class model with probabilities
 _BLOCK_ROWS = 1 << 14
 
 
-def has_probabilities(parts: Parts) -> bool:
-    return bool(len(parts.prob_a) or len(parts.marks))
+def has_probabilities(content: LibsvmModel) -> bool:
+    return bool(content.model.calibration or len(content.noise) or len(content.marks))
 
 
 def laplace_note(scale: str) -> str:
@@ -29,12 +25,13 @@ def laplace_note(scale: str) -> str:
     )
 
 
-def predict(parts: Parts, examples: Examples, probability: bool) -> Vector:
+def predict(content: LibsvmModel, examples: Examples, probability: bool) -> Vector:
     """For each row its prediction and then, if asked for and not in regression, probabilities."""
-    if len(parts.classes) == 1:
-        return np.tile([parts.classes[0], 1.0][: 1 + probability], (len(examples.y), 1))
-    centers, X = parts.expansion.centers, examples.X
-    if parts.expansion.kernel.name == "precomputed":
+    model = content.model
+    if len(model.classes) == 1:
+        return np.tile([model.classes[0], 1.0][: 1 + probability], (len(examples.y), 1))
+    centers, X = model.expansion.centers, examples.X
+    if model.expansion.kernel.name == "precomputed":
         if (needed := centers.max(initial=0)) >= X.shape[1]:
             raise ValueError(
                 f"The model needs each row's kernel value with training row {needed:,}, but the "
@@ -43,26 +40,23 @@ def predict(parts: Parts, examples: Examples, probability: bool) -> Vector:
         X, centers = X[:, np.append(centers, 0)].toarray(), np.arange(len(centers))
     else:
         centers, X = compacted(centers, X)[1]
-    values = partial(parts.with_expansion(centers=centers).expansion.values, X)
-    k = len(parts.classes)
-    if parts.regresses:
-        return values(accuracy=1e-9)  # they are printed in full
-    if not k:
-        found = values(accuracy=1e-6 if probability else np.inf)[:, 0]
-        inside = (np.searchsorted(parts.marks, found, "right") / MARKS).clip(0.001, 0.999)
-        shares = [inside, 1 - inside] if probability else []
-        return np.column_stack([np.where(found > 0, 1.0, -1.0), *shares])
+    model = model.with_expansion(centers=centers)
+    if model.kind == "regression":
+        return model.predict(X, accuracy=1e-9)[:, None]  # they are printed in full
     if not probability:
-        return parts.classes[values(accuracy=np.inf, then=lambda x: vote(x, k)), None].astype(float)
-    A, B = parts.prob_a, parts.prob_b * file_sign(k)
-    likely = values(accuracy=1e-6, then=lambda x: probabilities(x, A, B, k))
-    return np.column_stack([parts.classes[likely.argmax(axis=1)], likely])
+        return model.predict(X)[:, None].astype(float)
+    if model.kind == "one_class":
+        values = model.decision_function(X, accuracy=1e-6)
+        inside = (np.searchsorted(content.marks, values, "right") / MARKS).clip(0.001, 0.999)
+        return np.column_stack([np.where(values > 0, 1.0, -1.0), inside, 1 - inside])
+    chances = model.predict_proba(X, accuracy=1e-6)
+    return np.column_stack([model.classes[chances.argmax(axis=1)], chances])
 
 
-def write_predictions(parts: Parts, table: Vector, stream: IO[str]) -> None:
+def write_predictions(content: LibsvmModel, table: Vector, stream: IO[str]) -> None:
     """Write what `predict` returned."""
     if table.shape[1] > 1:
-        labels = " ".join(map(str, parts.classes))
+        labels = " ".join(map(str, content.model.classes))
         stream.write(f"labels {labels}\n" if labels else "label normal outlier\n")
     line = "%.17g" + " %g" * (table.shape[1] - 1) + "\n"
     for first in range(0, len(table), _BLOCK_ROWS):

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from svmith.estimators.base import model_of
 from svmith.estimators.classifiers import SVC, NuSVC
 from svmith.estimators.regressors import SVR, NuSVR
 from svmith.formats.libsvm.model import file_sign
-from svmith.formats.parts import moved_pairs
 from svmith.kernels import Indices, Matrix, Vector
+from svmith.training.pairs import moved_pairs
 
 _BLOCK_VALUES = 1 << 22
 _AT_BOUND = 1 - 1e-9
@@ -20,7 +21,7 @@ _AT_BOUND = 1 - 1e-9
 
 def solution_lines(model: Any, X: Matrix, y: Vector, order: Indices) -> Iterator[str]:
     """Describe a model fitted on X and y, with its classes taken in `order`."""
-    weights, k = sparse.csc_array(model._expansion.weights), len(order)
+    weights, k = sparse.csc_array(model_of(model).expansion.weights), len(order)
     halves = _squared_norms(model, X[model.support_], weights.tocsr()) / 2
     functions, signs = moved_pairs(order) if k else ([0], [1])
     sides = np.array(np.triu_indices(k, 1)).T
@@ -57,7 +58,7 @@ def _squared_norms(model: Any, vectors: Matrix, weights: sparse.csr_array) -> Ve
     """|w|^2 of each function: its weights times its values at the support vectors."""
     norms, step = np.zeros(weights.shape[1]), max(1, _BLOCK_VALUES // weights.shape[1])
     for first in range(0, weights.shape[0], step):
-        values = model._expansion.values(vectors[first : first + step]) - model.intercept_
+        values = model_of(model).expansion.values(vectors[first : first + step]) - model.intercept_
         norms += weights[first : first + step].multiply(values).sum(axis=0)
     return norms
 

@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import is_regressor
 
-from svmith.formats.assembly import ESTIMATORS, parts_of
-from svmith.formats.libsvm.model import LARGEST_INT
+import svmith
+from svmith.estimators.base import model_of
+from svmith.formats.libsvm.model import ESTIMATOR_NAMES, LARGEST_INT, LibsvmModel
 from svmith.formats.libsvm.predicting import MARKS, laplace_note
 from svmith.formats.libsvm.summary import solution_lines
 from svmith.formats.libsvm.text import Examples, compacted
-from svmith.formats.parts import KINDS, Parts
 from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.kernel import KERNEL_NAMES
+from svmith.training.model import KernelModel
 
 _NOISE_FOLDS = 5
 
@@ -70,7 +71,7 @@ class Problem(NamedTuple):
 def pose(examples: Examples, options: dict[str, Any]) -> Problem:
     """The problem for options by the names of the estimators' parameters, and `kind`."""
     X, y = examples.X, examples.y
-    model = ESTIMATORS[KINDS[options["kind"]]]()
+    model = getattr(svmith, ESTIMATOR_NAMES[options["kind"]])()
     settings = options | {
         "kernel": KERNEL_NAMES[options["kernel"]],
         "gamma": options["gamma"] or 1 / max(1, X.shape[1] - 1),
@@ -138,8 +139,9 @@ def held_out(problem: Problem, n_folds: int, tell: Tell = None) -> Vector:
     return predicted
 
 
-def train(problem: Problem, probability: bool, tell: Tell) -> Parts:
-    """Fit on all rows, and return the parts for a model file."""
+def train(problem: Problem, probability: bool, tell: Tell) -> LibsvmModel:
+    """Fit on all rows, and return what the model file holds."""
+    svm_type = ESTIMATOR_NAMES.index(type(problem.model).__name__)
     noise = [_noise(problem, tell)] if probability and problem.regresses else []
     model = _fit(problem, np.arange(len(problem.y)), tell)
     if model is None:
@@ -148,13 +150,13 @@ def train(problem: Problem, probability: bool, tell: Tell) -> Parts:
         nothing = KernelExpansion(
             kernel, problem.centers[:0], sparse.csc_array((0, 1)), np.empty(0)
         )
-        return Parts(type(given).__name__, nothing, problem.y[:1])
-    parts = parts_of(model).with_expansion(centers=problem.centers[model.support_])
+        return LibsvmModel(svm_type, KernelModel("pairs", nothing, problem.y[:1]))
+    fitted = model_of(model).with_expansion(centers=problem.centers[model.support_])
     if problem.classifies:
-        return parts.reordered(_label_order(model, problem.y))
+        return LibsvmModel(svm_type, fitted.reordered(_label_order(model, problem.y)))
     if probability and not problem.regresses:
-        return parts._replace(marks=_marks(model.decision_function(problem.X)))
-    return parts._replace(prob_a=np.array(noise))
+        return LibsvmModel(svm_type, fitted, marks=_marks(model.decision_function(problem.X)))
+    return LibsvmModel(svm_type, fitted, noise=np.array(noise))
 
 
 def _noise(problem: Problem, tell: Tell) -> float:

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from svmith import __version__
 from svmith.data.output import whole_file
+from svmith.estimators.stored.schema import VERSION
 from svmith.formats.model_file.values import ARRAY_KINDS, Packer, is_estimator, unpack
 
-FORMAT, VERSION = "svmith model", 1
+FORMAT = "svmith model"
 _HEADER = "header.json"
 # More than this is stored uncompressed, so no file needs more memory than this plus its size.
 _PACKED_ARRAYS, _PACKED_HEADER = 1 << 28, 1 << 24
@@ -147,7 +148,7 @@ def _read(stream: IO[bytes]) -> Any:
             )
         count = sum(name.endswith(".npy") for name in archive.namelist())
         arrays = [_read_array(archive, f"{number}.npy") for number in range(count)]
-    return unpack(header["objects"], arrays)
+    return unpack(header["objects"], arrays, max(1, header["version"]))
 
 
 def _check_sizes(archive: zipfile.ZipFile, size: int) -> None:

@@ -10,12 +10,12 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from svmith.estimators.base import BaseSVM
-from svmith.estimators.one_against_one import BaseSVC
 from svmith.estimators.pnn import PNNClassifier
 from svmith.kernels.expansion import KernelExpansion
 from svmith.kernels.kernel import KERNEL_NAMES, Kernel
 from svmith.preprocessing.preprocessor import Plan
 from svmith.preprocessing.scaling import SCALINGS, Scaling
+from svmith.training.model import KernelModel, LogTarget
 
 _WIDEST = 1 << 31
 
@@ -61,6 +61,8 @@ def check_record(record: Any) -> None:
         require(valid and 0 <= record.degree < _WIDEST, "a kernel parameter is out of range")
     elif isinstance(record, KernelExpansion):
         _check_expansion(record)
+    elif isinstance(record, KernelModel):
+        _check_model(record)
     elif isinstance(record, Scaling):
         require(record.method in SCALINGS, f"the scaling {record.method!r} is unknown")
         _numbers(record.offset, (None,), "a scaling")
@@ -82,6 +84,38 @@ def _check_expansion(expansion: KernelExpansion) -> None:
     require(getattr(expansion.centers, "format", "csr") == "csr", "the centers are not in rows")
     if expansion.coef is not None:
         _numbers(expansion.coef, (n_outputs, expansion.centers.shape[1]), "the coefficients")
+
+
+def _check_model(model: KernelModel) -> None:
+    """Require as many functions, sigmoids and costs as the classes call for."""
+    require(isinstance(model.expansion, KernelExpansion), "the support vectors are missing")
+    require(model.classes.ndim == 1, "the classes are not a list")
+    n_centers, n_functions = model.expansion.weights.shape
+    n_classes = len(model.classes)
+    expected = {
+        "pairs": math.comb(n_classes, 2),
+        "scores": 1 if n_classes == 2 else n_classes,
+        "votes": n_classes,
+        "regression": int(n_classes == 0),
+        "one_class": int(n_classes == 0),
+    }
+    require(model.kind in expected, f"the kind of model {model.kind!r} is unknown")
+    require(n_functions == expected[model.kind], "the number of classes does not fit the rest")
+    rule = model.rule
+    if model.calibration is not None or rule.by_probability:
+        require(model.calibration is not None and n_classes, "the calibration is missing")
+        for numbers in model.calibration or ():
+            _numbers(numbers, (n_functions,), "the calibration")
+    if rule.costs is not None:
+        _numbers(rule.costs, (n_classes,), "the costs")
+        require((rule.costs > 0).all(), "a cost is not positive")
+    if rule.tie_order is not None:
+        require(sorted(rule.tie_order) == list(range(n_classes)), "bad order of voting")
+    if model.target is not None:
+        valid = isinstance(model.target, LogTarget) and all(map(math.isfinite, model.target))
+        require(valid, "the transform of the target is not finite")
+    if model.support is not None:
+        require(model.support.shape == (n_centers,), "the support vectors are miscounted")
 
 
 def _check_plan(plan: Plan) -> None:
@@ -108,12 +142,17 @@ def check_estimator(model: Any) -> None:
         require(plan.n_inputs == model.n_features_in_, "its columns are miscounted")
         width = len(plan.sources)
     for part in parts:
-        if isinstance(part, KernelExpansion):
+        if isinstance(part, KernelModel):
+            _check_width(part.expansion, width)
+        elif isinstance(part, KernelExpansion):
             _check_width(part, width)
         elif hasattr(part, "n_features_in_"):
             require(part.n_features_in_ == width, "its parts disagree on the number of columns")
-    if isinstance(model, BaseSVM | PNNClassifier):
-        _check_outputs(model)
+    if isinstance(model, BaseSVM):
+        _check_kind(model)
+    elif isinstance(model, PNNClassifier):
+        n_functions = model._expansion.weights.shape[1]
+        require(model.classes_.shape == (n_functions,), "its classes are miscounted")
 
 
 def _check_width(expansion: KernelExpansion, width: int) -> None:
@@ -123,18 +162,9 @@ def _check_width(expansion: KernelExpansion, width: int) -> None:
         require(expansion.centers.shape[1] == width, "the support vectors have the wrong width")
 
 
-def _check_outputs(model: Any) -> None:
-    """Require a function for each pair of classes or for each class; two classes may share one."""
-    require(isinstance(model._expansion, KernelExpansion), "the support vectors are missing")
-    n_outputs, allowed = model._expansion.weights.shape[1], [1]
-    if is_classifier(model):
-        require(model.classes_.ndim == 1, "the classes are not a list")
-        n_classes = len(model.classes_)
-        allowed = [n_classes, 1] if n_classes == 2 else [n_classes]
-    if isinstance(model, BaseSVC):
-        allowed = [math.comb(n_classes, 2)]
-        _numbers(model.probA_, (allowed[0] if len(model.probA_) else 0,), "the sigmoids")
-        _numbers(model.probB_, model.probA_.shape, "the sigmoids")
-        order = vars(model).get("_voting_order")
-        require(order is None or sorted(order) == list(range(n_classes)), "bad order of voting")
-    require(n_outputs in allowed, "its classes are miscounted")
+def _check_kind(estimator: Any) -> None:
+    model = estimator._model
+    require(isinstance(model, KernelModel), "the support vectors are missing")
+    _check_model(model)  # a migration may have made it
+    classes = estimator.classes_ if is_classifier(estimator) else ()
+    require(np.array_equal(classes, model.classes), "its list of classes does not fit the rest")

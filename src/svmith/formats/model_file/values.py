@@ -11,40 +11,25 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import model_selection
 
+from svmith.estimators.stored import schema
+from svmith.estimators.stored.migrations import migrate
 from svmith.formats.model_file.checks import check_estimator, check_record, check_sparse, require
 
 ARRAY_KINDS = "biufUSMm"
 
-# The only types that a file can name. The names are part of the format; the homes may change.
-ESTIMATORS = (
-    *("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "PrunedSVC", "SVCCV", "SVRCV"),
-    *("AutoSVC", "AutoSVR", "SparseSVC", "SparseSVCCV", "SparseSVR"),
-    *("PNNClassifier", "MeanAbsScaler", "ColumnScaler"),
-)
 _SPLITTERS = (
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
     *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit"),
     *("LeaveOneOut", "LeaveOneGroupOut"),
 )
-_RECORDS = {
-    "Kernel": "svmith.kernels.kernel",
-    "KernelExpansion": "svmith.kernels.expansion",
-    "Levels": "svmith.preprocessing.preprocessor",
-    "Plan": "svmith.preprocessing.preprocessor",
-    "Role": "svmith.data.roles",
-    "Scaling": "svmith.preprocessing.scaling",
-} | dict.fromkeys(_SPLITTERS, "sklearn.model_selection")
-_HOMES = _RECORDS | dict.fromkeys(ESTIMATORS, "svmith")
 _MATRICES = ("csr_matrix", "csr_array", "csc_matrix", "csc_array")
-_NOT_STATE = ("_sklearn_version", "_metadata_request")
 _FOR_FITTING = ("cv", "scoring", "scorer_", "random_state", "progress")
 
 
@@ -52,18 +37,9 @@ class _Unstorable(ValueError):
     pass
 
 
-def _named(name: str) -> Any:
-    require(name in _HOMES, f"it names the unknown type {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
-
-
-def _is_listed(value: Any) -> bool:
-    name = type(value).__name__
-    return name in _HOMES and getattr(import_module(_HOMES[name]), name, None) is type(value)
-
-
 def is_estimator(value: Any) -> bool:
-    return type(value).__name__ in ESTIMATORS and _is_listed(value)
+    kind: Any = type(value)
+    return schema.stored_name(kind) in schema.ESTIMATORS
 
 
 class Packer:
@@ -119,7 +95,7 @@ class Packer:
 
 def _describe(value: Any) -> tuple[str, dict[str, Any]]:
     """The name of a value's type, and its fields."""
-    kind = type(value)
+    kind: Any = type(value)
     if sparse.issparse(value):
         matrix = value if kind.__name__ in _MATRICES else value.tocsr()
         if not matrix.has_canonical_format:
@@ -133,20 +109,21 @@ def _describe(value: Any) -> tuple[str, dict[str, Any]]:
         return "object_array", {"items": value.ravel().tolist(), "shape": value.shape}
     if kind is np.random.RandomState:
         return "RandomState", {"state": value.get_state()}
-    if is_estimator(value):
-        return kind.__name__, {
-            key: item
-            for key, item in value.__getstate__().items()
-            if key not in _NOT_STATE and not isinstance(getattr(kind, key, None), cached_property)
-        }
-    if _is_listed(value):
-        names = inspect.signature(kind).parameters
-        return kind.__name__, {name: getattr(value, name) for name in names}
+    if kind.__name__ in _SPLITTERS and kind is getattr(model_selection, kind.__name__):
+        parameters = inspect.signature(kind).parameters
+        return kind.__name__, {name: getattr(value, name) for name in parameters}
+    if (name := schema.stored_name(kind)) in schema.RECORDS:
+        return name, schema.record_fields(name, value)
+    if name is not None:
+        fields = schema.to_stored_names(name, vars(value))
+        return name, {key: item for key, item in fields.items() if not key.startswith("_")}
     raise _Unstorable("a callable" if callable(value) else f"a {kind.__name__}")
 
 
-def unpack(objects: Sequence[dict[str, Any]], arrays: Sequence[NDArray[Any]]) -> Any:
-    """Rebuild and check the model that a `Packer` described."""
+def unpack(
+    objects: Sequence[dict[str, Any]], arrays: Sequence[NDArray[Any]], version: int = schema.VERSION
+) -> Any:
+    """Rebuild and check the model that a `Packer` of this format version described."""
     built: list[Any] = []
     tags: dict[str, Callable[[Any], Any]] = {
         "float": float,
@@ -166,7 +143,9 @@ def unpack(objects: Sequence[dict[str, Any]], arrays: Sequence[NDArray[Any]]) ->
         return list(map(value, packed)) if isinstance(packed, list) else packed
 
     for entry in objects:
-        built.append(_build(entry["type"], {key: value(x) for key, x in entry["fields"].items()}))
+        fields = {key: value(packed) for key, packed in entry["fields"].items()}
+        name = migrate(entry["type"], fields, version)
+        built.append(fields if name == "dict" else _build(name, fields))
     require(built and is_estimator(built[-1]), "it holds no estimator")
     return built[-1]
 
@@ -186,8 +165,11 @@ def _build(name: str, fields: dict[str, Any]) -> Any:
         random = np.random.RandomState()
         random.set_state(fields["state"])
         return random
-    kind = _named(name)
-    if name in _RECORDS:
+    if name in _SPLITTERS:
+        return getattr(model_selection, name)(**fields)
+    kind = schema.stored_class(name)
+    fields = schema.to_attributes(name, fields)
+    if name in schema.RECORDS:
         record = kind(**fields)
         check_record(record)
         return record

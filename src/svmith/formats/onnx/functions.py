@@ -5,42 +5,39 @@ ONNX's own SVM operators work in float32 only, which changes labels where C is l
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 from scipy import sparse
 
-from svmith.formats.blueprint import Blueprint
 from svmith.formats.onnx.graph import Graph
 from svmith.kernels import Kernel, Matrix
+from svmith.training.model import LEAST_LOG_VOTE, KernelModel
+from svmith.training.pairs import group_by_class, pair_classes
 
-_LEAST_LOG = math.log(1e-250)
 
-
-def function_values(graph: Graph, rows: str, blueprint: Blueprint) -> str:
+def function_values(graph: Graph, rows: str, model: KernelModel) -> str:
     """Rows x functions."""
-    parts, expansion = blueprint.parts, blueprint.parts.expansion
+    expansion = model.expansion
     kernel, centers, weights = expansion.kernel, expansion.centers, expansion.weights
-    k = len(parts.classes)
+    k = len(model.classes)
     if not abs(weights).sum():
         sums = graph.MatMul(graph.part(rows, 0, 1), np.zeros((1, weights.shape[1])))
     elif kernel.name == "linear":
         sums = graph.MatMul(rows, expansion.coef.T)  # type: ignore[union-attr]
-    elif blueprint.positive and kernel.name == "rbf":
+    elif model.kind == "votes" and kernel.name == "rbf":
         # Far from every center the votes would underflow, so they are scaled up together.
         logs = _exponents(graph, rows, kernel, centers)
         top = graph.ReduceMax(logs, [1])
         votes = graph.MatMul(graph.Exp(graph.Sub(logs, top)), weights)
-        sums = graph.Mul(votes, graph.Exp(graph.Max(top, _LEAST_LOG)))
-    elif k > 4 and blueprint.rule != "scores":
+        sums = graph.Mul(votes, graph.Exp(graph.Max(top, LEAST_LOG_VOTE)))
+    elif k > 4 and model.kind == "pairs":
         # A support vector takes part only in the k - 1 pairs of its class.
-        numbers, counts, coef = parts.by_class()
+        numbers, counts, coef = group_by_class(weights, k)
         values, ends = _kernel_values(graph, rows, kernel, centers[numbers]), counts.cumsum()
         shares = [
             graph.MatMul(graph.part(values, start, stop), coef[:, start:stop].T)
             for start, stop in zip(ends - counts, ends, strict=True)
         ]
-        table, (a, b) = graph.Concat(*shares, axis=1), np.triu_indices(k, 1)
+        table, (a, b) = graph.Concat(*shares, axis=1), pair_classes(k)
         sides = a * (k - 1) + b - 1, b * (k - 1) + a
         sums = graph.Add(*(graph.Gather(table, places, axis=1) for places in sides))
     else:

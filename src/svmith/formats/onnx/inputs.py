@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from svmith.data.cells import GAPS, match_categories
-from svmith.formats.blueprint import Blueprint
+from svmith.formats.inputs import Inputs
 from svmith.formats.onnx.graph import DOUBLE, FLOAT, STRING, Graph, Output
 from svmith.preprocessing.preprocessor import Levels, Plan
 
@@ -13,11 +13,11 @@ _MATRIX = "X"
 _TYPES = {"number": FLOAT, "date": DOUBLE, "category": STRING}
 
 
-def list_inputs(blueprint: Blueprint) -> list[Output]:
+def list_inputs(inputs: Inputs) -> list[Output]:
     """One matrix of all columns, or one input for each column in use if some hold no numbers."""
-    plan = blueprint.plan
+    plan = inputs.plan
     if plan is None or not any(role.kind in ("category", "date", "text") for role in plan.roles):
-        return [(_MATRIX, FLOAT, [blueprint.n_inputs])]
+        return [(_MATRIX, FLOAT, [inputs.n_inputs])]
     return [(_name(plan, j), _TYPES[plan.roles[j].kind], [1]) for j in np.unique(plan.sources)]
 
 
@@ -25,14 +25,14 @@ def _name(plan: Plan, position: int) -> str:
     return plan.roles[position].name or f"column {position + 1}"
 
 
-def kernel_rows(graph: Graph, blueprint: Blueprint) -> str:
+def kernel_rows(graph: Graph, inputs: Inputs) -> str:
     """The float64 matrix that `Plan.transform` gives."""
-    plan = blueprint.plan
+    plan = inputs.plan
     if plan is None:
         return graph.Cast(_MATRIX, to=DOUBLE)
     parts = []
     if len(plan.numbers):
-        if list_inputs(blueprint) == [(_MATRIX, FLOAT, [plan.n_inputs])]:
+        if list_inputs(inputs) == [(_MATRIX, FLOAT, [plan.n_inputs])]:
             numbers = graph.Cast(graph.Gather(_MATRIX, plan.numbers, axis=1), to=DOUBLE)
         else:
             columns = [graph.Cast(_name(plan, j), to=DOUBLE) for j in plan.numbers]

@@ -1,4 +1,4 @@
-"""A whole blueprint as one ONNX file."""
+"""A model and its preprocessing as one ONNX file."""
 
 from __future__ import annotations
 
@@ -11,29 +11,35 @@ from onnx import helper
 
 from svmith import __version__
 from svmith.data.output import whole_file
-from svmith.formats.blueprint import Blueprint
+from svmith.formats.inputs import Inputs
 from svmith.formats.onnx.decisions import decide
 from svmith.formats.onnx.functions import function_values
-from svmith.formats.onnx.graph import Graph, declare
+from svmith.formats.onnx.graph import Graph, Output, declare
 from svmith.formats.onnx.inputs import kernel_rows, list_inputs
+from svmith.training.model import KernelModel
 
 _OPSET, _ML_OPSET, _IR_VERSION = 18, 2, 8
 _BLOCK_VALUES = 1 << 18
 
 
-def write_onnx(blueprint: Blueprint, path: str) -> None:
-    parts, plan, inputs = blueprint.parts, blueprint.plan, list_inputs(blueprint)
-    graph = Graph(name for name, _, _ in inputs)
-    width = blueprint.n_inputs if plan is None else len(plan.sources)
-    linear = parts.expansion.kernel.name == "linear"
-    per_row = width + len(parts.classes) ** 2 + (0 if linear else parts.expansion.weights.shape[0])
-    results = graph.in_blocks(
-        kernel_rows(graph, blueprint),
-        width,
-        max(32, _BLOCK_VALUES // per_row),
-        lambda rows: decide(graph, function_values(graph, rows, blueprint), blueprint),
-    )
-    labels = _typed(parts.classes) if len(parts.classes) else np.array([-1, 1], np.int64)
+def write_onnx(model: KernelModel, inputs: Inputs, path: str, *, by_pair: bool = False) -> None:
+    """Write the file. With `by_pair`, the output "scores" has a column for each pair of classes."""
+    plan = inputs.plan
+    columns = list_inputs(inputs)
+    graph = Graph(name for name, _, _ in columns)
+
+    def answer(rows: str) -> dict[str, Output]:
+        outputs = decide(graph, function_values(graph, rows, model), model, by_pair=by_pair)
+        if plan is not None and "probabilities" in outputs:
+            del outputs["scores"]  # an Auto model's scores only restate its probabilities
+        return outputs
+
+    width = inputs.n_inputs if plan is None else len(plan.sources)
+    linear = model.expansion.kernel.name == "linear"
+    per_row = width + len(model.classes) ** 2 + (0 if linear else model.expansion.weights.shape[0])
+    block_size = max(32, _BLOCK_VALUES // per_row)
+    results = graph.in_blocks(kernel_rows(graph, inputs), width, block_size, answer)
+    labels = _typed(model.classes) if len(model.classes) else np.array([-1, 1], np.int64)
     if "label" in results:
         kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
         results["label"] = graph.Gather(labels, results["label"][0]), kind, []
@@ -41,19 +47,19 @@ def write_onnx(blueprint: Blueprint, path: str) -> None:
         declare(graph.Identity(value, name=key), kind, tail, "rows")
         for key, (value, kind, tail) in results.items()
     ]
-    declared = [declare(*entry, "rows") for entry in inputs]
+    declared = [declare(*entry, "rows") for entry in columns]
     opsets = {"": _OPSET} | ({"ai.onnx.ml": _ML_OPSET} if plan and plan.categories else {})
-    model = helper.make_model(
+    proto = helper.make_model(
         helper.make_graph(graph.nodes, "svmith", declared, outputs, graph.constants),
         opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
         ir_version=_IR_VERSION,
         producer_name="svmith",
         producer_version=__version__,
     )
-    facts = {"columns": blueprint.names, "classes": labels.tolist() if len(parts.classes) else None}
-    helper.set_model_props(model, {key: json.dumps(x) for key, x in facts.items() if x})
+    facts = {"columns": inputs.names, "classes": labels.tolist() if len(model.classes) else None}
+    helper.set_model_props(proto, {key: json.dumps(x) for key, x in facts.items() if x})
     with whole_file(path, "wb") as stream:
-        stream.write(model.SerializeToString())
+        stream.write(proto.SerializeToString())
 
 
 def _typed(classes: NDArray[Any]) -> NDArray[Any]:

@@ -10,8 +10,8 @@ from itertools import combinations
 import numpy as np
 from scipy.special import expit, softmax
 
-from svmith.estimators.probability import fit_sigmoid, sharpness
 from svmith.kernels import Indices, Vector
+from svmith.training.probability import fit_sigmoid, sharpness
 
 _SOFTNESS = 0.15  # of the mean margin
 _LEAST_MARGIN = 0.6  # narrower ones come of a tiny C, and change with the number of rows

@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.columns import as_columns
 from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.parameters import RULES, Rule, check_parameters, keep_arguments
+from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.kernels import Matrix, Vector
 from svmith.preprocessing.preprocessor import Plan
 from svmith.preprocessing.scaling import SCALINGS
@@ -121,7 +122,7 @@ _DOCS = """
     """
 
 
-class _Auto(BaseEstimator):
+class _Auto(StoredEstimator):
     random_state: Any
     plan_: Plan
     best_estimator_: Any

@@ -1,18 +1,20 @@
 """A chosen setting as a fitted model: exact where the budget allows, and otherwise small."""
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from svmith.estimators.base import NullSolutionWarning
+from svmith.estimators.base import NullSolutionWarning, adopt_model, model_of
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.regressors import SVR
 from svmith.estimators.sparse import SparseSVC, SparseSVR
 from svmith.kernels import Matrix, Vector
 from svmith.preprocessing.preprocessor import fit_plan
+from svmith.training.model import Calibration, DecisionRule
 from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
 from svmith.tuning.auto.choice import Choice
 from svmith.tuning.auto.duels import platt_coefficients
@@ -72,8 +74,9 @@ class Fitter:
         n_iter, width = np.sum(model.n_iter_), row_cost(self.X)
         budget.charge(fit_cost(len(places), examples.n_classes, len(model.support_), n_iter, width))
         if examples.n_classes:
-            model.probability = True
-            model.probA_, model.probB_ = platt_coefficients(self.choice.sigmoids, model.classes_)
+            A, B = platt_coefficients(self.choice.sigmoids, model.classes_)
+            changes = {"calibration": Calibration.of_platt(A, B), "rule": DecisionRule(True)}
+            adopt_model(model, replace(model_of(model), support=model.support_, **changes))  # type: ignore[arg-type]
         return model
 
     def largest_exact(self, budget: Budget) -> Any:

@@ -1,11 +1,13 @@
 """What a finished job leaves on its estimator: plain arrays, numbers and words."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmith.analysis.checks.finding import counted
+from svmith.estimators.base import adopt_model, model_of
 from svmith.kernels import Vector
 from svmith.tuning.auto.examples import Examples, Target
 from svmith.tuning.auto.fitting import Fitter
@@ -101,7 +103,9 @@ def model(fitter: Fitter, estimator: Any, target: Target) -> dict[str, Any]:
     }
     fitted: dict[str, Any] = {}
     if len(target.classes):
-        fitted["classes_"] = estimator.classes_ = target.classes[estimator.classes_]
+        fitted["classes_"] = classes = target.classes[estimator.classes_]
+        labeled = replace(model_of(estimator), classes=classes, support=estimator.support_)
+        adopt_model(estimator, labeled)
         if estimator.class_weight:
             labels = target.classes.tolist()
             estimator.class_weight = {

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmith.estimators.pairs import ClassPairs, Terms, gather_support, vote
 from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.log_sums import distances, log_sums, row_blocks
 from svmith.kernels.source import KernelSource
 from svmith.solvers.problem import DualProblem, c_svc_problem
 from svmith.solvers.solve import DualSolver
+from svmith.training.pairs import ClassPairs, Terms, vote
 
 Hits = NDArray[np.bool_]  # gammas x problems x test rows: whether the answer was right
 Trail = list[tuple[float, Vector]]  # the last two gammas, with their multipliers
@@ -101,7 +101,7 @@ def _svm(split: Split, gammas: Vector, C: float) -> tuple[NDArray[np.generic], b
         rows, starts = np.tile(np.arange(len(codes)), k), len(codes) * np.arange(k + 1)
         signs = np.where(pairs.codes == classes[:k], 1.0, -1.0).ravel()
     else:
-        rows, signs, starts = pairs.lay_out(range(len(pairs.pairs)))
+        rows, signs, starts = pairs.variables(slice(None))
     problems, exact = c_svc_problem(rows, signs, np.full(len(rows), C), starts), True
     trail: Trail = []
     for at, gamma in enumerate(gammas):
@@ -109,7 +109,7 @@ def _svm(split: Split, gammas: Vector, C: float) -> tuple[NDArray[np.generic], b
         solver = DualSolver(KernelSource(kernel, X), n_jobs=1)
         found = solver.solve(problems._replace(start=start))
         trail, exact = [*trail[-1:], (gamma, found.coef[0])], exact and (found.stop == "tol").all()
-        support, terms = gather_support([Terms.of(rows, found.coef, starts)])
+        support, terms = Terms.of(rows, found.coef, starts).on_support()
         functions = terms.matrix(len(support)), found.intercept[0]
         values = KernelExpansion(kernel, X[support], *functions).values(X_test, n_jobs=1)
         if split.against_rest:

@@ -10,6 +10,7 @@ _PRIOR_SLOPE = 1.5  # in log odds for each standard deviation of the decision va
 _LEAST_SLOPE = 0.05
 _PRIOR_ROWS = 10.0  # the weight of the belief that the sigmoids need no sharpening
 _BINS = 256
+LEAST_PAIRWISE = 1e-7  # the smallest probability of a class within a pair
 
 
 def fit_sigmoid(values: Vector, signs: Vector, weights: Vector) -> tuple[float, float]:
@@ -91,12 +92,12 @@ def sharpness(log_odds: Vector, weights: Vector) -> float:
     return float(factor)
 
 
-def probabilities(values: Vector, A: Vector, B: Vector, n_classes: int) -> Vector:
-    """Rows x classes, from the pairs' decision values and sigmoids."""
-    positive = np.clip(expit(-(values * A + B)), 1e-7, 1 - 1e-7)
+def pairwise_probabilities(log_odds: Vector, n_classes: int) -> Vector:
+    """Return rows x classes, given the log odds of each pair's positive class."""
+    positive = np.clip(expit(log_odds), LEAST_PAIRWISE, 1 - LEAST_PAIRWISE)
     if n_classes == 2:
         return np.column_stack([1 - positive, positive])
-    coupled = np.empty((len(values), n_classes))
+    coupled = np.empty((len(log_odds), n_classes))
     _couple(np.ascontiguousarray(positive), np.empty((n_classes, n_classes + 1)), coupled)
     return coupled
 

@@ -1,0 +1,1 @@
+"""The stored form of estimators, which model files and pickles share."""
