@@ -3,6 +3,7 @@
 from svmith.kernels.expansion import KernelExpansion
 from svmith.kernels.kernel import Indices, Kernel, Matrix, Vector
 from svmith.kernels.matrix import KernelAgainst, kernel_matrix
+from svmith.kernels.tiles.rows import estimate_cost
 
 __all__ = [
     "Indices",
@@ -11,5 +12,6 @@ __all__ = [
     "KernelExpansion",
     "Matrix",
     "Vector",
+    "estimate_cost",
     "kernel_matrix",
 ]

@@ -1,17 +1,17 @@
-"""Several kernels on the same rows. On wide rows, RBF kernels share one pass over the columns."""
+"""Several kernels on the same rows. On wide rows, kernels of one distance compute it only once."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from svmith.kernels.definitions import POWERS
 from svmith.kernels.gram import Gram
 from svmith.kernels.kernel import Indices, Kernel, Matrix, Vector
 from svmith.kernels.source import KernelSource
+from svmith.kernels.tiles.formula import IDENTITY, Formula, apply_formula, make_formula
+from svmith.runtime import jit
 from svmith.runtime.deadline import Deadline
-from svmith.runtime.simd import aligned_empty
-
-_WIDEST_RANGE = 2.0**20  # of gamma: the largest multiplies the smallest one's rounding by this
-_LEAST_EXPONENT = -600.0  # keeps products clear of denormals, which are slow
+from svmith.runtime.simd import aligned_empty, lanes, load, store
 
 
 class KernelFamily:
@@ -26,29 +26,39 @@ class KernelFamily:
         at_once: int,
         n_jobs: int | None,
     ) -> None:
-        self._X, self._order, self._n_jobs = X, order, n_jobs
+        self._X = X
+        self._order = order
+        self._n_jobs = n_jobs
         self._cache_size = cache_size / at_once
-        self._least = min(kernel.gamma for kernel in kernels)
-        self._exponents: Vector | None = None  # of the kernel with the least gamma
+        # The narrowest kernel is the most sensitive to rounding, so its layout serves them all.
+        self._narrowest = max(kernels, key=lambda kernel: kernel.scale)
+        self._reduced: Gram | None = None  # the narrowest kernel's reduction
         if (
             len(kernels) > 1
-            and all(k.name == "rbf" and k.gamma < self._least * _WIDEST_RANGE for k in kernels)
+            and all(k.is_shift_invariant and k.metric == self._narrowest.metric for k in kernels)
+            and self._narrowest.scale > 0
             and 8 * X.shape[0] ** 2 * (1 + at_once) <= cache_size * 2**20
-            and (widest := self.source(Kernel("rbf", self._least))).is_wide
+            and (source := self.source(self._narrowest)).is_wide
         ):
-            gram = Gram(widest.layout.formula, widest.rows())
-            gram.complete(Deadline(), n_jobs)
-            matrix = gram.matrix[:, : X.shape[0]]
-            self._exponents = np.log(matrix, out=matrix)
-            np.fill_diagonal(self._exponents, 0.0)
+            formula = source.layout.formula._replace(kind=IDENTITY, is_exponential=False)
+            self._reduced = Gram(formula, source.rows())
+            self._reduced.complete(Deadline(), n_jobs)
+            np.fill_diagonal(self._reduced.matrix, 0.0)
 
     def source(self, kernel: Kernel) -> KernelSource:
-        if self._exponents is None:
-            options = self._X, self._cache_size
-            return KernelSource(kernel, *options, order=self._order, n_jobs=self._n_jobs)
-        matrix = aligned_empty(self._exponents.size, float).reshape(self._exponents.shape)
-        for first in range(0, len(matrix), 32):  # a few rows at a time stay in the cache
-            span = slice(first, first + 32)
-            part = np.multiply(self._exponents[span], kernel.gamma / self._least, out=matrix[span])
-            np.exp(part.clip(_LEAST_EXPONENT, 0.0, out=part), out=part)
-        return KernelSource(Kernel("precomputed"), matrix)
+        if self._reduced is None:
+            return KernelSource(
+                kernel, self._X, self._cache_size, order=self._order, n_jobs=self._n_jobs
+            )
+        factor = (kernel.scale / self._narrowest.scale) ** POWERS[kernel.definition.reduction]
+        values = aligned_empty(len(self._reduced.memory), float)
+        _apply(make_formula(kernel), self._reduced.memory, factor, values)
+        shape = self._reduced.matrix.shape
+        return KernelSource.from_matrix(kernel, values[: shape[0] * shape[1]].reshape(shape))
+
+
+@jit(allocates=False)
+def _apply(formula: Formula, reduced: Vector, factor: float, out: Vector) -> None:
+    for at in range(0, len(reduced), lanes(reduced)):
+        value = load(reduced, at) * factor
+        store(out, at, apply_formula(formula, value, value))

@@ -16,8 +16,11 @@ class Features:
     """The centered matrix Z with one row for each of `rows`: dense columns, then sparse ones."""
 
     def __init__(self, source: KernelSource, rows: Indices) -> None:
-        self._stored, self._rows, self._place = source.rows(), rows, source.layout.place
-        self.center, self.n_dense = source.layout.center, source.layout.n_dense
+        self._stored = source.rows()
+        self._rows = rows
+        self._place = source.layout.place
+        self.center = source.layout.center
+        self.n_dense = source.layout.n_dense
         self.largest = source.largest  # norm of a row
         self.shape = len(rows), len(self.center)
         self.is_narrow = len(self.center) <= _MOST_COLUMNS  # enough for a d x d matrix
@@ -27,7 +30,8 @@ class Features:
 
     @cached_property
     def _parts(self) -> tuple[Vector, sparse.csr_array | None]:
-        stored, rows = self._stored, self._rows
+        stored = self._stored
+        rows = self._rows
         dense = stored.dense[rows]
         if not stored.n_sparse:
             return dense, None
@@ -51,8 +55,10 @@ class Features:
 
     def gram(self, weights: Vector) -> Vector:
         """Z' diag(weights) Z, for weights of 0 or more."""
-        (dense, stored), split = self._parts, self.n_dense
-        gram, roots = np.zeros((self.shape[1], self.shape[1])), np.sqrt(weights)[:, None]
+        dense, stored = self._parts
+        split = self.n_dense
+        gram = np.zeros((self.shape[1], self.shape[1]))
+        roots = np.sqrt(weights)[:, None]
         step = max(512, _BLOCK // max(1, split))
         for first in range(0, len(dense), step):
             part = dense[first : first + step] * roots[first : first + step]

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from svmith.kernels.kernel import Kernel, Matrix, overflow_error
-from svmith.kernels.rows import cost_per_value, encode, plan_rows
-from svmith.kernels.sweep import fill_matrix, row_spans
-from svmith.kernels.tiles import make_scratch
+from svmith.kernels.tiles.rows import cost_per_value, encode, plan_rows
+from svmith.kernels.tiles.sweep import fill_matrix, row_spans
+from svmith.kernels.tiles.tile import make_scratch
 from svmith.runtime.simd import aligned_empty
 from svmith.runtime.threads import fan_out
 
@@ -21,18 +21,20 @@ class KernelAgainst:
         self._dtype = dtype
 
     def __call__(self, A: Matrix, n_jobs: int | None = None) -> NDArray[Any]:
-        layout, targets = self._layout, self._targets
-        working, shape = targets.dense.dtype, (A.shape[0], len(targets.offsets))
+        layout = self._layout
+        targets = self._targets
+        working = targets.dense.dtype
+        shape = A.shape[0], len(targets.offsets)
         matrix = aligned_empty(shape[0] * shape[1], working).reshape(shape)
 
         def fill(span: slice) -> None:
-            rows, scratch = encode(layout, A[span], working).rows, make_scratch(targets)
+            rows = encode(layout, A[span], working).rows
             sides = (targets, np.arange(shape[1])), (rows, np.arange(len(rows.offsets)))
-            fill_matrix(layout.formula, *sides, scratch, matrix[span])
+            fill_matrix(layout.formula, *sides, make_scratch(targets), matrix[span])
 
         if matrix.size:
             fan_out(fill, row_spans(A, cost_per_value(targets) * shape[1], 0, n_jobs), n_jobs)
-        if layout.kernel.name != "rbf" and not np.isfinite(matrix).all():
+        if not layout.kernel.is_shift_invariant and not np.isfinite(matrix).all():
             raise overflow_error(layout.kernel)
         return matrix.astype(self._dtype, copy=False)
 

@@ -37,8 +37,8 @@ def atomic_claim(_: Any, array: Any, index: Any, expected: Any) -> Any:
     """Add 1 to the element if it equals `expected`, and say whether it did."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, following = _element(context, builder, signature, args), _WORD(1)
-        following = builder.add(args[2], following)
+        address = _element(context, builder, signature, args)
+        following = builder.add(args[2], _WORD(1))
         outcome = builder.cmpxchg(address, args[2], following, "acq_rel", "acquire")
         return builder.extract_value(outcome, 1)
 

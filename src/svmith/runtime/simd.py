@@ -4,8 +4,10 @@ Arithmetic operators work on vectors, and a number beside a vector stands for al
 Only target-independent LLVM instructions are used.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -42,7 +44,8 @@ def aligned_empty(size: int, dtype: DTypeLike) -> NDArray[Any]:
 
 class VectorType(types.Type):
     def __init__(self, dtype: types.Float) -> None:
-        self.dtype, self.lanes = dtype, 8 * VECTOR_BYTES // dtype.bitwidth
+        self.dtype = dtype
+        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
         super().__init__(f"{dtype}x{self.lanes}")
 
 
@@ -64,7 +67,7 @@ def _broadcast(builder: Any, scalar: Any, count: int) -> Any:
 
 def _call(builder: Any, name: str, result: Any, args: Sequence[Any], *flags: str) -> Any:
     vector = args[-1].type
-    suffix = f"v{vector.count}f{8 * VECTOR_BYTES // vector.count}"
+    suffix = f"v{vector.count}{vector.element.intrinsic_name}"
     signature = ir.FunctionType(result, [arg.type for arg in args])
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
     return builder.call(function, args, fastmath=flags)
@@ -116,13 +119,23 @@ def _emit_where_greater(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
 
 
+@cache
+def _exp2_polynomial(degree: int) -> list[float]:
+    """Coefficients for 2**f on [-0.5, 0.5], the highest first."""
+    # (2**f - 1) / f is interpolated at Chebyshev points, so that 2**0 is exactly 1.
+    slope = np.polynomial.Chebyshev.interpolate(
+        lambda f: np.expm1((f + 1e-30) * np.log(2)) / (f + 1e-30), degree, (-0.5, 0.5)
+    )
+    return [*slope.convert(kind=np.polynomial.Polynomial).coef[::-1], 1.0]
+
+
 def _emit_exp2(builder: Any, x: Any) -> Any:
     bits = 8 * VECTOR_BYTES // x.type.count
     mantissa, degree, floor = (23, 4, -80.0) if bits == 32 else (52, 10, -900.0)
     integers = ir.VectorType(ir.IntType(bits), x.type.count)
 
     def constant(value: float) -> Any:
-        return x.type([float(value)] * x.type.count)
+        return _as_vector(builder, x.type, value)
 
     # The floor keeps products with small coefficients clear of denormals, which are slow.
     x = _emit_where_greater(builder, x, constant(floor), x, constant(floor))
@@ -130,16 +143,67 @@ def _emit_exp2(builder: Any, x: Any) -> Any:
     magic = constant(1.5 * 2.0**mantissa)
     rounded = builder.fadd(x, magic)
     fraction = builder.fsub(x, builder.fsub(rounded, magic))
-    # (2**f - 1) / f is interpolated at Chebyshev points, so that 2**0 is exactly 1.
-    slope = np.polynomial.Chebyshev.interpolate(
-        lambda f: np.expm1((f + 1e-30) * np.log(2)) / (f + 1e-30), degree, (-0.5, 0.5)
-    )
-    highest, *others = [*slope.convert(kind=np.polynomial.Polynomial).coef[::-1], 1.0]
+    highest, *others = _exp2_polynomial(degree)
     power = constant(highest)
     for coefficient in others:
         power = _emit_fma(builder, power, fraction, constant(coefficient))
     exponent = builder.shl(builder.bitcast(rounded, integers), integers([mantissa] * x.type.count))
     return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), x.type)
+
+
+def _emit_power(builder: Any, x: Any, degree: Any) -> Any:
+    product = cgutils.alloca_once_value(builder, _as_vector(builder, x.type, 1.0))
+    with cgutils.for_range(builder, degree):
+        builder.store(builder.fmul(builder.load(product), x), product)
+    return builder.load(product)
+
+
+def _emit_tanh(builder: Any, x: Any) -> Any:
+    """2 / (1 + exp(-2x)) - 1, with x kept above -25 so that exp stays in range."""
+    emit = partial(emit_operation, builder, x.type)
+    power = emit("exp2", emit("multiply", emit("fmax", x, -25.0), -2 / math.log(2)))
+    return emit("subtract", emit("divide", 2.0, emit("add", 1.0, power)), 1.0)
+
+
+# By NumPy's names. In fmin and fmax, only the first operand may be NaN.
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "add": ir.IRBuilder.fadd,
+    "subtract": ir.IRBuilder.fsub,
+    "multiply": ir.IRBuilder.fmul,
+    "divide": ir.IRBuilder.fdiv,
+    "fma": _emit_fma,
+    "fmin": lambda builder, a, b: _emit_where_greater(builder, b, a, a, b),
+    "fmax": lambda builder, a, b: _emit_where_greater(builder, a, b, a, b),
+    "absolute": lambda builder, x: _call(builder, "fabs", x.type, [x]),
+    "sqrt": lambda builder, x: _call(builder, "sqrt", x.type, [x]),
+    "exp2": _emit_exp2,
+    "tanh": _emit_tanh,
+}
+
+
+def _as_vector(builder: Any, vector: Any, value: Any) -> Any:
+    """A Python number, or an LLVM scalar or vector, as an LLVM vector of the type `vector`."""
+    if not isinstance(value, ir.Value):
+        return _broadcast(builder, vector.element(float(value)), vector.count)
+    if value.type == vector:
+        return value
+    convert = builder.sitofp if isinstance(value.type, ir.IntType) else builder.fptrunc
+    return _broadcast(builder, convert(value, vector.element), vector.count)
+
+
+def emit_operation(builder: Any, vector: Any, name: str, *operands: Any) -> Any:
+    """Emit the NumPy ufunc `name` on LLVM vectors of the type `vector`. A power must be whole."""
+    if name == "power":
+        base, degree = operands
+        degree = degree if isinstance(degree, ir.Value) else _INT(operator.index(degree))
+        return _emit_power(builder, _as_vector(builder, vector, base), degree)
+    return _OPERATIONS[name](builder, *(_as_vector(builder, vector, each) for each in operands))
+
+
+def emit_load(context: Any, builder: Any, kind: Any, array: Any, offset: Any, result: Any) -> Any:
+    """Emit the load of an LLVM type `result` at a flat offset of an array of numba type `kind`."""
+    address = _address(context, builder, kind, (array, offset), result)
+    return builder.load(address, align=4, typ=result)
 
 
 def _typed(result: Any, *kinds: Any) -> Any:
@@ -160,8 +224,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     vector = VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        kind = _ir_type(vector)
-        return builder.load(_address(context, builder, array, args, kind), align=4, typ=kind)
+        return emit_load(context, builder, array, args[0], args[1], _ir_type(vector))
 
     return vector(array, types.intp), emit
 
@@ -243,7 +306,7 @@ def where_greater(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """The greater of each lane; `b` where `a` is NaN."""
-    emit = _lanewise(lambda builder, a, b: _emit_where_greater(builder, a, b, a, b))
+    emit = _lanewise(_OPERATIONS["fmax"])
     return _typed(_first_vector(a, b), a, b), emit
 
 
@@ -278,7 +341,8 @@ def tagged(_: Any, x: Any, first: Any) -> Any:
     """Finite x with the numbers from `first` on in its last bits, so that `largest` keeps one."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        bits, count = _bits(builder, args[0]), x.lanes
+        bits = _bits(builder, args[0])
+        count = x.lanes
         first = _broadcast(builder, builder.trunc(args[1], bits.type.element), count)
         tags = builder.add(first, bits.type(list(range(count))))
         kept = builder.and_(bits, bits.type([-TAGS] * count))

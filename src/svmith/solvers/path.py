@@ -3,7 +3,7 @@
 import numpy as np
 
 from svmith.kernels import Vector
-from svmith.kernels.operator import post_block, work
+from svmith.kernels.operator import run_tasks, submit_block
 from svmith.runtime import inner, keyed
 from svmith.runtime.simd import dot, fma, lanes, load, store
 from svmith.solvers.block import COEF, FALL, GRADIENT, HIGH, LOW, RISE, solve_block, stride_for
@@ -37,7 +37,7 @@ def run_paths(space: Workspace, batch: Batch, settings: Settings, helping: bool)
     A helper thread enters here too, so that the tiles are compiled only once.
     """
     if helping:
-        work(space.operator, space.scratch, helping)
+        run_tasks(space.operator, space.scratch, helping)
         return
     precise = space.block.epsilon < 1e-10
     for problem in range(len(batch.splits)):
@@ -83,8 +83,8 @@ def _follow_in_block(
         box[0][i], box[1][i], box[2][i] = v[i, COEF], v[i, LOW], v[i, HIGH]
         gradient[i] = linear[i] = v[i, LINEAR]
     stride, limit, changed = stride_for(K, n), int(min(settings.max_steps, 1e9)), True
-    cycles = KERNEL_CYCLES * post_block(space.operator, state.rows, stride)
-    work(space.operator, space.scratch, False)
+    cycles = KERNEL_CYCLES * submit_block(space.operator, state.rows, stride)
+    run_tasks(space.operator, space.scratch, False)
     if len(batch.ratios):
         _try_the_corner(box, gradient, linear, K, stride)
     for stage in range(len(batch.coef)):

@@ -3,7 +3,14 @@
 import numpy as np
 
 from svmith.kernels import Vector
-from svmith.kernels.operator import BATCH, aim, clear_sums, post_block, post_sums, work
+from svmith.kernels.operator import (
+    MAX_TERMS,
+    clear_sums,
+    run_tasks,
+    set_targets,
+    submit_block,
+    submit_sums,
+)
 from svmith.runtime import inner
 from svmith.runtime.deadline import consult
 from svmith.solvers.block import BARRED, COEF, GRADIENT, HIGH, LOW, solve_block, stride_for
@@ -52,12 +59,12 @@ def take_sums(
     operator, rows, weights = space.operator, space.lists[2], space.numbers[4]
     clear_sums(operator)
     late = False
-    for start in range(0, n_terms, BATCH):
+    for start in range(0, n_terms, MAX_TERMS):
         if late and not must_finish:
             return True
-        stop = min(start + BATCH, n_terms)
-        cycles = KERNEL_CYCLES * post_sums(operator, rows[start:stop], weights[start:stop])
-        work(operator, space.scratch, False)
+        stop = min(start + MAX_TERMS, n_terms)
+        cycles = KERNEL_CYCLES * submit_sums(operator, rows[start:stop], weights[start:stop])
+        run_tasks(operator, space.scratch, False)
         late = spend(cycles, space.cycles, tally, deadline_id)
     return late and must_finish
 
@@ -86,7 +93,7 @@ def run_phase(
         rise[at] = 0.0 if v[i, COEF] < v[i, HIGH] else BARRED
         fall[at] = 0.0 if v[i, COEF] > v[i, LOW] else BARRED
         unit += v[i, UNIT]
-    aim(operator, places[:n_active])
+    set_targets(operator, places[:n_active])
     status, count, traffic, revisits = CONVERGED, 0, 0.0, 0
     while status == CONVERGED:
         size = int(tally[BLOCK_SIZE])
@@ -101,12 +108,12 @@ def run_phase(
         centers = gradient[chosen[0]], gradient[chosen[count - 1 if block_split < count else 0]]
         for k in range(count):
             moved[k] = state.rows[active[chosen[k]]]
-        kernel_work = post_block(operator, moved[:count], stride)
+        kernel_work = submit_block(operator, moved[:count], stride)
         for k in range(count):
             for column in range(3):
                 block.state[column, k] = v[active[chosen[k]], column]
             block.vectors[GRADIENT, k] = gradient[chosen[k]] - centers[(k >= block_split) * 1]
-        work(operator, space.scratch, False)
+        run_tasks(operator, space.scratch, False)
         if count == n_active:
             target = max(0.9 * goal, 1e3 * block.epsilon * violation)
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmith.kernels import Indices, Vector
-from svmith.kernels.operator import DISMISSED
+from svmith.kernels.operator import admit_helpers, dismiss_helpers
 from svmith.kernels.source import FEW_VARIABLES, KernelSource
 from svmith.kernels.tiles import make_scratch
 from svmith.runtime.deadline import Deadline
@@ -78,6 +78,7 @@ class Runner:
         names = {s.CONVERGED: "tol", s.OUT_OF_TIME: "max_time"}
         names |= {s.OUT_OF_STEPS: "max_iter"} if max_iter >= 0 else {}
         self._stops = np.array([names.get(status, "conditioning") for status in range(6)], "U12")
+        self.reuse: bool | None = None
         self.spaces: dict[Any, s.Workspace] = {}
 
     def run(
@@ -99,8 +100,8 @@ class Runner:
         # Below this floor, steps are lost in the rounding of the gradient.
         floor = 1e-14 * (float(np.abs(problem.linear).max(initial=0)) or 100.0)
         settings = self._settings(max(tol, floor), longest, max_cycles)
-        if source.wants_all is None:
-            source.wants_all = source.is_wide and (
+        if self.reuse is None:
+            self.reuse = source.is_wide and (
                 whole or stages > 1 or self._touches_most(problem.part(slice(*starts[:2])), scales)
             )
         if not whole and source.allows_float32:
@@ -114,9 +115,9 @@ class Runner:
 
     def _settings(self, tol: float, n: int, max_cycles: float) -> s.Settings:
         source, patience = self.source, max(1.5, float(self.source.cost) / 50)
-        if source.kernel.name == "precomputed":
+        if source.is_stored:
             patience = 8.0
-        elif source.kernel.name == "rbf" and n > FEW_VARIABLES:  # far rows are weakly coupled
+        elif source.kernel.is_gaussian and n > FEW_VARIABLES:  # far rows are weakly coupled
             patience = max(patience, min(float(np.median(source.norms[:: n // 64])) / 4, 16.0))
         return s.Settings(
             tol=float(tol),
@@ -146,7 +147,7 @@ class Runner:
 
     def _first_block(self, n: int) -> int:
         """Larger blocks take fewer rounds, but their own kernel must stay a small share of each."""
-        if self.source.kernel.name == "precomputed":
+        if self.source.is_stored:
             return 64
         return 128 if n < _SMALL or self.source.layout.n_dense > 100 else 256
 
@@ -167,24 +168,24 @@ class Runner:
         if key not in self.spaces or len(self.spaces[key].operator.targets) < n:
             self.spaces[key] = self._make_space(dtype, n + n // 4 if key in self.spaces else n)
         space = self.spaces[key]
-        board = space.operator.board
 
         def assist() -> None:
             own = space._replace(scratch=make_scratch(space.operator.rows))
             run_paths(dtype, own, batch, settings, True)
 
-        board[DISMISSED], worthwhile = 0, n * n * self.source.cost > _TEAM_WORK
+        admit_helpers(space.operator)
+        worthwhile = n * n * self.source.cost > _TEAM_WORK
         with helpers(thread_count(self.n_jobs) - 1 if worthwhile else 0, assist):
             try:
                 run_paths(dtype, space, batch, settings, False)
             finally:
-                board[DISMISSED] = 1
+                dismiss_helpers(space.operator)
         if n > _REUSED:
             del self.spaces[key]
 
     def _make_space(self, dtype: type, n: int) -> s.Workspace:
         size, padded = min(_LARGEST_BLOCK, n // 64 * 64 + 64), n // 64 * 64 + 136
-        operator = self.source.operator(dtype, n, size + 16, self.deadline)
+        operator = self.source.operator(dtype, n, size + 16, self.deadline, reuse=bool(self.reuse))
         return s.Workspace(
             operator,
             make_scratch(operator.rows),

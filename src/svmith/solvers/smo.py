@@ -7,7 +7,7 @@ violation of the others, and then brings the resting gradients up to date.
 import numpy as np
 
 from svmith.kernels import Indices, Vector
-from svmith.kernels.operator import aim
+from svmith.kernels.operator import set_targets
 from svmith.runtime import inner
 from svmith.solvers.block import BARRED, COEF, HIGH, LOW
 from svmith.solvers.phase import BOUND_SLACK, run_phase, take_sums
@@ -107,7 +107,7 @@ def _update(
         return True
     for at in range(len(targets)):
         places[at] = state.rows[targets[at]]
-    aim(space.operator, places)
+    set_targets(space.operator, places)
     first = state.tally[CYCLES] == 0  # without any gradient there would be no intercept
     if take_sums(space, state.tally, settings.deadline_id, n_terms, first) and not first:
         return False

@@ -1,6 +1,5 @@
 """The model record: all that a fitted kernel machine needs in order to predict."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -9,14 +8,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
-from svmith.kernels.log_sums import distances
+from svmith.kernels.log_sums import faint_sums
 from svmith.training.pairs import count_votes, moved_pairs, vote
 from svmith.training.probability import pairwise_probabilities
 
 Kind = Literal["pairs", "scores", "votes", "regression", "one_class"]
 
 LARGEST_EXPONENT = 500.0  # keeps the inverse of a log target finite
-LEAST_LOG_VOTE = math.log(1e-250)
 _FAINT_VOTE = 1e-25  # smaller votes are computed again from their logarithms
 
 
@@ -203,24 +201,16 @@ class KernelModel:
     def _evaluate(self, X: Matrix, accuracy: float, n_jobs: int | None, then: Any) -> NDArray[Any]:
         """Pass the functions at X through `then`, which maps rows x functions to the result."""
         expansion = self.expansion
-        if self.kind != "votes" or expansion.kernel.name != "rbf" or not expansion.weights.shape[0]:
+        kernel = expansion.kernel
+        if self.kind != "votes" or not kernel.is_shift_invariant or not expansion.weights.shape[0]:
             return expansion.values(X, accuracy=accuracy, n_jobs=n_jobs, then=then)
         votes = expansion.values(X, accuracy=accuracy, n_jobs=n_jobs)
         far = np.flatnonzero(votes.max(axis=1) < _FAINT_VOTE)
-        step = 2**20 // expansion.weights.shape[0] + 1
-        for first in range(0, len(far), step):
-            rows = far[first : first + step]
-            votes[rows] = _faint_votes(expansion, X[rows])
+        if len(far):
+            votes[far] = faint_sums(kernel, X[far], expansion.centers, expansion.weights)
         return then(votes)
 
 
 def _by_class(values: Vector) -> Vector:
     """Return a column for each class, also where two classes share one function."""
     return np.hstack([np.zeros_like(values), values]) if values.shape[1] == 1 else values
-
-
-def _faint_votes(expansion: KernelExpansion, X: Matrix) -> Vector:
-    """Return the votes far from every center, scaled up together where they would underflow."""
-    logs = -expansion.kernel.gamma * distances(X, expansion.centers, "squared")
-    top = logs.max(axis=1, keepdims=True)
-    return np.exp(logs - top) @ expansion.weights * np.exp(np.maximum(top, LEAST_LOG_VOTE))

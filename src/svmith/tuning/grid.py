@@ -251,7 +251,7 @@ class Grid:
 def _sums_itself(source: KernelSource) -> bool:
     """Else an expansion does better: it has w, or float32, and holds little at a time."""
     few = len(source.norms) <= (300 if source.is_wide else _FEW_ROWS)
-    return source.kernel.name == "precomputed" or (few and source.kernel.name != "linear")
+    return source.is_stored or (few and not source.has_features)
 
 
 def _by_stage(n_stages: int, then: Then | None, values: Vector) -> NDArray[Any]:
