@@ -12,11 +12,12 @@ from sklearn.datasets import (
     make_blobs,
     make_classification,
 )
+from sklearn.preprocessing import normalize
 
-from svmith.analysis.checks import label_noise
+from svmith.analysis.checks import label_noise, null_solutions
 from svmith.analysis.findings import check_data
-from svmith.analysis.null import check as null_check
 from svmith.preprocessing.preprocessor import fit_plan
+from svmith.runtime.deadline import Deadline
 
 
 def check(X, y, **options):
@@ -85,7 +86,36 @@ def test_rows_outside_the_sample_are_checked_too(monkeypatch, container):
 def test_a_rare_class_without_signal_is_not_called_mislabeled():
     found = check(np.random.default_rng(0).normal(size=(900, 4)), np.arange(900) < 12)
     assert not of_kind(found, "mislabeled_rows")
-    assert {"imbalance", "null_solution"} <= set(alarms(found))
+    assert {"imbalance", "null_solution"} == {item["kind"] for item in found}
+
+
+@pytest.mark.parametrize("n_classes", [2, 6])
+def test_overlap_is_not_called_wrong_labels_but_real_noise_is(n_classes):
+    """Short texts whose true labels are only partly predictable, then longer ones with noise."""
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(300, 2.0), n_classes)
+    y = rng.integers(n_classes, size=2000)
+
+    def texts(length):
+        return normalize(sparse.csr_array(rng.multinomial(length, topics[y]), dtype=float))
+
+    for length in (15, 30, 50):
+        noise = label_noise.estimate_label_noise(texts(length), y)
+        assert not noise.noisy
+        assert noise.rate < 0.01
+    wrong = np.arange(2000) % 10 == 0
+    shifts = wrong * rng.integers(1, n_classes, size=2000)
+    noise = label_noise.estimate_label_noise(texts(150), (y + shifts) % n_classes)
+    assert noise.noisy
+    assert noise.rate == pytest.approx(0.1, abs=0.025)
+    assert wrong[noise.rows].sum() > 0.9 * max(wrong.sum(), len(noise.rows))
+
+
+def test_collisions_of_coarse_columns_are_no_alarm():
+    rng = np.random.default_rng(0)
+    found = check(rng.integers(4, size=(600, 3)), rng.integers(3, size=600))
+    assert of_kind(found, "conflicting_duplicates")
+    assert alarms(found) == []
 
 
 def test_conflicting_duplicates(wine):
@@ -112,6 +142,47 @@ def test_a_column_that_gives_the_label_away(wine, form):
     assert [item["details"]["column"] for item in found] == ["extra"]
 
 
+@pytest.mark.parametrize("form", ["date", "number", "zeros", "category"])
+@pytest.mark.parametrize(("share", "coverage"), [(0.4, 1.0), (0.1, 0.4), (0.8, 0.6)])
+def test_a_column_that_is_filled_for_one_class_only(form, share, coverage):
+    rng = np.random.default_rng(0)
+    y = np.where(rng.random(800) < share, "left", "stayed")
+    filled = (y == "left") & (rng.random(800) < coverage)
+    days = rng.integers(1, 900, 800)
+    values = {
+        "date": (pd.Timestamp("2022-01-01") + pd.to_timedelta(days, "D")).strftime("%Y-%m-%d"),
+        "category": rng.choice(["moved", "price", "service"], 800),
+    }.get(form, days)
+    frame = pd.DataFrame(rng.normal(size=(800, 3)), columns=list("abc"))
+    frame["extra"] = pd.Series(values).where(filled, 0 if form == "zeros" else None)
+    (item,) = of_kind(check(frame, y), "leak")
+    assert item["details"]["column"] == "extra"
+    frame["extra"] = rng.permutation(frame["extra"])
+    assert not of_kind(check(frame, y), "leak")
+
+
+@pytest.mark.parametrize("dirty", [False, True])
+@pytest.mark.parametrize("weights", [{"a": 1, "c": 1}, {"a": 1, "b": -1, "d": 0.2, "e": 30}])
+def test_a_target_that_is_a_sum_of_columns(weights, dirty):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.lognormal(3, size=(500, 12)), columns=list("abcdefghijkl"))
+    frame["b"] = frame["a"] + rng.normal(scale=20, size=500)
+    frame["e"] /= 30
+    y = sum(weight * frame[name] for name, weight in weights.items()).round(2)
+    if dirty:
+        frame.loc[::25, "a"] = np.nan
+        frame.loc[[3, 4], "a"] = -999999
+    (item,) = of_kind(check(frame, y, task="regression"), "leak")
+    assert item["details"]["columns"] == list(weights)
+    assert not of_kind(check(frame, y + rng.normal(scale=2, size=500), task="regression"), "leak")
+
+
+def test_a_target_that_is_mostly_zero_is_no_sum():
+    rng = np.random.default_rng(0)
+    y = rng.exponential(size=500) * (rng.random(500) < 0.1)
+    assert check(rng.normal(size=(500, 4)), y, task="regression") == []
+
+
 def test_leak_in_wide_sparse_rows():
     y = np.arange(400) % 4 == 0
     X = sparse.random_array((400, 5000), density=0.01, rng=0)
@@ -129,6 +200,7 @@ def test_ids_and_scales(wine):
     frame, y = wine
     (item,) = of_kind(check(frame, y), "dominant_scale")
     assert item["details"]["columns"] == ["proline"]
+    assert not of_kind(check(frame, y, plain_svm=False), "dominant_scale")
     found = check(frame.assign(sample_id=np.arange(178) * 7, q=np.arange(178) + 500, k=1), y)
     named = {item["kind"]: item["details"].get("columns") for item in found}
     assert named["id_columns"] == ["sample_id"]
@@ -138,7 +210,7 @@ def test_ids_and_scales(wine):
 
 @pytest.mark.parametrize("limit", [100_000, 500])
 def test_null_splits_and_their_repair(monkeypatch, limit):
-    monkeypatch.setattr(null_check, "_MAX_ROWS", limit)
+    monkeypatch.setattr(null_solutions, "_MAX_ROWS", limit)
     y = np.repeat(["wide", "inner", "far"], [900, 90, 300])
     X = np.random.default_rng(0).normal(size=(len(y), 2)) + 6 * (y == "far")[:, None]
     found = check(X, y)
@@ -149,6 +221,8 @@ def test_null_splits_and_their_repair(monkeypatch, limit):
     assert details["sampled"] == (limit == 500)
     assert of_kind(found, "null_one_against_rest")[0]["details"]["splits"][0]["weight"] > 13
     assert not of_kind(check(X, y, class_weight="balanced"), "null_solution")
+    assert not of_kind(check(X, y, plain_svm=False), "null_solution")
+    assert not of_kind(check(X, y, deadline=Deadline(0)), "null_solution")
 
 
 @pytest.mark.parametrize("rows", [2, 3, 19, 21])

@@ -11,6 +11,8 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from svmith import null_solution
 from svmith.analysis.null import program as null_program
+from svmith.analysis.null.split import null_verdict
+from svmith.kernels import Kernel
 
 X3, Y3 = np.array([[1.0], [0.0], [4.0]]), np.array([1, -1, -1])
 
@@ -240,3 +242,33 @@ def test_result_outlives_its_input():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         null_solution(**{"X": X3, "y": Y3, **arguments})
+
+
+class Countdown:
+    """A deadline that expires after it has been asked a number of times."""
+
+    def __init__(self, looks):
+        self.looks = looks
+
+    @property
+    def expired(self):
+        self.looks -= 1
+        return self.looks < 0
+
+    @property
+    def remaining(self):
+        return 0.0 if self.expired else 100.0
+
+
+@pytest.mark.parametrize("route", ["newton", "conjugate gradients", "simplex", "cholesky"])
+def test_every_route_stops_at_the_deadline_and_can_go_on(monkeypatch, route):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3))
+    if route == "conjugate gradients":
+        X = sparse.hstack([sparse.csr_array(X), sparse.csr_array((3000, 1600))], "csr")
+    if route == "simplex":
+        monkeypatch.setattr(null_program, "MAX_STEPS", 0)
+    kernel = Kernel("poly", degree=2) if route == "cholesky" else Kernel("linear")
+    test = null_verdict(kernel, X, np.where(np.arange(3000) < 300, 1, -1), np.ones(3000))
+    assert test.verdict(deadline=Countdown(2 if route == "newton" else 3)) is None
+    assert test.verdict(deadline=Countdown(10**6)) is True

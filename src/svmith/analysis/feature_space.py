@@ -1,12 +1,12 @@
 """Rows as points of a kernel's feature space."""
 
-from itertools import pairwise
-
 import numpy as np
 from scipy import sparse
 
 from svmith.analysis.inputs import Array
+from svmith.analysis.null.program import require_time
 from svmith.kernels import Kernel, KernelExpansion, Matrix, kernel_matrix
+from svmith.runtime.deadline import Deadline
 
 MAX_FEATURE_VALUES = 2**27
 
@@ -34,14 +34,20 @@ def kernel_diagonal(kernel: Kernel, X: Matrix) -> Array:
     return inner**kernel.degree if kernel.name == "poly" else np.tanh(inner)
 
 
-def explicit_features(kernel: Kernel, X: Matrix) -> tuple[Array, Array]:
+def explicit_features(
+    kernel: Kernel, X: Matrix, deadline: Deadline | None = None
+) -> tuple[Array, Array]:
     """F with K = FF', by pivoted Cholesky, and the pivot rows. F[pivots] is lower triangular."""
-    diagonal, count = kernel_diagonal(kernel, X), X.shape[0]
+    count = X.shape[0]
+    diagonal = kernel_diagonal(kernel, X)
     size = np.maximum(np.abs(diagonal), np.finfo(float).tiny)
-    left, factor = diagonal.copy(), np.zeros((min(count, 64), count))
+    left = diagonal.copy()
+    factor = np.zeros((min(count, 64), count))
     pivots: list[int] = []
     while (left > 1e-10 * size).any() and (left > -1e-4 * size).all():
-        rank, pivot = len(pivots), int(np.argmax(np.where(left > 1e-10 * size, left, 0.0)))
+        require_time(deadline)
+        rank = len(pivots)
+        pivot = int(np.argmax(np.where(left > 1e-10 * size, left, 0.0)))
         if rank == len(factor):
             if 2 * factor.size > MAX_FEATURE_VALUES:
                 raise ValueError(
@@ -61,20 +67,3 @@ def explicit_features(kernel: Kernel, X: Matrix) -> tuple[Array, Array]:
             "feature space to test. Use a linear, polynomial or RBF kernel."
         )
     return np.ascontiguousarray(factor[: max(len(pivots), 1)].T), np.array(pivots, dtype=np.intp)
-
-
-def point_numbers(X: Matrix) -> Array:
-    """A number from 0 for each row, shared by rows with equal values and by no others."""
-    if sparse.issparse(X):
-        X = sparse.csr_array(X, copy=True)
-        X.eliminate_zeros()
-        X.sort_indices()
-        entries = np.rec.fromarrays([X.indices, X.data])
-        flat, ends = entries.tobytes(), (X.indptr.astype(np.int64) * entries.itemsize).tolist()
-    else:
-        flat = (X + 0.0).tobytes()  # adding 0 turns -0 into 0
-        ends = (np.arange(len(X) + 1) * X.shape[1] * X.itemsize).tolist()
-    seen: dict[bytes, int] = {}
-    return np.array(
-        [seen.setdefault(flat[a:b], len(seen)) for a, b in pairwise(ends)], dtype=np.intp
-    )

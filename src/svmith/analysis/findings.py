@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from svmith.analysis.checks import columns as column_checks
 from svmith.analysis.checks import labels as label_checks
+from svmith.analysis.checks import leaks
 from svmith.analysis.checks.finding import Finding
+from svmith.analysis.checks.null_solutions import null_splits
 from svmith.analysis.inputs import LINEAR, Labeled, as_rows, weigh
-from svmith.analysis.null.check import null_splits
-from svmith.analysis.null.solution import Problem
+from svmith.analysis.null.solution import WeightedProblem
 from svmith.data.roles import Role
 from svmith.kernels import Matrix
+from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import single_threaded_blas
 
 
@@ -27,7 +30,9 @@ def check_data(
     lines: Any = None,
     class_weight: Any = None,
     sample_weight: Any = None,
+    plain_svm: bool = True,
     n_jobs: int | None = None,
+    deadline: Deadline | None = None,
 ) -> list[Finding]:
     """Find what is wrong with a table. The work is bounded, and the result repeats exactly.
 
@@ -37,47 +42,56 @@ def check_data(
         The rows before and after scaling: ``plan.encode(X)`` and ``plan.transform(X)``.
     y : array-like of shape (n_samples,)
         Labels or numbers, without gaps.
-    task : {"classification", "regression"}
+    task : {"classification", "regression"}, default="classification"
     roles, sources
         ``plan.roles`` and ``plan.sources``, so that findings name the user's own columns.
     lines : array-like of shape (n_samples,), optional
         Each row's line in its file.
     class_weight, sample_weight
         Those of the fit. They enter the null-solution test only.
+    plain_svm : bool, default=True
+        Also note what troubles only a plain `SVC` or `SVR`: null solutions and unscaled columns.
+        The Auto estimators handle both, so they leave these findings out.
     n_jobs : int, optional
+        Threads; all usable cores by default.
+    deadline : Deadline, optional
+        The searches for mislabeled rows and null solutions do not start, or go on, after it.
+        A result that it cuts short may not repeat.
 
     Returns
     -------
     list of Finding
-        Warnings first, then notes. Clean data gets no warning.
+        Warnings first, then notes.
     """
-    encoded, scaled = as_rows(encoded), as_rows(scaled)
+    deadline = deadline or Deadline()
     sources = np.arange(encoded.shape[1]) if sources is None else np.asarray(sources)
     lines = None if lines is None else np.asarray(lines)
-    columns = column_checks.Encoded(encoded, roles, sources)
+    columns = column_checks.EncodedColumns(as_rows(encoded), roles, sources)
+    found: list[Finding] = []
     with single_threaded_blas():
         if task == "regression":
-            found = [*column_checks.leaks(columns, np.asarray(y, dtype=float), classes=False)]
+            found += leaks.target_leaks(columns, np.asarray(y, dtype=float))
         else:
-            data = _classes(scaled, y)
-            found = [*label_checks.class_sizes(data)]
+            data = _classes(as_rows(scaled), y)
             if len(data.labels) > 1:
-                row_weights, weights = weigh(data, class_weight, sample_weight)
-                found = [
-                    *column_checks.leaks(columns, data.codes, classes=True),
-                    *label_checks.mislabeled_rows(data, lines, n_jobs),
-                    *label_checks.conflicting_duplicates(data, lines),
-                    *null_splits(Problem(data, LINEAR, row_weights * weights[data.codes], weights)),
-                    *found,
-                ]
-        found += [*column_checks.unused_columns(roles), *column_checks.hidden_ids(columns)]
-        found += column_checks.dominant_scales(columns)
+                found += leaks.label_leaks(columns, data.codes, data.labels)
+                if not deadline.expired:
+                    found += label_checks.mislabeled_rows(data, lines, n_jobs)
+                found += label_checks.conflicting_duplicates(data, lines)
+                if plain_svm:
+                    row_weights, class_weights = weigh(data, class_weight, sample_weight)
+                    penalties = row_weights * class_weights[data.codes]
+                    problem = WeightedProblem(data, LINEAR, penalties, class_weights)
+                    found += null_splits(problem, deadline)
+            found += label_checks.class_sizes(data)
+        found += column_checks.unused_columns(roles)
+        found += column_checks.hidden_ids(columns)
+        if plain_svm:
+            found += column_checks.dominant_scales(columns)
     return sorted(found, key=lambda item: item["importance"] != "warning")
 
 
 def _classes(X: Matrix, y: Any) -> Labeled:
-    import pandas as pd
-
     codes, labels = pd.factorize(np.asarray(y), sort=True)  # np.unique is slow on text
     plain = [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
     return Labeled(X, codes, [x if isinstance(x, str | int | float) else str(x) for x in plain])

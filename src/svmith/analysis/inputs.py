@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from svmith.data.sampling import stratified_sample
 from svmith.data.weights import class_factors, row_weights
 from svmith.kernels import Kernel, Matrix
 from svmith.kernels.gamma import named_gamma
@@ -93,12 +94,6 @@ def as_rows(X: Matrix) -> Matrix:
     return sparse.csr_array(X) if sparse.issparse(X) else X
 
 
-def class_sample(codes: Array, count: int) -> Array:
-    """A seeded sample of about `count` row numbers, which thins the largest classes first."""
-    if len(codes) <= count:
-        return np.arange(len(codes))
-    sizes = np.sort(np.bincount(codes))
-    caps = (count - np.cumsum(sizes) + sizes) // np.arange(len(sizes), 0, -1)
-    rng, cap = np.random.default_rng(0), max(2, caps.max())
-    members = class_members(codes, len(sizes))
-    return np.sort(np.concatenate([rng.choice(m, min(cap, len(m)), False) for m in members]))
+def even_sample(codes: Array, size: int) -> Array:
+    """About `size` row numbers, with up to half as many again from the small classes."""
+    return stratified_sample(codes, size, min_per_class=max(2, size // (2 * (codes.max() + 1))))

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svmith.analysis.feature_space import kernel_diagonal, point_numbers, squared_norms
+from svmith.analysis.feature_space import kernel_diagonal, squared_norms
 from svmith.analysis.inputs import LINEAR, Array, take
 from svmith.data.columns import dense
+from svmith.data.sampling import first_equal_rows, ranks_within
 from svmith.kernels import Kernel, Matrix, kernel_matrix
 from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
 
@@ -29,83 +30,85 @@ class Neighbors(NamedTuple):
 
 
 def nearest_neighbors(
-    X: Matrix,
-    count: int,
-    kernel: Kernel = LINEAR,
-    n_jobs: int | None = None,
-    among: int | None = None,
+    X: Matrix, count: int, kernel: Kernel = LINEAR, n_jobs: int | None = None
 ) -> Neighbors:
-    """Each row's `count` nearest other rows, of the first `among` (default: all) > count."""
+    """Each row's `count` nearest other rows. X must have more than `count` rows."""
     if kernel.name == "rbf":  # its distance rises with the Euclidean one
-        rows, distances = nearest_neighbors(X, count, LINEAR, n_jobs, among)
+        rows, distances = nearest_neighbors(X, count, LINEAR, n_jobs)
         return Neighbors(rows, np.sqrt(-2 * np.expm1(-kernel.gamma * distances**2)))
     n_rows = X.shape[0]
-    # Copies of a point have the same neighbors, and only its first few can be anyone's.
-    points = np.arange(n_rows) if kernel.name == "precomputed" else point_numbers(X)
-    order = np.argsort(points, kind="stable")
-    copy_number = np.arange(n_rows) - np.searchsorted(points[order], points[order])
-    pool, firsts = np.sort(order[copy_number <= count]), order[copy_number == 0]
-    queries = np.searchsorted(pool, firsts)
-    X = X if len(pool) == n_rows else take(kernel, X, pool)
-    size = int(np.searchsorted(pool, among or n_rows))
+    # Equal rows have the same neighbors, and only the first few of them can be anyone's.
+    firsts = np.arange(n_rows) if kernel.name == "precomputed" else first_equal_rows(X)
+    distinct, points = np.unique(firsts, return_inverse=True)
+    pool = np.flatnonzero(ranks_within(points) <= count)
+    queries = np.searchsorted(pool, distinct)
+    if len(pool) < n_rows:
+        X = take(kernel, X, pool)
     if kernel.name == "linear" and X.shape[1] <= _TREE_COLUMNS:
-        found, distances = _search_tree(dense(X), size, queries, count + 1, n_jobs)
+        found = _search_tree(dense(X), queries, count + 1, n_jobs)
     else:
-        found, distances = _search_blocks(kernel, X, size, queries, count + 1, n_jobs)
-    found, distances = pool[found][points], distances[points]
-    others = found != np.arange(n_rows)[:, None]
+        found = _search_blocks(kernel, X, queries, count + 1, n_jobs)
+    rows = pool[found.rows][points]
+    distances = found.distances[points]
+    # Each list loses the row itself or, if that is not in it, its last entry.
+    others = rows != np.arange(n_rows)[:, None]
     others[others.all(axis=1), -1] = False
-    return Neighbors(found[others].reshape(n_rows, count), distances[others].reshape(n_rows, count))
+    return Neighbors(rows[others].reshape(n_rows, count), distances[others].reshape(n_rows, count))
 
 
-def _search_tree(X: Array, size: int, queries: Array, count: int, n_jobs: int | None) -> Neighbors:
+def _search_tree(X: Array, queries: Array, count: int, n_jobs: int | None) -> Neighbors:
     from scipy.spatial import KDTree
 
-    tree, width = KDTree(X[:size], leafsize=32, balanced_tree=False), count + 1
+    tree = KDTree(X, leafsize=32, balanced_tree=False)
+    width = count + 1
     result = Neighbors(np.empty((len(queries), count), np.intp), np.empty((len(queries), count)))
-    open_ = np.argsort(np.argsort(tree.indices).take(queries, mode="clip"))  # keeps the cache warm
-    while len(open_):  # widen the search until it has passed the last neighbor's ties
-        width, tied = min(width, size), []
-        for part in np.array_split(open_, 1 + len(open_) * width // _BLOCK_VALUES):
+    pending = np.argsort(np.argsort(tree.indices)[queries])  # the tree's order is cache-friendly
+    while len(pending):  # widen the search until it has passed the last neighbor's ties
+        width = min(width, len(X))
+        tied = []
+        for part in np.array_split(pending, 1 + len(pending) * width // _BLOCK_VALUES):
             distances, found = tree.query(X[queries[part]], width, workers=thread_count(n_jobs))
             order = np.lexsort((found, distances))[:, :count]
             result.rows[part] = np.take_along_axis(found, order, axis=1)
             result.distances[part] = distances[:, :count]
-            tied.append(part[(distances[:, -1] == distances[:, count - 1]) & (width < size)])
-        open_, width = np.concatenate(tied), 4 * width
+            tied.append(part[(distances[:, -1] == distances[:, count - 1]) & (width < len(X))])
+        pending = np.concatenate(tied)
+        width *= 4
     return result
 
 
 def _search_blocks(
-    kernel: Kernel, X: Matrix, size: int, queries: Array, count: int, n_jobs: int | None
+    kernel: Kernel, X: Matrix, queries: Array, count: int, n_jobs: int | None
 ) -> Neighbors:
-    candidates = (_euclidean if kernel.name == "linear" else _in_kernel)(kernel, X, size, count)
+    candidates = _euclidean(X, count) if kernel.name == "linear" else _in_kernel(kernel, X, count)
 
     def search(part: Array) -> Neighbors:
-        who, found, squares = candidates(part)
-        order = np.lexsort((found, squares, who))
-        best = order[np.searchsorted(who[order], np.arange(len(part)))[:, None] + np.arange(count)]
+        query, found, squares = candidates(part)
+        order = np.lexsort((found, squares, query))
+        best = order[
+            np.searchsorted(query[order], np.arange(len(part)))[:, None] + np.arange(count)
+        ]
         return Neighbors(found[best], np.sqrt(squares[best]))
 
-    step = min(256, max(64, _BLOCK_VALUES // size))
+    step = min(256, max(64, _BLOCK_VALUES // X.shape[0]))
     with single_threaded_blas():
         parts = fan_out(search, np.split(queries, range(step, len(queries), step)), n_jobs)
     return Neighbors(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 
-def _in_kernel(kernel: Kernel, X: Matrix, size: int, count: int) -> _Candidates:
+def _in_kernel(kernel: Kernel, X: Matrix, count: int) -> _Candidates:
     norms = kernel_diagonal(kernel, X)
 
     def candidates(part: Array) -> tuple[Array, Array, Array]:
         gram = X[part] if kernel.name == "precomputed" else kernel_matrix(kernel, X[part], X)
-        squares = np.maximum(norms[part, None] + norms[:size] - 2 * gram[:, :size], 0.0)
-        who, found = _shortlist(squares, count, 0.0, 0.0)
-        return who, found, squares[who, found]
+        squares = np.maximum(norms[part, None] + norms - 2 * gram, 0.0)
+        query, found = _shortlist(squares, count, 0.0, 0.0)
+        return query, found, squares[query, found]
 
     return candidates
 
 
-def _euclidean(kernel: Kernel, X: Matrix, size: int, count: int) -> _Candidates:
+def _euclidean(X: Matrix, count: int) -> _Candidates:
     """Shortlist by dot products, with room for their rounding; then measure the list exactly."""
     n_rows, width = X.shape
     if sparse.issparse(X) and 25 * X.nnz > n_rows * width:
@@ -120,7 +123,7 @@ def _euclidean(kernel: Kernel, X: Matrix, size: int, count: int) -> _Candidates:
         """Their product is |z|^2 - 2 x'z, less z's share of the rounding."""
         unit = float(np.finfo(dtype).eps) * (width + 8)
         left = [centered, np.ones((n_rows, 1))]
-        right = [-2 * centered[:size], (1 - unit) * norms[:size, None]]
+        right = [-2 * centered, (1 - unit) * norms[:, None]]
         if is_sparse:
             return sparse.hstack(left, "csr"), sparse.hstack(right, "csc").T, unit
         return np.hstack(left, dtype=dtype), np.hstack(right, dtype=dtype).T, unit
@@ -131,12 +134,12 @@ def _euclidean(kernel: Kernel, X: Matrix, size: int, count: int) -> _Candidates:
         for dtype in (np.float32, np.float64) if narrow else (np.float64,):
             left, right, unit = factors(dtype)
             rough = dense(left[part] @ right)
-            who, found = _shortlist(rough, count, 16 * unit * norms[part], 8 * unit)
-            if len(who) < 10 * count * len(part):  # else the rounding let too many in
+            query, found = _shortlist(rough, count, 16 * unit * norms[part], 8 * unit)
+            if len(query) < 10 * count * len(part):  # else the rounding let too many in
                 break
         else:
-            who, found = _without_surplus_ties(rough, norms[part], count, 16 * unit)
-        return who, found, _squared_distances(X, part[who], found)
+            query, found = _without_surplus_ties(rough, norms[part], count, 16 * unit)
+        return query, found, _squared_distances(X, part[query], found)
 
     return candidates
 
@@ -150,10 +153,10 @@ def _shortlist(values: Array, count: int, room: Any, relative_room: float) -> tu
     # The count-th smallest of the groups' minima bounds the count-th smallest of all.
     limit = np.partition(minima, count - 1, axis=1)[:, count - 1, None]
     limit = limit + np.reshape(room, (-1, 1)) + relative_room * np.abs(limit)
-    who, group = np.nonzero(minima <= limit)
-    at, layer = np.nonzero(folded[who, :, group] <= limit[who])
-    late_who, late = np.nonzero(values[:, whole:] <= limit)
-    return np.r_[who[at], late_who], np.r_[layer * groups + group[at], whole + late]
+    query, group = np.nonzero(minima <= limit)
+    at, layer = np.nonzero(folded[query, :, group] <= limit[query])
+    tail_queries, tail = np.nonzero(values[:, whole:] <= limit)
+    return np.r_[query[at], tail_queries], np.r_[layer * groups + group[at], whole + tail]
 
 
 def _without_surplus_ties(rough: Array, norms: Array, count: int, unit: float) -> tuple[Array, ...]:

@@ -1,4 +1,9 @@
-"""Pruning a training set by class geometry and by confusion degree."""
+"""Pruning a training set by class geometry and by confusion degree (after Ren, Zhu and Wu).
+
+The geometric rules drop rows that are far from the other class's center, and so are unlikely to be
+support vectors. The confusion degree of a row is the sum of +1 / distance over its nearest
+neighbors of the same class and -1 / distance over the others.
+"""
 
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -35,7 +40,8 @@ class Geometry(NamedTuple):
     def near(self, rows: Array, other: int, rule: str) -> Array:
         """Which of these rows, all of one class, the rule keeps against class `other`."""
         own = self.codes[rows[0]]
-        across, gap = self.squares[rows, other], self.gaps[own, other]
+        across = self.squares[rows, other]
+        gap = self.gaps[own, other]
         if rule == "lens":
             limit = max(self.radii[own], gap) ** 2
         else:
@@ -204,7 +210,8 @@ def prune(
     check_settings(rule, n_neighbors, epsilon)
     space, (X, codes, labels) = _space(X, y, kernel, gamma, degree, coef0)
     geometry = class_geometry(space, X, codes, np.ones(len(codes)))
-    reason, degrees = np.full(len(codes), rule or "", dtype="U8"), np.full(len(codes), np.nan)
+    reason = np.full(len(codes), rule or "", dtype="U8")
+    degrees = np.full(len(codes), np.nan)
     if rule:
         reason[near_any_class(geometry, rule)] = ""
     if epsilon is not None:
@@ -217,7 +224,8 @@ def prune(
 
 def near_any_class(geometry: Geometry, rule: str) -> Array:
     """The rows that the rule keeps for at least one pair of classes."""
-    kept, count = np.zeros(len(geometry.codes), dtype=bool), len(geometry.radii)
+    kept = np.zeros(len(geometry.codes), dtype=bool)
+    count = len(geometry.radii)
     for own, rows in enumerate(class_members(geometry.codes, count)):
         for other in set(range(count)) - {own}:
             kept[rows] |= geometry.near(rows, other, rule)

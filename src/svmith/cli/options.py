@@ -58,6 +58,7 @@ def in_flags(record: dict[str, Any]) -> dict[str, Any]:
 
     def reworded(text: str) -> str:
         text = text.replace('class_weight="balanced"', "--class-weight balanced")
+        text = re.sub(r'\bscoring="(\w+)"', r"--scoring \1", text)
         return re.sub(r"\bmax_(time|centers)\b", r"--max-\1", text)
 
     findings = [item | {"advice": reworded(item["advice"])} for item in record["findings"]]

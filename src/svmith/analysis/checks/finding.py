@@ -25,7 +25,9 @@ def finding(kind: str, serious: object, message: str, advice: str, **details: An
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+    """The count with its noun, as in "1 row" or "3 classes"."""
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def place(row: int, lines: Array | None) -> str:

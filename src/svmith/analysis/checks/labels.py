@@ -4,18 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from svmith.analysis.checks.columns import MIN_ROWS
 from svmith.analysis.checks.finding import MAX_LISTED, Finding, counted, finding, place
 from svmith.analysis.checks.label_noise import estimate_label_noise
-from svmith.analysis.feature_space import point_numbers
 from svmith.analysis.inputs import Array, Labeled
 from svmith.data.names import first_few
+from svmith.data.sampling import first_equal_rows
 
 _TINY = 5  # the number of folds
-_MIN_ROWS = 20  # for neighbors to say anything
 
 
 def class_sizes(data: Labeled) -> Iterator[Finding]:
-    labels, sizes = data.labels, np.bincount(data.codes)
+    """Classes that are too small to learn, and classes of very unequal size."""
+    labels = data.labels
+    sizes = np.bincount(data.codes)
     if tiny := np.flatnonzero(sizes < _TINY).tolist():
         named = first_few([f"{labels[c]!r} ({counted(sizes[c], 'row')})" for c in tiny])
         yield finding(
@@ -26,16 +28,17 @@ def class_sizes(data: Labeled) -> Iterator[Finding]:
             classes=[{"label": labels[c], "rows": int(sizes[c])} for c in tiny],
         )
     largest, smallest = sizes.argmax(), sizes.argmin()
-    ratio, share = sizes[largest] / sizes[smallest], sizes[largest] / sizes.sum()
+    ratio = sizes[largest] / sizes[smallest]
+    share = sizes[largest] / sizes.sum()
     if ratio >= 5:
         yield finding(
             "imbalance",
-            share >= 0.9,
+            False,
             f"Class {labels[largest]!r} has {ratio:,.0f} times as many rows as class "
             f"{labels[smallest]!r}. Always predicting it is {share:.1%} accurate, so accuracy "
             "says little about the small classes.",
-            "If the small classes matter, tune for balanced accuracy and weight the classes "
-            '(class_weight="balanced").',
+            "If the small classes matter as much as the large ones, use a score that says so, "
+            'such as scoring="balanced_accuracy".',
             ratio=float(ratio),
             majority_share=float(share),
             classes=[{"label": x, "rows": n} for x, n in zip(labels, sizes.tolist(), strict=True)],
@@ -43,8 +46,9 @@ def class_sizes(data: Labeled) -> Iterator[Finding]:
 
 
 def mislabeled_rows(data: Labeled, lines: Array | None, n_jobs: int | None) -> Iterator[Finding]:
+    """Rows that lie deep inside another class."""
     X, codes, labels = data
-    if len(codes) < _MIN_ROWS:
+    if len(codes) < MIN_ROWS:
         return
     noise = estimate_label_noise(X, codes, n_jobs)
     # A row of a tiny class has too few peers to vouch for it.
@@ -65,19 +69,24 @@ def mislabeled_rows(data: Labeled, lines: Array | None, n_jobs: int | None) -> I
         f"{place(row['row'], lines)} ({row['label']!r}, looks like {row['suggested']!r})"
         for row in rows
     ]
-    opening = f"About {noise.rate:.0%} of the labels look wrong. " if noise.noisy else ""
     among = f" of {noise.n_checked:,} sampled" if noise.n_checked < len(codes) else ""
+    message = (
+        f"Similar rows clearly belong to another class for {counted(len(judged), 'row')}{among}: "
+        f"{first_few(named, len(judged))}."
+    )
+    if noise.noisy:
+        message = (
+            f"About {noise.rate:.0%} of the labels look wrong, or depend on something that the "
+            f"table does not hold: they disagree even far from any border. {message}"
+        )
+        advice = "Check these rows against their source, most suspect first, and correct them."
+    else:
+        advice = "They may be wrong labels or only unusual cases. Check a few against their source."
     yield finding(
         "mislabeled_rows",
         noise.noisy,
-        f"{opening}The label disagrees with those of similar rows in "
-        f"{counted(len(judged), 'row')}{among}: {first_few(named, len(judged))}.",
-        "Check these rows against their source, most suspect first, and correct the wrong labels. "
-        + (
-            "If you cannot, PrunedSVC(denoise=True) drops such rows where that helps."
-            if noise.noisy
-            else "Where classes overlap, many such rows are only hard cases: keep those."
-        ),
+        message,
+        advice,
         count=len(judged),
         estimated_share=noise.rate,
         rows_checked=noise.n_checked,
@@ -86,32 +95,30 @@ def mislabeled_rows(data: Labeled, lines: Array | None, n_jobs: int | None) -> I
 
 
 def conflicting_duplicates(data: Labeled, lines: Array | None) -> Iterator[Finding]:
+    """Rows with equal values and different labels."""
     X, codes, labels = data
-    # Equal rows have equal projections, so only rows that share one need comparing.
-    weights = np.random.default_rng(0).random(X.shape[1])
-    projections = np.einsum("ij,j->i", X, weights) if isinstance(X, np.ndarray) else X @ weights
-    _, groups, sizes = np.unique(projections, return_inverse=True, return_counts=True)
-    n_repeated = np.count_nonzero(sizes > 1)
-    rows = np.flatnonzero(_is_mixed(groups, codes))
+    firsts = first_equal_rows(X)
+    is_mixed = np.bincount(firsts, codes != codes[firsts]) > 0
+    rows = np.flatnonzero(is_mixed[firsts])
     if not len(rows):
         return
-    groups = point_numbers(X[rows])
-    mixed = _is_mixed(groups, codes[rows])
-    if not mixed.any():
-        return
-    rows, groups = rows[mixed], np.unique(groups[mixed], return_inverse=True)[1]
+    groups = np.unique(firsts[rows], return_inverse=True)[1]
+    n_groups = int(is_mixed.sum())
     cells, counts = np.unique(groups * len(labels) + codes[rows], return_counts=True)
-    majorities = np.zeros(groups.max() + 1, dtype=np.intp)
+    majorities = np.zeros(n_groups, dtype=np.intp)
     np.maximum.at(majorities, cells // len(labels), counts)
-    errors, n_groups = int(len(rows) - majorities.sum()), len(majorities)
+    errors = int(len(rows) - majorities.sum())
     listed = [rows[groups == group][:20] for group in range(min(n_groups, 100))]
     first = rows[groups == 0]
     example = first[np.unique(codes[first], return_index=True)[1]]
     named = first_few([f"{place(row, lines)} ({labels[codes[row]]!r})" for row in sorted(example)])
+    # Records that were entered twice come in pairs. Coarse columns make rows collide by chance, but
+    # then some groups are larger, and many agree.
+    sizes = np.bincount(firsts)
+    entered_twice = 2 * n_groups > np.count_nonzero(sizes > 1) and len(rows) < 2.1 * n_groups
     yield finding(
         "conflicting_duplicates",
-        # Coarse columns make rows collide by chance, but then most of the collisions agree.
-        2 * n_groups > n_repeated or errors >= 0.05 * len(codes),
+        entered_twice,
         f"Rows with the same values have different labels, in {counted(n_groups, 'group')}, such "
         f"as {named}. Any model must get at least {counted(errors, 'row')} wrong "
         f"({errors / len(codes):.1%}).",
@@ -128,10 +135,3 @@ def conflicting_duplicates(data: Labeled, lines: Array | None) -> Iterator[Findi
             for group in listed
         ],
     )
-
-
-def _is_mixed(groups: Array, codes: Array) -> Array:
-    """For each row, whether its group holds more than one class."""
-    some_code = np.empty(len(groups), dtype=codes.dtype)
-    some_code[groups] = codes
-    return np.bincount(groups, codes != some_code[groups])[groups] > 0

@@ -1,26 +1,36 @@
-"""T: how much of the heavy class's penalty can balance on the light class's centroid."""
+"""T: how much of the heavy class's penalty can balance on the light class's centroid.
+
+The light class is the one with the smaller total penalty. The SVM is constant if T reaches that
+total. `null.program` states T as a linear program.
+"""
 
 import numpy as np
 
 from svmith.analysis.inputs import Array
-from svmith.analysis.null.program import Offsets, Program, solve_by_simplex
+from svmith.analysis.null.program import BalanceProgram, Offsets, solve_by_simplex
 from svmith.kernels import Matrix
+from svmith.runtime.deadline import Deadline
 
 NULL_RATIO = 1 - 1e-7
 
 
-class Hull:
+class ExplicitBalance:
     """T, given explicit features."""
 
     def __init__(self, features: Matrix, heavy: Array, light: Array, penalties: Array) -> None:
         self.offsets = Offsets(features[heavy], features[light], penalties[light])
-        self.penalties, self.total = penalties[heavy], penalties[light].sum()
+        self.penalties = penalties[heavy]
+        self.total = penalties[light].sum()
         self.hard = np.isinf(self.penalties)
         # No row needs more than the light total to balance it, so the cap keeps the verdict.
-        self.program = Program(self.offsets, np.where(self.hard, 2 * self.total, self.penalties))
+        self.program = BalanceProgram(
+            self.offsets, np.where(self.hard, 2 * self.total, self.penalties)
+        )
 
-    def is_null(self, max_steps: int | None = None) -> bool | None:
-        return self.program.reaches(NULL_RATIO * self.total, max_steps)
+    def is_null(
+        self, max_steps: int | None = None, deadline: Deadline | None = None
+    ) -> bool | None:
+        return self.program.reaches(NULL_RATIO * self.total, max_steps, deadline)
 
     def value(self) -> float:
         if self.hard.all():
@@ -47,18 +57,21 @@ class Hull:
         return -step * v, float(step * height - 1)
 
 
-class Points:
+class PointwiseBalance:
     """T for a strictly positive definite kernel, where only coinciding rows can cancel."""
 
     def __init__(self, points: Array, heavy: Array, light: Array, penalties: Array) -> None:
-        self.total, self.points = penalties[light].sum(), points[heavy]
+        """`points` gives equal rows, and no others, the same number."""
+        self.total = penalties[light].sum()
+        self.points = points[heavy]
         self.capped = np.minimum(penalties[heavy], 2 * self.total)
         self.needed = np.bincount(points[light], penalties[light], len(points))
         offered = np.bincount(self.points, penalties[heavy], len(points))
         ratios = offered[points[light]] / self.needed[points[light]]
-        self.ratio, self.row = float(ratios.min()), light[ratios.argmin()]
+        self.ratio = float(ratios.min())
+        self.row = light[ratios.argmin()]
 
-    def is_null(self, max_steps: int | None = None) -> bool:
+    def is_null(self, max_steps: int | None = None, deadline: Deadline | None = None) -> bool:
         return self.ratio >= NULL_RATIO
 
     def value(self) -> float:

@@ -7,16 +7,18 @@ With z_j the offset of heavy row j from the light class's centroid,
 
 Any feasible `a` bounds T from below and any `v` from above. A verdict only needs T's side of
 the light class's total penalty, so the bounds are tightened step by step, and no further than
-the caller asks.
+the caller asks. This is Theorem 3 of Liu, Zuo and Wu (2012), "A new method for discrimination and
+modification of null solutions in support vector machines", stated as one linear program.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from svmith.analysis.inputs import Array
+from svmith.runtime.deadline import Deadline
 
 # Both in units of a column's mean absolute spread.
 ROUNDING = 1e-12  # a smaller offset is rounding error, and cannot separate the classes
@@ -27,6 +29,12 @@ MAX_STEPS = 200
 MAX_CG_STEPS = 300
 
 
+def require_time(deadline: Deadline | None) -> None:
+    """Raise TimeoutError after the deadline. `NullSolution.verdict` then leaves the test open."""
+    if deadline is not None and deadline.expired:
+        raise TimeoutError
+
+
 class Offsets:
     """The heavy rows minus the light centroid, in columns of unit spread. Sparse stays sparse."""
 
@@ -34,8 +42,8 @@ class Offsets:
         self.is_sparse = not isinstance(heavy, np.ndarray)
         # Subtracting an actual row first is exact in constant columns and in large offsets.
         if self.is_sparse:
-            n_rows, width = heavy.shape[0] + light.shape[0], heavy.shape[1]
-            stored = np.bincount(np.r_[heavy.indices, light.indices], minlength=width)
+            n_rows = heavy.shape[0] + light.shape[0]
+            stored = np.bincount(np.r_[heavy.indices, light.indices], minlength=heavy.shape[1])
             origin = np.where(stored == n_rows, light[[0]].toarray().ravel(), 0.0)
             heavy, light = heavy.copy(), light.copy()
             for part in (heavy, light):
@@ -68,14 +76,19 @@ class Offsets:
         """Whether Z'a = 0, to within rounding."""
         return bool(np.abs(self.combine(weights)).max() <= FEASIBLE * weights.sum())
 
-    def normal_solver(self, weights: Array, mass: float) -> Callable[[Array], Array]:
+    def normal_solver(
+        self, weights: Array, mass: float, deadline: Deadline | None = None
+    ) -> Callable[[Array], Array]:
         """A solver of Z' diag(weights) Z v = b whose memory is linear in the data."""
-        rows, center, width = self.rows, self.center, self.rows.shape[1]
+        rows = self.rows
+        center = self.center
+        width = rows.shape[1]
         floor = 1e-16 * mass + np.finfo(float).tiny
         near = weights > 1e-18 * weights.max()
         if near.mean() < 0.5:
             rows, weights = rows[near], weights[near]
-        total, sums = weights.sum(), weights @ rows
+        total = weights.sum()
+        sums = weights @ rows
         if width <= 400 or (width <= 1500 and width**2 <= 4 * self.rows.size):
             root = np.sqrt(weights)[:, None]
             weighted = rows.multiply(root).tocsr() if self.is_sparse else rows * root
@@ -93,6 +106,7 @@ class Offsets:
         ridge = 1e-12 * diagonal + floor
 
         def multiply(direction: Array) -> Array:
+            require_time(deadline)
             pulled = weights * (rows @ direction - center @ direction)
             return pulled @ rows - pulled.sum() * center + ridge * direction
 
@@ -101,46 +115,87 @@ class Offsets:
         return lambda b: cg(operator, b, rtol=1e-4, maxiter=MAX_CG_STEPS, M=jacobi)[0]
 
 
-class Program:
-    """Bounds `lower` <= T <= `upper`, proved by `weights` and by `direction`."""
+class BalanceProgram:
+    """Bounds `lower` <= T <= `upper`, proved by `weights` and by `direction`.
+
+    The first bounds come from the centroids, later ones from Newton's method, and if that stalls,
+    the exact value from the simplex method. A step that runs out of time changes nothing.
+    """
 
     def __init__(self, offsets: Offsets, penalties: Array) -> None:
-        self.offsets, self.penalties = offsets, penalties
-        self.lower, self.weights = 0.0, np.zeros_like(penalties)
-        self.upper, self.direction = float(penalties.sum()), np.zeros_like(offsets.scale)
-        self._steps = self._tighten()
+        self.offsets = offsets
+        self.penalties = penalties
+        self.lower = 0.0
+        self.weights = np.zeros_like(penalties)
+        self.upper = float(penalties.sum())
+        self.direction = np.zeros_like(offsets.scale)
+        self._n_steps = 0
+        self._iterate = np.zeros_like(offsets.scale)
+        self._smoothing = 0.5
 
-    def reaches(self, level: float, max_steps: int | None = None) -> bool | None:
+    def reaches(
+        self, level: float, max_steps: int | None = None, deadline: Deadline | None = None
+    ) -> bool | None:
         """Whether T >= level; None if `max_steps` steps leave it open."""
         taken = 0
         while self.lower < level <= self.upper:
             if taken == max_steps:
                 return None
-            if not next(self._steps, False):
-                self._finish()
+            require_time(deadline)
+            if not self._tighten(deadline):
+                self._solve_exactly(deadline)
             taken += 1
         return bool(self.upper >= level)
 
     def value(self) -> float:
         """T itself."""
-        while self.upper - self.lower > GAP * self.upper and next(self._steps, False):
+        while self.upper - self.lower > GAP * self.upper and self._tighten(None):
             pass
         if self.upper - self.lower > LOOSE_GAP * self.upper:
-            self._finish()
+            self._solve_exactly(None)
         return self.upper
 
-    def _tighten(self) -> Iterator[bool]:
-        """Cheapest first: the centroids, then Newton steps."""
-        self._try_weights(self.penalties)
-        self._try_direction(self.offsets.combine(self.penalties))
-        yield True
-        for weights, direction in _smoothed_newton(self.offsets, self.penalties):
-            self._try_weights(weights)
-            self._try_direction(direction)
-            yield True
+    def _tighten(self, deadline: Deadline | None) -> bool:
+        """Take one step, or return False if Newton's method can do no more."""
+        if self._n_steps > MAX_STEPS or self._smoothing < 1e-12:
+            return False
+        if self._n_steps == 0:
+            self._try_weights(self.penalties)
+            self._try_direction(self.offsets.combine(self.penalties))
+        else:
+            try:
+                self._newton_step(deadline)
+            except np.linalg.LinAlgError:
+                return False
+        self._n_steps += 1
+        return True
 
-    def _finish(self) -> None:
-        self.upper, self.weights, self.direction = solve_by_simplex(self.offsets, self.penalties)
+    def _newton_step(self, deadline: Deadline | None) -> None:
+        """A step toward the minimum over v, with the kink rounded over a shrinking width.
+
+        With softplus in place of max(0, .), the gradient is -Z'a for a = penalties * sigmoid, so
+        the minimum at any width gives a feasible `a`. Unlike an interior-point step, a step here
+        is not cut short by a single outlying row.
+        """
+        offsets, penalties = self.offsets, self.penalties
+        level = (1 - offsets.project(self._iterate)) / self._smoothing
+        weights = penalties * expit(level)
+        curvature = weights * expit(-level)
+        solve = offsets.normal_solver(curvature, weights.sum(), deadline)
+        step = solve(offsets.combine(weights))
+        fall = offsets.project(step)
+        length = self._smoothing * _step_length(penalties, level, fall)
+        self._iterate = self._iterate + length * step
+        # The linear model of the weights meets the constraint even where the weights do not.
+        weights = np.clip(weights - curvature * fall, 0.0, penalties)
+        self._try_weights(weights)
+        self._try_direction(self._iterate)
+        if offsets.balances(weights):
+            self._smoothing /= 4
+
+    def _solve_exactly(self, deadline: Deadline | None) -> None:
+        solution = solve_by_simplex(self.offsets, self.penalties, deadline)
+        self.upper, self.weights, self.direction = solution
         self.lower = self.upper
 
     def _try_weights(self, weights: Array) -> None:
@@ -163,54 +218,37 @@ class Program:
                 self.upper, self.direction = bound, direction / knots[turn]
 
 
-def _smoothed_newton(offsets: Offsets, penalties: Array) -> Iterator[tuple[Array, Array]]:
-    """Newton's iterates (a, v) for the minimum over v, its kink rounded over a shrinking width.
-
-    With softplus in place of max(0, .), the gradient is -Z'a for a = penalties * sigmoid, so
-    the minimum at any width gives a feasible `a`. Unlike an interior-point step, a step here
-    is not cut short by a single outlying row.
-    """
-    direction, width = np.zeros_like(offsets.scale), 0.5
-    for _ in range(MAX_STEPS):
-        level = (1 - offsets.project(direction)) / width
-        share = expit(level)
-        weights, curvature = penalties * share, penalties * share * expit(-level)
-        residual = offsets.combine(weights)
-        try:
-            turn = offsets.normal_solver(curvature, weights.sum())(residual)
-        except np.linalg.LinAlgError:
-            return
-        fall = offsets.project(turn)
-        direction = direction + width * _step_length(penalties, level, fall) * turn
-        # The linear model of the weights meets the constraint even where the weights do not.
-        weights = np.clip(weights - curvature * fall, 0.0, penalties)
-        yield weights, direction
-        if offsets.balances(weights):
-            width /= 4
-            if width < 1e-12:
-                return
-
-
 def _step_length(penalties: Array, level: Array, fall: Array) -> float:
     """Roughly the t that minimizes sum(penalties * softplus(level - t * fall))."""
     pull = penalties * fall
     start = pull @ expit(level)
-    low, high, step = 0.0, np.inf, 1.0
-    for _ in range(60 if start > 0 else 0):
+    if not start > 0:
+        return 0.0
+    low, high = 0.0, np.inf
+    step = 1.0
+    for _ in range(60):
         descent = pull @ expit(level - step * fall)
         if abs(descent) <= 0.1 * start:
             return step
         low, high = (step, high) if descent > 0 else (low, step)
-        step = 2 * low if high == np.inf else np.sqrt(low * high) if low else high / 8
+        if high == np.inf:
+            step = 2 * low
+        elif low == 0:
+            step = high / 8
+        else:
+            step = np.sqrt(low * high)
     return low
 
 
-def solve_by_simplex(offsets: Offsets, penalties: Array) -> tuple[float, Array, Array]:
+def solve_by_simplex(
+    offsets: Offsets, penalties: Array, deadline: Deadline | None = None
+) -> tuple[float, Array, Array]:
     """T, a and v from HiGHS. Penalties may be infinite, and then T may be."""
     from scipy import sparse
     from scipy.optimize import linprog
 
-    count, unit = len(penalties), np.median(np.r_[penalties[np.isfinite(penalties)], 1.0])
+    count = len(penalties)
+    unit = np.median(np.r_[penalties[np.isfinite(penalties)], 1.0])
     # A last variable holds sum(a), so that centering does not fill in sparse rows.
     equalities = sparse.block_array(
         [
@@ -223,9 +261,15 @@ def solve_by_simplex(offsets: Offsets, penalties: Array) -> tuple[float, Array, 
         A_eq=equalities,
         b_eq=np.zeros(equalities.shape[0]),
         bounds=np.c_[np.zeros(count + 1), np.r_[penalties / unit, np.inf]],
-        options={"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9},
+        options={
+            "primal_feasibility_tolerance": 1e-9,
+            "dual_feasibility_tolerance": 1e-9,
+            "time_limit": np.inf if deadline is None else max(deadline.remaining, 0.0),
+        },
     )
-    if result.status == 3:
+    if result.status == 1 and deadline is not None:
+        raise TimeoutError
+    if result.status == 3:  # unbounded
         return np.inf, penalties, np.zeros_like(offsets.scale)
     if result.status != 0:
         raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 from svmith.analysis.feature_space import kernel_sums
 from svmith.analysis.inputs import Array, take
 from svmith.analysis.null.program import Offsets
-from svmith.analysis.null.solution import Problem, state_problem
+from svmith.analysis.null.solution import WeightedProblem, state_problem
 from svmith.analysis.null.split import NullSolution, null_verdict
 from svmith.kernels.source import KernelSource
 from svmith.runtime.threads import single_threaded_blas
@@ -78,7 +78,8 @@ def repair_null_solution(
     if method not in ("reweight", "drop"):
         raise ValueError(f'method must be "reweight" or "drop", not {method!r}.')
     problem = state_problem(X, y, class_weight, sample_weight, C, kernel, gamma, degree, coef0)
-    weights, keep = problem.class_weights, np.ones(len(problem.penalties), dtype=bool)
+    weights = problem.class_weights
+    keep = np.ones(len(problem.penalties), dtype=bool)
     with single_threaded_blas():
         null = [split.classes for split in problem.pairs() if split.is_null]
         if null and method == "drop":
@@ -90,7 +91,7 @@ def repair_null_solution(
     return Repair(by_label if changed else None, keep, null)
 
 
-def balancing_factors(problem: Problem, pairs: list[tuple[Any, Any]]) -> Array:
+def balancing_factors(problem: WeightedProblem, pairs: list[tuple[Any, Any]]) -> Array:
     """A multiplier for each class, with which the SVMs of these pairs predict both classes."""
     totals = np.bincount(problem.data.codes, problem.penalties)
     if np.isinf(totals).any():
@@ -117,27 +118,30 @@ def _same_centroid(split: NullSolution) -> ValueError:
     )
 
 
-def _rows_to_keep(problem: Problem, pairs: list[tuple[Any, Any]]) -> Array:
+def _rows_to_keep(problem: WeightedProblem, pairs: list[tuple[Any, Any]]) -> Array:
     """Drop rows pair by pair, and start over after each drop, which can upset other pairs."""
-    left, pairs = problem._replace(penalties=problem.penalties.copy()), list(pairs)
+    left = problem._replace(penalties=problem.penalties.copy())
+    pairs = list(pairs)
     while split := next((s for s in left.pairs() if _is_constant(left, s, pairs)), None):
         pairs.append(split.classes)
         left.penalties[_rows_to_drop(left, split)] = 0.0
     return left.penalties == problem.penalties
 
 
-def _is_constant(problem: Problem, split: NullSolution, pairs: list[tuple[Any, Any]]) -> bool:
+def _is_constant(
+    problem: WeightedProblem, split: NullSolution, pairs: list[tuple[Any, Any]]
+) -> bool:
     return split.is_null or (
         split.classes in pairs and not all(_predicted(problem, *_light_and_heavy(problem, split)))
     )
 
 
-def _light_and_heavy(problem: Problem, split: NullSolution) -> tuple[Array, Array]:
-    members, code = problem.members(), problem.data.labels.index
-    return members[code(split.light)], members[code(split.heavy)]
+def _light_and_heavy(problem: WeightedProblem, split: NullSolution) -> tuple[Array, Array]:
+    members = dict(zip(problem.data.labels, problem.members(), strict=True))
+    return members[split.light], members[split.heavy]
 
 
-def _rows_to_drop(problem: Problem, split: NullSolution) -> Array:
+def _rows_to_drop(problem: WeightedProblem, split: NullSolution) -> Array:
     """The shortest prefix of an order of the heavy rows without which both classes appear."""
     light, heavy = _light_and_heavy(problem, split)
 
@@ -158,10 +162,14 @@ def _rows_to_drop(problem: Problem, split: NullSolution) -> Array:
     return best
 
 
-def _orders(problem: Problem, split: NullSolution, light: Array, heavy: Array) -> Iterator[Array]:
+def _orders(
+    problem: WeightedProblem, split: NullSolution, light: Array, heavy: Array
+) -> Iterator[Array]:
     """The heavy rows, those furthest toward the light class first, by two measures."""
-    kernel, rows = problem.kernel, np.r_[heavy, light]
-    X, count = take(kernel, problem.data.X, rows), len(heavy)
+    kernel = problem.kernel
+    rows = np.r_[heavy, light]
+    X = take(kernel, problem.data.X, rows)
+    count = len(heavy)
     mass = problem.penalties[rows]
     if np.isinf(mass[:count]).any():
         mass[:count] = 1.0
@@ -178,10 +186,12 @@ def _orders(problem: Problem, split: NullSolution, light: Array, heavy: Array) -
         yield heavy[np.argsort(offsets.project(away), kind="stable")]
 
 
-def _predicted(problem: Problem, light: Array, heavy: Array) -> tuple[bool, bool]:
+def _predicted(problem: WeightedProblem, light: Array, heavy: Array) -> tuple[bool, bool]:
     """Whether the SVM of these rows clearly predicts a light row, and a heavy row, correctly."""
-    kernel, rows = problem.kernel, np.r_[light, heavy]
-    X, penalties = take(kernel, problem.data.X, rows), problem.penalties[rows]
+    kernel = problem.kernel
+    rows = np.r_[light, heavy]
+    X = take(kernel, problem.data.X, rows)
+    penalties = problem.penalties[rows]
     signs = np.where(np.arange(len(rows)) < len(light), 1.0, -1.0)
     split = null_verdict(kernel, X, signs, penalties)
     if split.is_null:

@@ -23,8 +23,8 @@ from svmith.runtime.threads import single_threaded_blas
 _BLOCK_VALUES = 2**17
 
 
-class Problem(NamedTuple):
-    """A classification problem as the SVM sees it."""
+class WeightedProblem(NamedTuple):
+    """Labeled rows with a kernel, and each row's penalty: C times its own and class's weight."""
 
     data: Labeled
     kernel: Kernel
@@ -37,13 +37,13 @@ class Problem(NamedTuple):
         return class_members(codes, len(self.data.labels))
 
     def pairs(self) -> Iterator[NullSolution]:
-        """A test for each pair of classes; those that the centroids settle are settled."""
+        """A test for each pair of classes. Where the centroids decide, its verdict is known."""
         X, _, labels = self.data
         members = self.members()
         present = [code for code, rows in enumerate(members) if len(rows)]
         settled = np.zeros((len(labels), len(labels)), dtype=bool)
         if self.kernel.name == "linear" and np.isfinite(self.penalties).all():
-            settled = _apart(self.data, self.penalties, members)
+            settled = _centroids_rule_out(self.data, self.penalties, members)
         for a, b in combinations(present, 2):
             names = labels[a], labels[b]
             split = NullSolution(X, members[a], members[b], self.penalties, self.kernel, names)
@@ -60,16 +60,17 @@ class Problem(NamedTuple):
                 yield NullSolution(X, rest, rows, self.penalties, self.kernel, (None, labels[code]))
 
 
-def _apart(data: Labeled, penalties: Array, members: list[Array]) -> Array:
+def _centroids_rule_out(data: Labeled, penalties: Array, members: list[Array]) -> Array:
     """[a, b]: whether class a's centroid is so far from class b that their SVM is not null.
 
     Along the line between the centroids, with m their distance and s^2 the variance of b,
     Cantelli's inequality bounds T by b's total penalty times s^2 / (s^2 + m^2).
     """
     X, codes, labels = data
-    count, width = len(labels), X.shape[1]
-    apart, totals = np.zeros((count, count), dtype=bool), np.bincount(codes, penalties)
-    if count * width > max(4 * X.size, 10**6):
+    count = len(labels)
+    apart = np.zeros((count, count), dtype=bool)
+    totals = np.bincount(codes, penalties, count)
+    if count * X.shape[1] > max(4 * X.size, 10**6):
         return apart
     centroids = dense(class_sums(codes, penalties / np.where(totals, totals, 1)[codes], count) @ X)
     sample: Matrix = X[:: max(1, len(codes) // 256)]
@@ -80,7 +81,8 @@ def _apart(data: Labeled, penalties: Array, members: list[Array]) -> Array:
     for b, rows in enumerate(members):
         offsets = centroids[b] - centroids
         directions = np.divide(offsets, scale, out=np.zeros_like(offsets), where=scale > 0)
-        distances, squares = np.vecdot(directions, offsets), np.zeros(count)
+        distances = np.vecdot(directions, offsets)
+        squares = np.zeros(count)
         for part in np.split(rows, range(step, len(rows), step)):
             squares += penalties[part] @ (X[part] @ directions.T - directions @ centroids[b]) ** 2
         clear = distances > 1e-9 * np.abs(directions) @ sizes  # of rounding in the centroids
@@ -91,7 +93,7 @@ def _apart(data: Labeled, penalties: Array, members: list[Array]) -> Array:
 
 def state_problem(
     X: Any, y: Any, class_weight: Any, sample_weight: Any, C: float, *kernel_arguments: Any
-) -> Problem:
+) -> WeightedProblem:
     """Validate the arguments that the test and the repair share."""
     if not C > 0:
         raise ValueError(f"C must be above 0, not {C!r}.")
@@ -104,7 +106,7 @@ def state_problem(
     penalties[used] = C * row_weights[used] * class_weights[data.codes[used]]
     name, gamma, degree, coef0 = kernel_arguments
     kernel, rows = kernel_space(data.X, name, gamma, degree, coef0, row_weights)
-    return Problem(data._replace(X=rows), kernel, penalties, class_weights)
+    return WeightedProblem(data._replace(X=rows), kernel, penalties, class_weights)
 
 
 def null_solution(

@@ -1,14 +1,17 @@
 """The null-solution test of one two-class problem, on arrays."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmith.analysis.feature_space import explicit_features, kernel_sums, point_numbers
+from svmith.analysis.feature_space import explicit_features, kernel_sums
 from svmith.analysis.inputs import LINEAR, Array, as_rows, take
-from svmith.analysis.null.balance import Hull, Points
+from svmith.analysis.null.balance import ExplicitBalance, PointwiseBalance
+from svmith.data.sampling import first_equal_rows
 from svmith.kernels import Kernel, Matrix
+from svmith.runtime.deadline import Deadline
 
 
 class Certificate(NamedTuple):
@@ -73,13 +76,16 @@ class NullSolution:
     ) -> None:
         """`negative` and `positive` are numbers of rows of X whose penalty is above 0."""
         self.classes = classes
-        self._X, self._members, self._kernel = X, (negative, positive), kernel
+        self._X = X
+        self._members = negative, positive
+        self._kernel = kernel
         self._all_penalties = penalties
         self.totals = float(penalties[negative].sum()), float(penalties[positive].sum())
         self._light = int(self.totals[1] <= self.totals[0])
         self.n_rows = len(negative) + len(positive)
         self.known_verdict: bool | None = False if self._hard_margin else None
-        self._sides: dict[int, Hull | Points] = {}
+        self._sides: dict[int, ExplicitBalance | PointwiseBalance] = {}
+        self._features: tuple[Matrix, Array | None] | None = None
 
     def __repr__(self) -> str:
         return f"NullSolution(classes={self.classes}, is_null={self.is_null})"
@@ -91,7 +97,8 @@ class NullSolution:
     def release(self) -> None:
         """Free the working copies of the rows. Results that are already known stay known."""
         self._sides.clear()
-        for name in ("_features", "_rows", "_places"):
+        self._features = None
+        for name in ("_rows", "_places"):
             vars(self).pop(name, None)
 
     @property
@@ -104,10 +111,13 @@ class NullSolution:
         """The label of the class that a null solution always predicts."""
         return self.classes[1 - self._light]
 
-    def verdict(self, max_steps: int | None = None) -> bool | None:
-        """`is_null`, or None if `max_steps` steps of the solver leave it open."""
-        if self.known_verdict is None:
-            self.known_verdict = self._side(self._light).is_null(max_steps)
+    def verdict(
+        self, max_steps: int | None = None, deadline: Deadline | None = None
+    ) -> bool | None:
+        """`is_null`, or None if it is still open after `max_steps` steps or at the `deadline`."""
+        if self.known_verdict is None and not (deadline and deadline.expired):
+            with suppress(TimeoutError):
+                self.known_verdict = self._side(self._light, deadline).is_null(max_steps, deadline)
         return self.known_verdict
 
     @property
@@ -127,21 +137,24 @@ class NullSolution:
     def certificate(self) -> Certificate:
         if self._hard_margin:
             return Certificate()
-        side, sign = self._side(self._light), 2.0 * self._light - 1
+        side = self._side(self._light)
+        sign = 2.0 * self._light - 1
         heavy, light = self._members[1 - self._light], self._members[self._light]
         if side.is_null():
-            alpha, weights = np.zeros(self._X.shape[0]), side.weights()
+            alpha = np.zeros(self._X.shape[0])
+            weights = side.weights()
             reached = weights.sum() / side.total
             alpha[heavy] = weights / max(reached, 1.0)
             alpha[light] = self._all_penalties[light] * min(reached, 1.0)
             return Certificate(alpha=alpha, b=0.0 if self._tied else -sign)
-        if isinstance(side, Points):
+        if isinstance(side, PointwiseBalance):
             return Certificate(row=int(self._rows[side.row]))
-        features, pivots = self._features
+        features, pivots = self._explicit_features()
         w, b = side.better_model(features[self._places[self._light]])
         if pivots is not None:
-            w, coordinates = np.zeros(self._X.shape[0]), w
-            w[self._rows[pivots]] = np.linalg.solve(np.tril(features[pivots]).T, coordinates)
+            at_pivots = np.linalg.solve(np.tril(features[pivots]).T, w)
+            w = np.zeros(self._X.shape[0])
+            w[self._rows[pivots]] = at_pivots
         return Certificate(w=sign * w, b=sign * b)
 
     @cached_property
@@ -157,8 +170,9 @@ class NullSolution:
         # At equal totals, either every multiplier is at its bound, which gives these scores, or
         # both classes have a row on or beyond their margin. A span over 1 reaches across 0 from
         # either margin, so both classes are predicted whichever optimal intercept is chosen.
-        rows, count = np.concatenate(self._members), len(self._members[0])
-        X, signed = take(self._kernel, self._X, rows), penalties[rows]
+        count = len(self._members[0])
+        X = take(self._kernel, self._X, self._rows)
+        signed = penalties[self._rows]
         signed[:count] *= -1
         if self._kernel.name == "linear":
             X = X - X[0] if isinstance(X, np.ndarray) else X
@@ -219,21 +233,31 @@ class NullSolution:
         """Each class's positions in `_rows`."""
         return np.split(np.arange(len(self._rows)), [len(self._members[0])])
 
-    @cached_property
-    def _features(self) -> tuple[Matrix, Array | None]:
-        X = take(self._kernel, self._X, self._rows)
-        return (X, None) if self._kernel.name == "linear" else explicit_features(self._kernel, X)
+    def _explicit_features(self, deadline: Deadline | None = None) -> tuple[Matrix, Array | None]:
+        """The features of `_rows`, and their pivot rows unless the kernel is linear."""
+        if self._features is None:
+            X = take(self._kernel, self._X, self._rows)
+            is_linear = self._kernel.name == "linear"
+            self._features = (
+                (X, None) if is_linear else explicit_features(self._kernel, X, deadline)
+            )
+        return self._features
 
-    def _side(self, light: int) -> Hull | Points:
+    def _side(
+        self, light: int, deadline: Deadline | None = None
+    ) -> ExplicitBalance | PointwiseBalance:
+        """The computation of T, with class number `light` in the role of the light class."""
         if light not in self._sides:
             places = self._places[1 - light], self._places[light], self._all_penalties[self._rows]
             if self._kernel.name == "rbf":
-                self._sides[light] = Points(point_numbers(self._X[self._rows]), *places)
+                self._sides[light] = PointwiseBalance(
+                    first_equal_rows(self._X[self._rows]), *places
+                )
             elif self._kernel.name == "linear":
                 members = self._members[1 - light], self._members[light]
-                self._sides[light] = Hull(self._X, *members, self._all_penalties)
+                self._sides[light] = ExplicitBalance(self._X, *members, self._all_penalties)
             else:
-                self._sides[light] = Hull(self._features[0], *places)
+                self._sides[light] = ExplicitBalance(self._explicit_features(deadline)[0], *places)
         return self._sides[light]
 
     def _balance(self, light: int) -> float:
