@@ -11,10 +11,10 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 
-from svmith.estimators.inputs import check_rows
 from svmith.estimators.kernel_function import KernelFunction
-from svmith.estimators.parameters import RULES, check_parameters, resolve_kernel
 from svmith.estimators.stored.pickling import StoredEstimator
+from svmith.estimators.validation.inputs import check_rows
+from svmith.estimators.validation.parameters import RULES, check_parameters, resolve_kernel
 from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.source import KernelSource
 from svmith.runtime.deadline import Deadline

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmith.estimators.one_against_one import BaseSVC
-from svmith.estimators.parameters import keep_arguments
 from svmith.estimators.reference import documented
+from svmith.estimators.validation.parameters import keep_arguments
 from svmith.kernels import Indices, Vector
 from svmith.solvers.nu_svc import solve_nu_svc
 from svmith.solvers.problem import DualSolution, c_svc_problem
@@ -53,7 +53,7 @@ class SVC(BaseSVC):
 
     def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> bool:
         if self._spreads:
-            from svmith.estimators.partitioned_svc import fit_partitioned
+            from svmith.estimators.dask.svc import fit_partitioned
 
             fit_partitioned(self, X, y, sample_weight)
         return self._spreads

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmith.estimators.inputs import is_finite
+from svmith.estimators.validation.inputs import is_finite
 from svmith.kernels import Indices, Vector
 from svmith.runtime.memory import require_memory
 from svmith.runtime.threads import fan_out

@@ -22,8 +22,8 @@ from svmith.estimators.calibration import (
     join_sigmoids,
     near_margin,
 )
-from svmith.estimators.inputs import check_labels, check_weights
 from svmith.estimators.null_pairs import confirm_null, null_message
+from svmith.estimators.validation.inputs import check_labels, check_weights
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.deadline import Deadline

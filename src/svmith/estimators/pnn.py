@@ -12,9 +12,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.partitions.lazy import by_partition
-from svmith.estimators.inputs import check_labels, check_rows, check_weights
-from svmith.estimators.parameters import RULES, Rule, check_parameters
 from svmith.estimators.stored.pickling import StoredEstimator
+from svmith.estimators.validation.inputs import check_labels, check_rows, check_weights
+from svmith.estimators.validation.parameters import (
+    POSITIVE,
+    RULES,
+    Rule,
+    check_parameters,
+    either,
+    one_of,
+)
 from svmith.kernels import Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.log_sums import DISTANCES, distances, log_sums, row_blocks
 from svmith.preprocessing.scaling import fit_scaling
@@ -23,13 +30,8 @@ from svmith.runtime.threads import fan_out
 _TRUSTED = -800 * math.log(2)  # the tiles floor each term at 2^-900
 
 
-def one_of(*names: str) -> Rule:
-    """The rule that a parameter is one of these words."""
-    return lambda v: isinstance(v, str) and v in names, " or ".join(map(repr, names))
-
-
 _RULES: dict[str, Rule] = {
-    "gamma": (lambda v: one_of("scott")[0](v) or RULES["tol"][0](v), "'scott' or a number above 0"),
+    "gamma": either(one_of("scott"), POSITIVE),
     "distance": one_of(*DISTANCES),
     "priors": one_of("uniform", "empirical"),
     "n_jobs": RULES["n_jobs"],

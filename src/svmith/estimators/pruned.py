@@ -20,18 +20,25 @@ from svmith.analysis.pruning import (
 )
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.one_against_one import BaseSVC
-from svmith.estimators.parameters import RULES, Rule, check_parameters, keep_arguments
+from svmith.estimators.validation.parameters import (
+    BOOLEAN,
+    NON_NEGATIVE,
+    check_parameters,
+    keep_arguments,
+    one_of,
+    optional,
+)
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.deadline import Deadline
 from svmith.solvers.add_back import solve_from_subset, solve_on
 from svmith.solvers.problem import DualSolution, c_svc_problem
 from svmith.solvers.solve import DualSolver
 
-_RULES: dict[str, Rule] = {
-    "add_back": RULES["shrinking"],
-    "denoise": RULES["shrinking"],
-    "threshold": (lambda v: v is None or RULES["epsilon"][0](v), "None or a number of 0 or more"),
-    "space": (lambda v: isinstance(v, str) and v in ("input", "kernel"), "'input' or 'kernel'"),
+_RULES = {
+    "add_back": BOOLEAN,
+    "denoise": BOOLEAN,
+    "threshold": optional(NON_NEGATIVE),
+    "space": one_of("input", "kernel"),
 }
 _QUANTILES = (0.75, 0.5, 0.25)  # of the negative confusion degrees: the thresholds tried beside 0
 _EVIDENCE = 1.0  # standard errors by which a threshold must beat removing nothing

@@ -9,9 +9,9 @@ from sklearn.base import OutlierMixin, RegressorMixin
 
 from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.base import ExactSVM, NullSolutionWarning, make_expansion
-from svmith.estimators.inputs import check_values, check_weights
-from svmith.estimators.parameters import keep_arguments
 from svmith.estimators.reference import documented
+from svmith.estimators.validation.inputs import check_values, check_weights
+from svmith.estimators.validation.parameters import keep_arguments
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.solvers.problem import (
     DualProblem,

@@ -10,14 +10,12 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from svmith.data.partitions.lazy import by_partition, is_partitioned
-from svmith.estimators.inputs import check_weights
-from svmith.estimators.parameters import Rule, check_parameters
 from svmith.estimators.stored.pickling import StoredEstimator
+from svmith.estimators.validation.inputs import check_weights
+from svmith.estimators.validation.parameters import check_parameters, one_of
 from svmith.preprocessing.scaling import SCALINGS, Scaling, fit_scaling
 
-_RULES: dict[str, Rule] = {
-    "method": (lambda v: v in SCALINGS[1:], f"one of {', '.join(map(repr, SCALINGS[1:]))}")
-}
+_RULES = {"method": one_of(*SCALINGS[1:])}
 
 
 class _BaseScaler(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
@@ -40,7 +38,7 @@ class _BaseScaler(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
         """
         check_parameters(self, _RULES)
         if is_partitioned(X):
-            from svmith.estimators.partitioned_scaling import fit_partitioned_scaling
+            from svmith.estimators.dask.scaling import fit_partitioned_scaling
 
             _, self.offset_, factor = fit_partitioned_scaling(self, X, y, sample_weight)
         else:

@@ -9,9 +9,9 @@ from sklearn.base import RegressorMixin
 
 from svmith.data.partitions.lazy import by_partition, is_partitioned
 from svmith.estimators.base import NullSolutionWarning
-from svmith.estimators.parameters import keep_arguments, resolve_kernel
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
 from svmith.estimators.sparse_inputs import reduced_values, row_weights
+from svmith.estimators.validation.parameters import keep_arguments, resolve_kernel
 from svmith.kernels import Kernel, Vector
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import single_threaded_blas

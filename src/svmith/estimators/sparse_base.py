@@ -14,28 +14,27 @@ from sklearn.utils import check_random_state
 
 from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.base import BaseSVM, row_numbers, sparse_like
-from svmith.estimators.parameters import RULES, Rule
 from svmith.estimators.sparse_inputs import class_numbers, row_weights
+from svmith.estimators.validation.parameters import (
+    COUNT,
+    POSITIVE_OR_INFINITE,
+    RULES,
+    one_of,
+    optional,
+)
 from svmith.kernels import Kernel, KernelExpansion, Matrix, Vector
 from svmith.runtime.deadline import Deadline
 from svmith.solvers.reduced_set.blocks import RowBlocks
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.training.model import Calibration, KernelModel, Kind
 
-
-def _optional(rule: Rule) -> Rule:
-    return (lambda value: value is None or rule[0](value)), f"None or {rule[1]}"
-
-
-_COUNT: Rule = (lambda v: RULES["degree"][0](v) and v > 0, "a whole number above 0")
-_OWN_RULES: dict[str, Rule] = {
-    "C": _optional(RULES["C"]),
-    "gamma": _optional(RULES["gamma"]),
-    "D": _optional(RULES["C"]),
-    "max_centers": _optional(_COUNT),
-    "n_candidates": _COUNT,
-    "multi_class": (lambda v: isinstance(v, str) and v in ("one", "rest"), "'one' or 'rest'"),
-    "refit": RULES["shrinking"],
+_OWN_RULES = {
+    "C": optional(RULES["C"]),
+    "gamma": optional(RULES["gamma"]),
+    "D": optional(POSITIVE_OR_INFINITE),
+    "max_centers": optional(COUNT),
+    "n_candidates": COUNT,
+    "multi_class": one_of("one", "rest"),
 }
 
 
@@ -54,7 +53,7 @@ class BaseSparseSVM(BaseSVM):
         self, X: Any, y: Any, sample_weight: Any, *, labels: bool
     ) -> tuple[Any, Kernel, Deadline]:
         """Rows that stay in their Dask partitions, the kernel for them, and the clock."""
-        from svmith.estimators.partitioned import PartitionedRows
+        from svmith.estimators.dask.rows import PartitionedRows
 
         deadline = self._start()
         rows = PartitionedRows(self, X, y, sample_weight, labels=labels)

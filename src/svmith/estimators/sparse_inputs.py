@@ -5,7 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from svmith.estimators.inputs import check_column, check_labels, check_values, check_weights
+from svmith.estimators.validation.inputs import (
+    check_column,
+    check_labels,
+    check_values,
+    check_weights,
+)
 from svmith.kernels import Vector
 from svmith.solvers.reduced_set.blocks import Span
 

@@ -11,14 +11,14 @@ from sklearn.utils.metaestimators import available_if
 from svmith.data.partitions.lazy import by_partition
 from svmith.data.weights import class_factors
 from svmith.estimators.classifiers import SVC
-from svmith.estimators.inputs import (
+from svmith.estimators.regressors import SVR
+from svmith.estimators.validation.inputs import (
     check_labels,
     check_values,
 )
-from svmith.estimators.parameters import (
+from svmith.estimators.validation.parameters import (
     keep_arguments,
 )
-from svmith.estimators.regressors import SVR
 from svmith.kernels import Matrix, Vector
 from svmith.tuning.grid_search import GridSearch
 from svmith.tuning.held_out import (

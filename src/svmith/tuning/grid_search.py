@@ -16,17 +16,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.partitions.lazy import by_partition
-from svmith.estimators.inputs import (
+from svmith.estimators.stored.pickling import StoredEstimator
+from svmith.estimators.validation.inputs import (
     check_rows,
     check_weights,
 )
-from svmith.estimators.parameters import (
+from svmith.estimators.validation.parameters import (
     RULES,
     ParameterError,
     check_parameters,
+    one_of,
     resolve_kernel,
 )
-from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.training.pairs import vote
 from svmith.tuning.grid import Fold, Grid
@@ -36,18 +37,7 @@ from svmith.tuning.held_out import (
 )
 
 _SEARCH_PARAMETERS = ("Cs", "gammas", "cv", "scoring", "refit")
-_RULES = {
-    **RULES,
-    "kernel": (
-        lambda v: v in ("rbf", "linear", "poly", "sigmoid"),
-        "'rbf', 'linear', 'poly' or 'sigmoid'",
-    ),
-    "scoring": (
-        lambda v: v is None or isinstance(v, str) or callable(v),
-        "None, the name of a score or a scorer",
-    ),
-    "refit": RULES["shrinking"],
-}
+_RULES = RULES | {"kernel": one_of("rbf", "linear", "poly", "sigmoid")}
 
 
 def _predictions(n_classes: int | None, values: Vector) -> NDArray[Any]:

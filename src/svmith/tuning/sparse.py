@@ -13,9 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
-from svmith.estimators.parameters import ParameterError, keep_arguments, resolve_kernel
 from svmith.estimators.sparse import SparseSVC
 from svmith.estimators.sparse_base import BaseSparseSVC
+from svmith.estimators.validation.parameters import ParameterError, keep_arguments, resolve_kernel
 from svmith.kernels import Indices, Kernel, Vector
 from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.compiler import clock

@@ -12,8 +12,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.columns import as_columns
 from svmith.data.partitions.lazy import by_partition
-from svmith.estimators.parameters import RULES, Rule, check_parameters, keep_arguments
 from svmith.estimators.stored.pickling import StoredEstimator
+from svmith.estimators.validation.parameters import (
+    BOOLEAN,
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    RULES,
+    Rule,
+    check_parameters,
+    either,
+    keep_arguments,
+    one_of,
+    optional,
+)
 from svmith.kernels import Matrix, Vector
 from svmith.preprocessing.preprocessor import Plan
 from svmith.preprocessing.scaling import SCALINGS
@@ -23,31 +35,15 @@ from svmith.tuning.auto.judge import log_odds
 from svmith.tuning.auto.setting import Wishes
 from svmith.tuning.summary import notebook_html
 
-
-def _one_of(*names: str) -> Rule:
-    return (lambda v: isinstance(v, str) and v in names), f"one of {', '.join(map(repr, names))}"
-
-
-_OPTIONAL = (lambda v: v is None or RULES["tol"][0](v)), "None or a number above 0"
 _RULES: dict[str, Rule] = RULES | {
-    "C": _OPTIONAL,
-    "gamma": _OPTIONAL,
-    "epsilon": (lambda v: v is None or RULES["epsilon"][0](v), "None or a number of 0 or more"),
-    "kernel": _one_of("auto", "rbf", "linear"),
-    "scale": _one_of("auto", *SCALINGS),
-    "class_weight": (
-        lambda v: RULES["class_weight"][0](v) or _one_of("auto")[0](v),
-        f"'auto', {RULES['class_weight'][1]}",
-    ),
-    "max_centers": (
-        lambda v: v is None or (RULES["degree"][0](v) and v > 0),
-        "None or a whole number above 0",
-    ),
-    "scoring": (
-        lambda v: v is None or isinstance(v, str) or callable(v),
-        "None, the name of a score or a scorer",
-    ),
-    "check": RULES["shrinking"],
+    "C": optional(POSITIVE),
+    "gamma": optional(POSITIVE),
+    "epsilon": optional(NON_NEGATIVE),
+    "kernel": one_of("auto", "rbf", "linear"),
+    "scale": one_of("auto", *SCALINGS),
+    "class_weight": either(one_of("auto"), RULES["class_weight"]),
+    "max_centers": optional(COUNT),
+    "check": BOOLEAN,
 }
 _DOCS = """
 

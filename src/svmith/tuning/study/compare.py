@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from svmith.estimators.parameters import RULES
+from svmith.estimators.validation.parameters import POSITIVE, RULES
 from svmith.kernels import Vector
 from svmith.kernels.log_sums import DISTANCES
 from svmith.preprocessing.scaling import SCALINGS
@@ -120,7 +120,7 @@ def compare(
     _check_whole("the seed", random_state, 0)
     if max_rows is not None:
         _check_whole("max_rows", max_rows, 2 * folds)
-    for name, value, rule in (("C", C, RULES["tol"]), ("n_jobs", n_jobs, RULES["n_jobs"])):
+    for name, value, rule in (("C", C, POSITIVE), ("n_jobs", n_jobs, RULES["n_jobs"])):
         if not rule[0](value):
             raise ValueError(f"{name} must be {rule[1]}, not {value!r}.")
     settings = Settings(n_neighbors, _choice("distance", distance, DISTANCES), float(C))

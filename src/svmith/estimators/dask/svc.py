@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from svmith.data.partitions.collection import Part
 from svmith.estimators.classifiers import SVC
-from svmith.estimators.partitioned import PartitionedRows, Reader, merge
+from svmith.estimators.dask.rows import PartitionedRows, Reader, merge
 from svmith.kernels import Indices, KernelExpansion, Matrix, Vector
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.memory import require_memory

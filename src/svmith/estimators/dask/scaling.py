@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from svmith.data.partitions.collection import Part
-from svmith.estimators.inputs import check_weights
-from svmith.estimators.partitioned import open_partitions
+from svmith.estimators.dask.rows import open_partitions
+from svmith.estimators.validation.inputs import check_weights
 from svmith.preprocessing.scaling import (
     Scaling,
     Vector,

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from svmith.data.partitions.collection import Part, Partitions, stack
-from svmith.estimators.inputs import check_labels, check_weights
-from svmith.estimators.parameters import resolve_kernel
+from svmith.estimators.validation.inputs import check_labels, check_weights
+from svmith.estimators.validation.parameters import resolve_kernel
 from svmith.kernels import Kernel, Vector
 from svmith.kernels.gamma import entry_variance
 from svmith.runtime.threads import single_threaded_blas

@@ -1,0 +1,1 @@
+"""Fitting estimators to rows that stay in their Dask partitions."""
