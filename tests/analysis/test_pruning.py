@@ -56,7 +56,7 @@ def test_iris_keeps_the_rows_that_any_pair_keeps(rule, counts):
     assert_array_equal(prune(X @ X.T, y, rule, kernel="precomputed").keep, union)
 
 
-@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "laplacian"])
 def test_kernel_space_matches_the_gram_matrix(kernel):
     X, y = make_classification(90, 5, n_informative=3, n_classes=3, random_state=0)
     gram = pairwise_kernels(X, metric=kernel, filter_params=True, gamma=0.1, coef0=1)

@@ -21,9 +21,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import svmith
 from svmith import SVC, ColumnScaler, SparseSVC, SparseSVR
+from svmith.data.blocks import RowBlocks
 from svmith.estimators.dask import svc as partitioned_svc
 from svmith.estimators.dask.rows import PartitionedRows
-from svmith.solvers.reduced_set.blocks import RowBlocks
 
 X, y = make_blobs(1500, 3, centers=4, cluster_std=2.5, random_state=0)
 NAMES = np.array(["ash", "elm", "fir", "oak"], object)

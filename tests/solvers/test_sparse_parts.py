@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
+from svmith.data.blocks import RowBlocks
 from svmith.kernels import Kernel
 from svmith.runtime.deadline import Deadline
 from svmith.solvers.reduced_set import improve
-from svmith.solvers.reduced_set.blocks import RowBlocks
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.solvers.reduced_set.descent import descend
 from svmith.solvers.reduced_set.objective import SmallModel, count_outputs

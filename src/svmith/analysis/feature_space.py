@@ -1,7 +1,6 @@
 """Rows as points of a kernel's feature space."""
 
 import numpy as np
-from scipy import sparse
 
 from svmith.analysis.inputs import Array
 from svmith.analysis.null.program import require_time
@@ -13,25 +12,9 @@ MAX_FEATURE_VALUES = 2**27
 
 def kernel_sums(kernel: Kernel, X: Matrix, weights: Matrix) -> Array:
     """K(X, X) @ weights, without the matrix K."""
-    centers = np.arange(X.shape[0]) if kernel.name == "precomputed" else X
+    centers = np.arange(X.shape[0]) if kernel.is_precomputed else X
     expansion = KernelExpansion(kernel, centers, weights, np.zeros(weights.shape[1]))
     return expansion.values(X, accuracy=0.0)
-
-
-def squared_norms(X: Matrix) -> Array:
-    return X.multiply(X) @ np.ones(X.shape[1]) if sparse.issparse(X) else np.vecdot(X, X)
-
-
-def kernel_diagonal(kernel: Kernel, X: Matrix) -> Array:
-    """K(x, x) for each row."""
-    if kernel.name == "precomputed":
-        return X.diagonal()
-    if kernel.name == "rbf":
-        return np.ones(X.shape[0])
-    if kernel.name == "linear":
-        return squared_norms(X)
-    inner = kernel.gamma * squared_norms(X) + kernel.coef0
-    return inner**kernel.degree if kernel.name == "poly" else np.tanh(inner)
 
 
 def explicit_features(
@@ -39,7 +22,7 @@ def explicit_features(
 ) -> tuple[Array, Array]:
     """F with K = FF', by pivoted Cholesky, and the pivot rows. F[pivots] is lower triangular."""
     count = X.shape[0]
-    diagonal = kernel_diagonal(kernel, X)
+    diagonal = kernel.diagonal(X)
     size = np.maximum(np.abs(diagonal), np.finfo(float).tiny)
     left = diagonal.copy()
     factor = np.zeros((min(count, 64), count))
@@ -51,19 +34,18 @@ def explicit_features(
         if rank == len(factor):
             if 2 * factor.size > MAX_FEATURE_VALUES:
                 raise ValueError(
-                    f"The {kernel.name} kernel spans over {rank} dimensions on these {count} "
+                    f"The {kernel.title} kernel spans over {rank} dimensions on these {count} "
                     "rows, too many for the null-solution test. Test a sample of the rows."
                 )
             factor = np.r_[factor, np.zeros_like(factor)]
-        precomputed = kernel.name == "precomputed"
-        column = X[pivot] if precomputed else kernel_matrix(kernel, X, X[[pivot]])[:, 0]
+        column = X[pivot] if kernel.is_precomputed else kernel_matrix(kernel, X, X[[pivot]])[:, 0]
         factor[rank] = (column - factor[:rank, pivot] @ factor[:rank]) / np.sqrt(left[pivot])
         left -= factor[rank] ** 2
         left[pivot] = 0.0
         pivots.append(pivot)
     if (left <= -1e-4 * size).any():
         raise ValueError(
-            f"The {kernel.name} kernel is not positive semidefinite on these rows, so it has no "
+            f"The {kernel.title} kernel is not positive semidefinite on these rows, so it has no "
             "feature space to test. Use a linear, polynomial or RBF kernel."
         )
     return np.ascontiguousarray(factor[: max(len(pivots), 1)].T), np.array(pivots, dtype=np.intp)

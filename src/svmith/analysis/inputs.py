@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from svmith.data.columns import dense
 from svmith.data.sampling import stratified_sample
 from svmith.data.weights import class_factors, row_weights
 from svmith.kernels import Kernel, Matrix
-from svmith.kernels.gamma import named_gamma
-from svmith.kernels.kernel import KERNEL_NAMES
+from svmith.kernels.gamma import resolve_kernel
 
 Array = NDArray[Any]
 LINEAR = Kernel("linear")
@@ -56,25 +56,22 @@ def kernel_space(
     """SVC's kernel arguments as a `Kernel` and its rows: for a function, the Gram matrix."""
     if callable(kernel):
         kernel, X = "precomputed", kernel(X, X)
-    if kernel not in KERNEL_NAMES:
-        raise ValueError(f"kernel must be a function or one of {KERNEL_NAMES}, not {kernel!r}.")
-    if kernel == "precomputed":
-        X = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
+    if "gamma" in Kernel(kernel).parameters:
+        is_valid = gamma in ("auto", "scale") if isinstance(gamma, str) else 0 < gamma < np.inf
+        if not is_valid:
+            raise ValueError(f'gamma must be "scale", "auto" or a positive number, not {gamma!r}.')
+    if Kernel(kernel).is_precomputed:
+        X = np.asarray(dense(X), dtype=float)
         if X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel must be square; its shape is {X.shape}.")
-    if kernel in ("linear", "precomputed"):
-        return Kernel(kernel), X
-    if gamma in ("auto", "scale"):
-        share = np.ones(X.shape[0]) if weights is None else np.nan_to_num(weights, posinf=1)
-        gamma = named_gamma(gamma, kernel, X, share)
-    elif isinstance(gamma, str) or not 0 < gamma < np.inf:
-        raise ValueError(f'gamma must be "scale", "auto" or a positive number, not {gamma!r}.')
-    return Kernel(kernel, float(gamma), degree, coef0), X
+    if weights is not None:
+        weights = np.nan_to_num(weights, posinf=1)
+    return resolve_kernel(kernel, gamma, degree, coef0, X, weights), X
 
 
 def take(kernel: Kernel, X: Matrix, rows: Array) -> Matrix:
     """The training matrix of some rows."""
-    return X[np.ix_(rows, rows)] if kernel.name == "precomputed" else X[rows]
+    return X[np.ix_(rows, rows)] if kernel.is_precomputed else X[rows]
 
 
 def class_members(codes: Array, n_classes: int) -> list[Array]:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svmith.analysis.feature_space import kernel_diagonal, squared_norms
 from svmith.analysis.inputs import LINEAR, Array, take
 from svmith.data.columns import dense
 from svmith.data.sampling import first_equal_rows, ranks_within
 from svmith.kernels import Kernel, Matrix, kernel_matrix
+from svmith.kernels.kernel import squared_norms
 from svmith.runtime.threads import fan_out, single_threaded_blas, thread_count
 
 _TREE_COLUMNS = 8  # above this a k-d tree visits most rows anyway
@@ -33,18 +33,20 @@ def nearest_neighbors(
     X: Matrix, count: int, kernel: Kernel = LINEAR, n_jobs: int | None = None
 ) -> Neighbors:
     """Each row's `count` nearest other rows. X must have more than `count` rows."""
-    if kernel.name == "rbf":  # its distance rises with the Euclidean one
+    if kernel.is_shift_invariant and kernel.metric == "euclidean":  # it has the same neighbors
         rows, distances = nearest_neighbors(X, count, LINEAR, n_jobs)
-        return Neighbors(rows, np.sqrt(-2 * np.expm1(-kernel.gamma * distances**2)))
+        log_formula: Any = kernel.definition.log_formula
+        logs = log_formula(-((kernel.scale * distances) ** 2) / 2)
+        return Neighbors(rows, np.sqrt(np.abs(2 * np.expm1(logs))))
     n_rows = X.shape[0]
     # Equal rows have the same neighbors, and only the first few of them can be anyone's.
-    firsts = np.arange(n_rows) if kernel.name == "precomputed" else first_equal_rows(X)
+    firsts = np.arange(n_rows) if kernel.is_precomputed else first_equal_rows(X)
     distinct, points = np.unique(firsts, return_inverse=True)
     pool = np.flatnonzero(ranks_within(points) <= count)
     queries = np.searchsorted(pool, distinct)
     if len(pool) < n_rows:
         X = take(kernel, X, pool)
-    if kernel.name == "linear" and X.shape[1] <= _TREE_COLUMNS:
+    if kernel.is_linear and X.shape[1] <= _TREE_COLUMNS:
         found = _search_tree(dense(X), queries, count + 1, n_jobs)
     else:
         found = _search_blocks(kernel, X, queries, count + 1, n_jobs)
@@ -80,7 +82,7 @@ def _search_tree(X: Array, queries: Array, count: int, n_jobs: int | None) -> Ne
 def _search_blocks(
     kernel: Kernel, X: Matrix, queries: Array, count: int, n_jobs: int | None
 ) -> Neighbors:
-    candidates = _euclidean(X, count) if kernel.name == "linear" else _in_kernel(kernel, X, count)
+    candidates = _euclidean(X, count) if kernel.is_linear else _in_kernel(kernel, X, count)
 
     def search(part: Array) -> Neighbors:
         query, found, squares = candidates(part)
@@ -97,10 +99,10 @@ def _search_blocks(
 
 
 def _in_kernel(kernel: Kernel, X: Matrix, count: int) -> _Candidates:
-    norms = kernel_diagonal(kernel, X)
+    norms = kernel.diagonal(X)
 
     def candidates(part: Array) -> tuple[Array, Array, Array]:
-        gram = X[part] if kernel.name == "precomputed" else kernel_matrix(kernel, X[part], X)
+        gram = X[part] if kernel.is_precomputed else kernel_matrix(kernel, X[part], X)
         squares = np.maximum(norms[part, None] + norms - 2 * gram, 0.0)
         query, found = _shortlist(squares, count, 0.0, 0.0)
         return query, found, squares[query, found]

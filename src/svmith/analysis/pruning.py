@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmith.analysis.feature_space import kernel_diagonal, kernel_sums
+from svmith.analysis.feature_space import kernel_sums
 from svmith.analysis.inputs import (
     LINEAR,
     Array,
@@ -81,7 +81,7 @@ def class_geometry(kernel: Kernel, X: Matrix, codes: Array, weights: Array) -> G
     """Centers, radii and distances, for codes from 0 with no class missing."""
     means = class_sums(codes, weights / np.bincount(codes, weights)[codes], codes.max() + 1)
     centers = None
-    if kernel.name == "linear":
+    if kernel.is_linear:
         centers = dense(means @ X)
         X = X - centers[0] if isinstance(X, np.ndarray) else X
         products = X @ dense(means @ X).T
@@ -89,7 +89,7 @@ def class_geometry(kernel: Kernel, X: Matrix, codes: Array, weights: Array) -> G
         products = kernel_sums(kernel, X, means.T)
     between = means @ products
     norms = between.diagonal()
-    squares = np.maximum(kernel_diagonal(kernel, X)[:, None] - 2 * products + norms, 0.0)
+    squares = np.maximum(kernel.diagonal(X)[:, None] - 2 * products + norms, 0.0)
     radii = means @ np.sqrt(squares[np.arange(len(codes)), codes])
     gaps = np.sqrt(np.maximum(norms[:, None] + norms - between - between.T, 0.0))
     return Geometry(codes, centers, squares, radii, gaps)

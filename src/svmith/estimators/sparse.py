@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from svmith.data.blocks import RowBlocks
 from svmith.data.partitions.lazy import by_partition, is_partitioned
 from svmith.estimators.base import NullSolutionWarning
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
@@ -15,7 +16,6 @@ from svmith.estimators.validation.parameters import keep_arguments, resolve_kern
 from svmith.kernels import Kernel, Vector
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import single_threaded_blas
-from svmith.solvers.reduced_set.blocks import RowBlocks
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.solvers.reduced_set.published import VotePath, solve_published
 from svmith.solvers.reduced_set.search import fit_small_model

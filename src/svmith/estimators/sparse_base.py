@@ -12,6 +12,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from svmith.data.blocks import RowBlocks
 from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.base import BaseSVM, row_numbers, sparse_like
 from svmith.estimators.sparse_inputs import class_numbers, row_weights
@@ -24,7 +25,6 @@ from svmith.estimators.validation.parameters import (
 )
 from svmith.kernels import Kernel, KernelExpansion, Matrix, Vector
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.reduced_set.blocks import RowBlocks
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.training.model import Calibration, KernelModel, Kind
 

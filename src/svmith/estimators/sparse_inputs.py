@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from svmith.data.blocks import Span
 from svmith.estimators.validation.inputs import (
     check_column,
     check_labels,
@@ -12,7 +13,6 @@ from svmith.estimators.validation.inputs import (
     check_weights,
 )
 from svmith.kernels import Vector
-from svmith.solvers.reduced_set.blocks import Span
 
 _RUN = 2**16  # rows
 

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
+from svmith.data.blocks import RowBlocks
 from svmith.estimators.sparse import SparseSVC
 from svmith.estimators.sparse_base import BaseSparseSVC
 from svmith.estimators.validation.parameters import ParameterError, keep_arguments, resolve_kernel
@@ -21,7 +22,6 @@ from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.compiler import clock
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import fan_out, single_threaded_blas
-from svmith.solvers.reduced_set.blocks import RowBlocks
 
 _PAPER_GAMMAS, _PAPER_DS = 2.0 ** np.arange(-10, 11), 2.0 ** np.arange(11)
 _GAMMA_FACTORS = 2.0 ** np.arange(-3, 4)  # on gamma="scale"

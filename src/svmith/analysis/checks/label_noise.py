@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from svmith.analysis.feature_space import squared_norms
 from svmith.analysis.inputs import Array
 from svmith.kernels import Kernel, KernelAgainst, KernelExpansion, Matrix, kernel_matrix
+from svmith.kernels.kernel import squared_norms
 from svmith.runtime.threads import fan_out
 
 _NEIGHBORS = 12

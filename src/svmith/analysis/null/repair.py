@@ -180,7 +180,7 @@ def _orders(
         raise _same_centroid(split)
     toward = kernel_sums(kernel, X, (signs * mass)[:, None])[:count, 0]
     yield heavy[np.argsort(-toward, kind="stable")]
-    if kernel.name == "linear":  # Fisher's direction, which does not depend on the columns' units
+    if kernel.is_linear:  # Fisher's direction, which does not depend on the columns' units
         offsets = Offsets(X[:count], X[count:], mass[count:])
         away = offsets.normal_solver(mass[:count], 1.0)(offsets.combine(mass[:count]))
         yield heavy[np.argsort(offsets.project(away), kind="stable")]

@@ -42,7 +42,7 @@ class WeightedProblem(NamedTuple):
         members = self.members()
         present = [code for code, rows in enumerate(members) if len(rows)]
         settled = np.zeros((len(labels), len(labels)), dtype=bool)
-        if self.kernel.name == "linear" and np.isfinite(self.penalties).all():
+        if self.kernel.is_linear and np.isfinite(self.penalties).all():
             settled = _centroids_rule_out(self.data, self.penalties, members)
         for a, b in combinations(present, 2):
             names = labels[a], labels[b]

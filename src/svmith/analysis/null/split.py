@@ -28,8 +28,8 @@ class Certificate(NamedTuple):
     b : float or None
         The intercept of that model, or of the null solution.
     row : int or None
-        If not null with the RBF kernel: a row of the light class at whose point that class
-        has more penalty than the heavy class.
+        If not null with a strictly positive definite kernel, such as RBF: a row of the light
+        class at whose point that class has more penalty than the heavy class.
     """
 
     alpha: Array | None = None
@@ -174,7 +174,7 @@ class NullSolution:
         X = take(self._kernel, self._X, self._rows)
         signed = penalties[self._rows]
         signed[:count] *= -1
-        if self._kernel.name == "linear":
+        if self._kernel.is_linear:
             X = X - X[0] if isinstance(X, np.ndarray) else X
             scores = X @ (signed @ X)
         else:
@@ -237,7 +237,7 @@ class NullSolution:
         """The features of `_rows`, and their pivot rows unless the kernel is linear."""
         if self._features is None:
             X = take(self._kernel, self._X, self._rows)
-            is_linear = self._kernel.name == "linear"
+            is_linear = self._kernel.is_linear
             self._features = (
                 (X, None) if is_linear else explicit_features(self._kernel, X, deadline)
             )
@@ -249,11 +249,11 @@ class NullSolution:
         """The computation of T, with class number `light` in the role of the light class."""
         if light not in self._sides:
             places = self._places[1 - light], self._places[light], self._all_penalties[self._rows]
-            if self._kernel.name == "rbf":
+            if self._kernel.is_strictly_definite:
                 self._sides[light] = PointwiseBalance(
                     first_equal_rows(self._X[self._rows]), *places
                 )
-            elif self._kernel.name == "linear":
+            elif self._kernel.is_linear:
                 members = self._members[1 - light], self._members[light]
                 self._sides[light] = ExplicitBalance(self._X, *members, self._all_penalties)
             else:

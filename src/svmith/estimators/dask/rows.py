@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from svmith.data.blocks import RowBlocks, Span, class_quota
 from svmith.data.partitions.collection import Part, Partitions, stack
 from svmith.estimators.validation.inputs import check_labels, check_weights
 from svmith.estimators.validation.parameters import resolve_kernel
 from svmith.kernels import Kernel, Vector
 from svmith.kernels.gamma import entry_variance
 from svmith.runtime.threads import single_threaded_blas
-from svmith.solvers.reduced_set.blocks import RowBlocks, Span, class_quota, hash_rows
 
 Reader = Callable[[Part], RowBlocks]
 
@@ -105,7 +105,7 @@ class PartitionedRows:
             if (shares >= 1).all():
                 return rows.sample(size, seed, self.totals)
             if rows.size:
-                keys, firsts = np.unique(hash_rows(rows, seed), return_index=True)
+                keys, firsts = np.unique(rows.hashes(seed), return_index=True)
                 each = np.bincount(rows.strata[firsts], minlength=len(shares))
                 enough = (keys < share * 2.0**64).sum() > size
                 if enough and ((each >= quota) | (shares >= 1)).all():
@@ -174,7 +174,7 @@ def _total(
 def _below(read: Reader, shares: Vector, seed: int, part: Part) -> RowBlocks:
     """The distinct rows whose hashes lie in the lowest share of their range."""
     rows = read(part)
-    keys = hash_rows(rows, seed)
+    keys = rows.hashes(seed)
     low = np.flatnonzero((keys <= shares[rows.strata] * 2.0**64) & (rows.weights > 0))
     _, firsts, copies = np.unique(keys[low], return_index=True, return_inverse=True)
     weights: NDArray[Any] = np.bincount(copies, rows.weights[low])

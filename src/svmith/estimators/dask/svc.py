@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from svmith.data.blocks import RowBlocks
 from svmith.data.partitions.collection import Part
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.dask.rows import PartitionedRows, Reader, merge
@@ -20,7 +21,6 @@ from svmith.runtime.deadline import Deadline
 from svmith.runtime.memory import require_memory
 from svmith.solvers.add_back import add_back, violators
 from svmith.solvers.problem import DualSolution, c_svc_problem
-from svmith.solvers.reduced_set.blocks import RowBlocks
 from svmith.solvers.solve import DualSolver
 
 _FIRST_ROWS, _FIRST_CLASS_ROWS = 4096, 256

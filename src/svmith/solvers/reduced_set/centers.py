@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
+from svmith.data.blocks import RowBlocks
 from svmith.kernels import Indices, Kernel, KernelAgainst, Matrix, Vector
-from svmith.solvers.reduced_set.blocks import RowBlocks
 
 _RIDGE = 1e-6  # of the mean diagonal: keeps the weights of near-equal centers finite
 

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from svmith.data.blocks import RowBlocks
+from svmith.data.sampling import ranks_within
 from svmith.kernels import Kernel, Vector
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.reduced_set.blocks import RowBlocks, ranks_within
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.solvers.reduced_set.descent import Descent
 from svmith.solvers.reduced_set.greedy import grow

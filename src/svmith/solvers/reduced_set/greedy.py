@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import linalg
 
+from svmith.data.blocks import RowBlocks
 from svmith.kernels import Indices, Vector
 from svmith.runtime.compiler import clock
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.reduced_set.blocks import RowBlocks
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.solvers.reduced_set.improve import refit, thinned
 from svmith.solvers.reduced_set.objective import SmallModel, hessian, loss_terms

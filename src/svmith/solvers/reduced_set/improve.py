@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, sparse
 
+from svmith.data.blocks import RowBlocks
 from svmith.kernels import Kernel, Vector
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.reduced_set.blocks import RowBlocks
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.solvers.reduced_set.descent import Descent, descend
 from svmith.solvers.reduced_set.objective import SmallModel, loss_terms

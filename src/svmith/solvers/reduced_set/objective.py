@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from svmith.data.blocks import RowBlocks
 from svmith.kernels import Vector
 from svmith.runtime.threads import fan_out
-from svmith.solvers.reduced_set.blocks import RowBlocks
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.solvers.reduced_set.products import combine_rows
 

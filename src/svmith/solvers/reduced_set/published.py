@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmith.data.blocks import RowBlocks
 from svmith.kernels import Indices, Kernel, Vector
 from svmith.runtime.compiler import clock
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.reduced_set.blocks import RowBlocks
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.solvers.reduced_set.homotopy import lasso_path
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmith.data.blocks import RowBlocks
 from svmith.kernels import Kernel
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.reduced_set.blocks import RowBlocks
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.solvers.reduced_set.choices import Chooser, affordable_passes
 from svmith.solvers.reduced_set.improve import can_move, refit

@@ -14,10 +14,10 @@ from sklearn.utils import column_or_1d
 from svmith.data.columns import Columns, Text, as_column, as_text_column, dense
 from svmith.data.measures import read_measures
 from svmith.data.roles import column_roles
+from svmith.data.sampling import ranks_within
 from svmith.estimators.validation.inputs import check_labels, check_values, check_weights
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.preprocessing.preprocessor import Plan
-from svmith.solvers.reduced_set.blocks import ranks_within
 from svmith.tuning.auto.tables import Encoded, take_rows
 
 _HASHED_CELLS = 1 << 15

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from svmith.analysis.feature_space import squared_norms
 from svmith.kernels import Indices, Kernel, Matrix, Vector, kernel_matrix
+from svmith.kernels.kernel import squared_norms
 from svmith.runtime.threads import fan_out
 from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
 from svmith.tuning.auto.duels import to_duels
