@@ -16,12 +16,13 @@ from sklearn.preprocessing import normalize
 
 from svmith.analysis.checks import label_noise, null_solutions
 from svmith.analysis.findings import check_data
-from svmith.preprocessing.preprocessor import fit_plan
+from svmith.preprocessing.preprocessor import fit_preprocessor
 from svmith.runtime.deadline import Deadline
 
 
 def check(X, y, **options):
-    plan = fit_plan(X)
+    plan = fit_preprocessor(X)
+    plan = plan.scaled(plan.encode(X), "standard")
     found = check_data(
         plan.encode(X), plan.transform(X), y, roles=plan.roles, sources=plan.sources, **options
     )

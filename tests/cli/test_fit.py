@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from command import FIXED, output, plants, refusal, written
 
@@ -102,3 +103,12 @@ def test_check_names_a_leak_and_a_wrong_label_by_its_line(data):
     record = json.loads(output("check", written(frame, data), "--ignore", "code", "--json"))
     (suspects,) = (x["details"]["rows"] for x in record["findings"] if "mislabeled" in x["kind"])
     assert (32, "007") in [(row["line"], row["suggested"]) for row in suspects]
+
+
+def test_the_date_that_orders_the_folds_stays_an_input(data):
+    days = pd.date_range("2024-01-01", periods=280)
+    sales = 50 + 30 * (days.day_of_week >= 5) + np.random.default_rng(0).random(280)
+    record = fitted(written(pd.DataFrame({"day": days, "sales": sales}), data), "--time", "day")
+    assert record["columns"][0]["role"] == "date"
+    assert "later" in record["validation"]
+    assert record["cv_score"] > 0

@@ -60,8 +60,8 @@ def _libsvm_notes(svm: Any, inputs: Any, written: list[str]) -> list[str]:
     if plan is not None:
         notes.append(f"Scale with: svm-scale -r {shlex.quote(f'{path}.range')} DATA > SCALED")
         data = "SCALED"
-        if len(plan.flagged):
-            notes.append("LIBSVM has no gaps, so this serves complete rows only. ONNX serves all.")
+        if len(plan.sources) > len(plan.numbers):
+            notes.append("LIBSVM has no missing values, so rows must be complete.")
     coupled = svm.kind == "pairs" and svm.rule.by_probability and len(svm.classes) > 2
     coupled &= svm.rule.costs is None
     notes.append(f"Predict with: svm-predict {'-b 1 ' * coupled}{data} {model} OUTPUT")

@@ -49,8 +49,8 @@ class Text(NamedTuple):
         return Text(self.spread(codes, -1), values, self.declared)
 
 
-# An array holds numbers or datetime64 values; a pandas SparseArray holds numbers around zeros.
-Column: TypeAlias = Text | NDArray[Any] | pd.arrays.SparseArray
+# An array holds numbers. A pandas SparseArray holds numbers around zeros.
+Column: TypeAlias = Text | NDArray[Any] | pd.arrays.SparseArray | pd.arrays.DatetimeArray
 
 
 class Columns(NamedTuple):
@@ -60,10 +60,24 @@ class Columns(NamedTuple):
     shape: tuple[int, int]
     matrix: Any  # an array of numbers, a CSR matrix, or None
     get: Callable[[int], Column]
+    row_number: Callable[[int], int] = lambda row: row + 1  # what messages call a row
 
     def name(self, position: int) -> str:
         """Return what messages call a column."""
         return self.names[position] if self.names else f"column {position + 1}"
+
+    def take(self, rows: NDArray[np.intp]) -> Columns:
+        """Return some of the rows. Messages still number them as in the whole table."""
+
+        def get(position: int) -> Column:
+            column = self.get(position)
+            if isinstance(column, Text):
+                return column._replace(codes=column.codes[rows])
+            return column[rows]
+
+        matrix = None if self.matrix is None else self.matrix[rows]
+        shape = (len(rows), self.shape[1])
+        return Columns(self.names, shape, matrix, get, lambda row: self.row_number(rows[row]))
 
 
 def as_columns(X: Any) -> Columns:
@@ -91,6 +105,8 @@ def as_column(values: Any) -> Column:
         if series.dtype.fill_value == 0:
             return series.array
         series = series.sparse.to_dense()
+    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind in "Mm":
+        series = series.array.__arrow_array__().to_pandas(date_as_object=False)
     if series.dtype == object:
         kind = pd.api.types.infer_dtype(series)
         if kind in ("floating", "integer", "mixed-integer-float", "decimal"):
@@ -99,7 +115,7 @@ def as_column(values: Any) -> Column:
     if kind == "c":
         raise ValueError("Complex data not supported. Give the real and imaginary parts apart.")
     if kind == "M":
-        return (series.dt.tz_convert(None) if series.dt.tz else series).to_numpy()
+        return series.array
     if kind == "m":
         return series.dt.total_seconds().to_numpy()
     if kind not in "iuf":
@@ -127,9 +143,11 @@ def as_text_column(values: Any) -> Text:
     return Text(text.spread(codes, -1), distinct.tolist(), text.declared)
 
 
-def as_days(dates: NDArray[Any]) -> NDArray[np.float64]:
-    """Return datetime64 values as days since 1970, with NaN for gaps."""
-    return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s") / 86400
+def as_days(dates: Any, utc: bool = False) -> NDArray[np.float64]:
+    """Return pandas timestamps as days since 1970 on their own clock or in UTC, or NaN."""
+    if dates.tz is not None:
+        dates = dates.tz_convert(None) if utc else dates.tz_localize(None)
+    return (dates.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s") / 86400
 
 
 def sparse_columns(columns: Sequence[Any], n_rows: int) -> sparse.csr_matrix:
@@ -156,6 +174,8 @@ def _from_narwhals(series: Any) -> Column:
 
     if series.dtype == nw.Categorical or series.dtype == nw.Enum:
         return as_text_column(series.cast(nw.String).to_numpy())._replace(declared=True)
+    if zone := getattr(series.dtype, "time_zone", None):
+        return as_column(pd.to_datetime(series.to_numpy(), utc=True).tz_convert(zone))
     return as_column(series.to_numpy() if not series.dtype.is_nested() else series.to_list())
 
 

@@ -44,10 +44,10 @@ def is_date(text: str) -> bool:
 
 
 def parse_dates(
-    texts: Sequence[str], order: str | None
+    texts: Sequence[str], order: str | None, utc: bool = True
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Return days since 1970 in UTC (NaN for the others), and which are neither date nor gap."""
-    days = np.array([_days(text, order) for text in texts], dtype=np.float64)
+    """Return days since 1970 (NaN for the others), and which are neither date nor gap."""
+    days = np.array([_days(text, order, utc) for text in texts], dtype=np.float64)
     bad = np.isnan(days)
     bad[bad] = [not is_gap(texts[index]) for index in np.flatnonzero(bad).tolist()]
     return days, bad
@@ -85,7 +85,7 @@ def date_order(texts: Sequence[str], column: str) -> str | None:
     )
 
 
-def _days(text: str, order: str | None) -> float | None:
+def _days(text: str, order: str | None, utc: bool = True) -> float | None:
     if clock := _CLOCK.fullmatch(text.strip()):  # a time of day or a duration, without a date
         return (
             _hour(clock[1], clock[4]) * 3600 + int(clock[2]) * 60 + float(clock[3] or 0)
@@ -95,7 +95,7 @@ def _days(text: str, order: str | None) -> float | None:
         moment = datetime.fromisoformat(iso)
     except ValueError:
         return None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / 86400
+    return (moment if utc and moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / 86400
 
 
 def _hour(digits: str, half: str | None) -> int:

@@ -40,6 +40,7 @@ class Role(NamedTuple):
     reason: str = ""  # why it is set aside, or what else a user should know
     spelling: str | None = None  # of text: the decimal mark, or the order "dmy" or "mdy"
     strays: bool = False  # a few cells are not numbers or dates, and count as gaps
+    utc: bool = False  # times are read in UTC, and not on the clock of each cell's own offset
 
     @property
     def used(self) -> bool:
@@ -77,7 +78,7 @@ def _role(name: str, words: str, column: Column) -> Role:
         zero = [0.0] * (column.sp_index.npoints < len(column))
         return _number_role(name, "?", np.append(column.sp_values, zero))
     if column.dtype.kind == "M":
-        return _constant(name, len(np.unique(column[~np.isnat(column)]))) or Role(name, "date")
+        return _constant(name, pd.Series(column).nunique()) or Role(name, "date")
     return _number_role(name, words, column)
 
 

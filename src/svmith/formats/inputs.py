@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from svmith.preprocessing.preprocessor import Plan
+from svmith.preprocessing.preprocessor import Preprocessor
 
 
 class Inputs(NamedTuple):
@@ -10,7 +10,7 @@ class Inputs(NamedTuple):
 
     n_inputs: int
     names: list[str] | None
-    plan: Plan | None
+    plan: Preprocessor | None
     first_index: int  # of the first column in LIBSVM text
 
 

@@ -1,114 +1,122 @@
-"""The fitted preprocessing plan: from a user's columns to the matrix that a kernel sees."""
+"""The fitted way from a user's columns to the matrix that a kernel sees."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from svmith.data.cells import match_categories
-from svmith.data.columns import Columns, as_columns, as_text_column, dense
-from svmith.data.measures import read_measures
+from svmith.data.columns import Columns, as_columns, dense
 from svmith.data.names import listing, match_columns, numbered_names
 from svmith.data.roles import Role, column_roles
-from svmith.preprocessing.scaling import Scaling, Vector, column_ranges, fit_scaling, weighted_rows
+from svmith.data.weights import row_weights
+from svmith.preprocessing.encoders import ENCODERS
+from svmith.preprocessing.encoders.numbers import Numbers
+from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs
+from svmith.preprocessing.interfaces import Encoder, Step
+from svmith.preprocessing.scaling import Scaling, fit_scaling
+from svmith.runtime.invariants import require
 
-MAX_LEVELS = 1000  # of one column; rarer categories count as unseen
-_FEW_LEVELS = 20
-_FLAG_SHARE = 0.05
+# Every kind of step that a model file may hold.
+STEPS: tuple[type[Step], ...] = (Scaling,)
 _DENSE_CELLS = 1 << 24
-_YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
 
-Positions = NDArray[np.intp]
-
-
-class Levels(NamedTuple):
-    """One category column. An unseen value is 0 in all of its outputs."""
-
-    column: int
-    values: list[str]  # one output for each
-    gap: bool  # and then one for gaps
+E = TypeVar("E", bound=Encoder)
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """How to encode, impute and scale rows. Make one with `fit_plan`.
+class Preprocessor:
+    """Column encoders, whose outputs stand side by side, followed by steps on that matrix.
 
-    The outputs are, in order:
+    `fit_preprocessor` fits the encoders. `scaled` and `with_steps` add the steps.
 
-    1. the inputs at `numbers` (a date is its days since 1970), with `fill` in their gaps;
-    2. for each of `flagged`, 1 where that output had a gap;
-    3. for each of `waves`, the sine and cosine of 2 pi x that output / its entry in `periods`;
-    4. for each of `categories`, its 0/1 columns.
-
-    Only the first group is scaled.
+    Attributes
+    ----------
+    names : list of str or None
+        The names of all input columns, or None if columns match by position.
+    n_inputs : int
+        The number of input columns.
+    roles : list of Role
+        One for each input column, or none for a plain matrix of numbers.
+    encoders : list of Encoder
+        Those that have outputs, in the order of `ENCODERS`.
+    sparse : bool
+        Whether the output is a CSR matrix.
+    steps : list of Step
+        Applied in order.
     """
 
-    names: list[str] | None  # of all inputs; None if columns match by position
+    names: list[str] | None
     n_inputs: int
-    roles: list[Role]  # one for each input; empty for a plain matrix of numbers
-    numbers: Positions
-    fill: Vector
-    flagged: Positions
-    waves: Positions
-    periods: Vector
-    categories: list[Levels]
-    sparse: bool  # whether the output is a CSR matrix
-    scaling: Scaling
+    roles: list[Role]
+    encoders: list[Encoder]
+    sparse: bool
+    steps: list[Step] = field(default_factory=list)
 
-    @property
+    @cached_property
     def sources(self) -> Positions:
-        """For each output, the position of the input that it comes from."""
-        derived = self.numbers[np.concatenate([self.flagged, self.waves.repeat(2)])]
-        hot = [np.full(len(x.values) + x.gap, x.column) for x in self.categories]
-        return np.concatenate([self.numbers, derived, *hot])
+        """For each output, the position of the input column that it comes from."""
+        return np.concatenate([encoder.sources for encoder in self.encoders])
 
     @property
-    def text_columns(self) -> list[str]:
-        """The columns to read from a file as text, so that categories match as typed."""
-        return [self.roles[levels.column].name for levels in self.categories]
+    def numbers(self) -> Positions:
+        """The input columns of numbers and dates, whose values are the first outputs."""
+        encoder = self.encoder(Numbers)
+        return np.empty(0, np.intp) if encoder is None else encoder.columns
 
-    def transform(self, X: Any, first_row: int = 0) -> Any:
-        """Return rows encoded, imputed and scaled. Messages count rows from `first_row` + 1."""
-        return self.scaling.apply(self.encode(X, first_row), copy=False)
+    def encoder(self, kind: type[E]) -> E | None:
+        """Return the encoder of this class, if any column needs it."""
+        return next((encoder for encoder in self.encoders if isinstance(encoder, kind)), None)
 
-    def encode(self, X: Any, first_row: int = 0) -> Any:
-        """Return rows encoded and imputed, but not scaled, as a new float64 matrix."""
-        columns = self._match(as_columns(X))
-        numbers = read_measures(columns, self.numbers, self.roles, first_row)
-        if sparse.issparse(numbers) and not self.sparse:
-            numbers = numbers.toarray()
-        flags = np.isnan(dense(numbers[:, self.flagged]))
-        if sparse.issparse(numbers):
-            gaps = np.isnan(numbers.data)
-            numbers.data[gaps] = self.fill[numbers.indices[gaps]]
-        else:
-            np.copyto(numbers, self.fill, where=np.isnan(numbers))
-        if not (len(self.flagged) or len(self.waves) or self.categories):
-            return sparse.csr_matrix(numbers) if self.sparse else numbers
-        angles = dense(numbers[:, self.waves]) * (2 * np.pi / self.periods)
-        waves = np.dstack([np.sin(angles), np.cos(angles)]).reshape(
-            len(angles), 2 * len(self.waves)
-        )
-        parts = [numbers, flags, waves, *(self._one_hot(columns, x) for x in self.categories)]
+    def transform(self, X: Any) -> Any:
+        """Return the rows as the kernel sees them. A data frame's columns match by name."""
+        return self.apply_steps(self.encode(X), copy=False)
+
+    def encode(self, X: Any) -> Any:
+        """Return the encoders' outputs, before any step, as a new float64 matrix."""
+        inputs = Inputs(self._match(as_columns(X)), self.roles, self.sparse)
+        parts = [encoder.transform(inputs) for encoder in self.encoders]
         if self.sparse:
-            return sparse.hstack([sparse.csr_matrix(x) for x in parts], "csr", np.float64)
-        return np.hstack(parts, dtype=np.float64)
+            parts = [sparse.csr_matrix(part, dtype=np.float64) for part in parts]
+            return parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr")
+        if len(parts) == 1:
+            return np.ascontiguousarray(dense(parts[0]), dtype=np.float64)
+        return np.hstack([dense(part) for part in parts], dtype=np.float64)
 
-    def rescaled(self, encoded: Any, method: str, sample_weight: Any = None) -> Plan:
-        """Return this plan with another scaling, fitted to rows that `encode` gave.
+    def apply_steps(self, encoded: Any, copy: bool = True) -> Any:
+        """Apply the steps to rows from `encode`. Without `copy`, those may be overwritten."""
+        rows = encoded
+        for step in self.steps:
+            rows = step.apply(rows, copy=copy and rows is encoded)
+        return rows
 
-        ``plan.scaling.apply(encoded)`` then scales them without encoding again.
-        """
-        return replace(self, scaling=fit_scaling(encoded, method, sample_weight, len(self.numbers)))
+    def with_steps(self, *steps: Step) -> Preprocessor:
+        """Return the same encoders with these steps in place of the present ones."""
+        return replace(self, steps=list(steps))
+
+    def scaled(self, encoded: Any, method: str, sample_weight: Any = None) -> Preprocessor:
+        """Return the same encoders with one step: a scaling of the numbers, fitted to `encoded`."""
+        return self.with_steps(fit_scaling(encoded, method, sample_weight, len(self.numbers)))
+
+    def check(self) -> None:
+        """Raise ValueError unless the parts, which may come from a file, agree."""
+        for listed in (self.names, self.roles):
+            require(not listed or len(listed) == self.n_inputs, "its columns are miscounted")
+        require(self.encoders, "it encodes no column")
+        for encoder in self.encoders:
+            require(isinstance(encoder, ENCODERS), "an encoder is of an unknown kind")
+            encoder.check(self.n_inputs)
+        for step in self.steps:
+            require(isinstance(step, STEPS), "a preprocessing step is of an unknown kind")
+            step.check(len(self.sources))
 
     def _match(self, columns: Columns) -> Columns:
-        """Return the given columns in the plan's order."""
+        """Return the given columns in the order of the training columns."""
         if self.names is None or columns.names is None:
             if columns.shape[1] != self.n_inputs:
                 raise ValueError(
@@ -131,36 +139,25 @@ class Plan:
                 f"The model needs the column{'s' * (len(absent) > 1)} {listing(absent)}, which the "
                 f"data lacks. It has {listing(columns.names)}. Add or rename the columns."
             )
-        at = {position: place for position, place in enumerate(found) if place is not None}
-        shape = (columns.shape[0], self.n_inputs)
-        return Columns(self.names, shape, None, lambda position: columns.get(at[position]))
-
-    def _one_hot(self, columns: Columns, levels: Levels) -> Any:
-        text, width = as_text_column(columns.get(levels.column)), len(levels.values) + levels.gap
-        places = match_categories(text.values, levels.values)
-        codes = text.spread(places, width - 1 if levels.gap else -1)
-        if not self.sparse:
-            return codes[:, np.newaxis] == np.arange(width)
-        rows = np.flatnonzero(codes >= 0)
-        return sparse.csr_matrix((np.ones(len(rows)), (rows, codes[rows])), (len(codes), width))
+        places = {position: place for position, place in enumerate(found) if place is not None}
+        return columns._replace(
+            names=self.names,
+            shape=(columns.shape[0], self.n_inputs),
+            get=lambda position: columns.get(places[position]),
+        )
 
 
-def fit_plan(
-    X: Any,
-    sample_weight: Any = None,
-    scaling: str = "standard",
-    roles: Sequence[Role] | None = None,
-) -> Plan:
-    """Learn from the training rows, without labels, how to encode, impute and scale.
+def fit_preprocessor(
+    X: Any, sample_weight: Any = None, roles: Sequence[Role] | None = None
+) -> Preprocessor:
+    """Learn from the training rows, without labels, how to encode and impute. It has no steps.
 
     Parameters
     ----------
     X : array, sparse matrix or data frame
-        Raw rows, which may hold text, dates and gaps.
+        Raw rows, which may hold text, dates and missing values.
     sample_weight : array-like, optional
-        In medians and scalings a weight of k counts as k copies, and 0 leaves the row out.
-    scaling : {"standard", "none", "symmetric", "unit", "meanabs"}
-        To try several, fit with ``"none"``, call `Plan.encode` once, then `Plan.rescaled`.
+        A weight of k counts as k copies of the row. A row with the weight 0 is not read.
     roles : sequence of Role, optional
         By default ``column_roles(X)``. For a fold, pass the roles of the whole table.
     """
@@ -172,97 +169,27 @@ def fit_plan(
             "minimum of 1 is required. Give a table with rows and columns."
         )
     _refuse_repeats(columns.names or [])
+    weights = row_weights(sample_weight, n_rows)
+    if not weights.all():
+        columns = columns.take(np.flatnonzero(weights))
+        weights = weights[weights > 0]
     roles = list(column_roles(columns) if roles is None else roles)
-    kept, weights = weighted_rows(np.arange(n_rows), sample_weight)
-    if roles:
-        numbers = np.flatnonzero([role.kind in ("number", "date") for role in roles])
-    elif sparse.issparse(columns.matrix):
-        numbers = np.unique(columns.matrix.indices).astype(np.intp)
-    else:
-        numbers = np.arange(n_inputs)
-    values = weighted_rows(read_measures(columns, numbers, roles), sample_weight)[0]
-    low, high = column_ranges(values)
-    if not (varies := low < high).all():
-        numbers, values = numbers[varies], values[:, varies]
-    fill, gap_shares = _medians(values, weights)
-    waves = [
-        (output, period)
-        for output, position in enumerate(numbers if roles else [])
-        if roles[position].kind == "date"
-        for period in _periods(dense(values[:, [output]]).ravel())
-    ]
-    categories = [
-        _levels(columns, position, kept, weights)
-        for position, role in enumerate(roles)
-        if role.kind == "category"
-    ]
-    n_hot = sum(len(levels.values) + levels.gap for levels in categories)
-    if not len(numbers) + n_hot:
+    inputs = TrainingInputs(columns, roles, None if (weights == 1).all() else weights)
+    fitted = [kind.fit(inputs) for kind in ENCODERS]
+    encoders = [encoder for encoder in fitted if len(encoder.sources)]
+    if not encoders:
         raise ValueError(_nothing_to_learn(roles, n_rows))
-    mostly_zeros = n_hot > 4 * (len(numbers) + len(categories)) and n_hot * n_rows > _DENSE_CELLS
-    plan = Plan(
-        names=columns.names,
-        n_inputs=n_inputs,
-        roles=roles,
-        numbers=numbers,
-        fill=fill,
-        flagged=np.flatnonzero(gap_shares >= _FLAG_SHARE),
-        waves=np.array([output for output, _ in waves], dtype=np.intp),
-        periods=np.array([period for _, period in waves], dtype=np.float64),
-        categories=categories,
-        sparse=sparse.issparse(values) or mostly_zeros,
-        scaling=Scaling("none", np.empty(0), np.empty(0)),
-    )
-    del values
-    encoded = np.empty((0, len(plan.sources))) if scaling == "none" else plan.encode(columns)
-    return plan.rescaled(encoded, scaling, sample_weight)
+    n_outputs = sum(len(encoder.sources) for encoder in encoders)
+    n_used = sum(role.used for role in roles) or n_inputs
+    mostly_zeros = n_outputs > 5 * n_used and n_outputs * n_rows > _DENSE_CELLS
+    as_sparse = inputs.summary.is_sparse or mostly_zeros
+    return Preprocessor(columns.names, n_inputs, roles, encoders, as_sparse)
 
 
 def _refuse_repeats(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
-        ordered = sorted(names)
-        name = next(a for a, b in pairwise(ordered) if a == b)
+        name = Counter(names).most_common(1)[0][0]
         raise ValueError(f"More than one column is called '{name}'. Give each its own name.")
-
-
-def _medians(values: Any, weights: Vector | None) -> tuple[Vector, Vector]:
-    """Return each column's lower median and share of gaps. Sparse columns without gaps get 0."""
-    medians, gap_shares = np.zeros(values.shape[1]), np.zeros(values.shape[1])
-    outputs: Any = range(values.shape[1])
-    if sparse.issparse(values):
-        outputs, values = np.unique(values.indices[np.isnan(values.data)]), values.tocsc()
-    for output in outputs:
-        column = dense(values[:, output : output + 1]).ravel()
-        known = ~np.isnan(column)
-        column = column[known]
-        if weights is None:
-            middle = (len(column) - 1) // 2
-            column.partition(middle)
-            medians[output], gap_shares[output] = column[middle], (~known).sum() / len(known)
-        else:
-            medians[output] = np.quantile(
-                column, 0.5, method="inverted_cdf", weights=weights[known]
-            )
-            gap_shares[output] = weights[~known].sum() / weights.sum()
-    return medians, gap_shares
-
-
-def _periods(days: Vector) -> list[float]:
-    """Return the cycles that the dates go round more than once, and are fine enough to show."""
-    distinct = np.unique(days[~np.isnan(days)])
-    span, step = np.ptp(distinct), np.diff(distinct).min()
-    return [period for period in (_YEAR, _WEEK, _DAY) if span > 1.5 * period and step < period / 2]
-
-
-def _levels(columns: Columns, position: int, kept: Positions, weights: Vector | None) -> Levels:
-    text = as_text_column(columns.get(position))
-    text = text._replace(codes=text.codes[kept]).merged()
-    shares, chosen = text.counts(weights), np.arange(len(text.values))
-    if len(chosen) > _FEW_LEVELS:  # among many, a value seen once teaches nothing about new rows
-        chosen = chosen[(text.counts() > 1) | (shares >= 2)]
-    ranked = sorted(chosen.tolist(), key=lambda index: (-shares[index], text.values[index]))
-    values = sorted(text.values[index] for index in ranked[:MAX_LEVELS])
-    return Levels(position, values, bool((text.codes < 0).any()))
 
 
 def _nothing_to_learn(roles: Sequence[Role], n_rows: int) -> str:

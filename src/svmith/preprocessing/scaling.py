@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmith.data.weights import row_weights
+from svmith.runtime.invariants import require, require_numbers
 
 SCALINGS = ("none", "symmetric", "unit", "meanabs", "standard")
 _BLOCK_CELLS = 1 << 17
@@ -41,6 +42,18 @@ class Scaling(NamedTuple):
         scaled.data *= self.factor[scaled.indices]
         return scaled
 
+    def check(self, n_outputs: int) -> None:
+        """Raise ValueError unless this is a known scaling of so many columns."""
+        require(self.method in SCALINGS, f"the scaling {self.method!r} is unknown")
+        require_numbers(self.offset, (n_outputs,), "the scaling")
+        require_numbers(self.factor, (n_outputs,), "the scaling")
+
+    def to_onnx(self, graph: Any, rows: str) -> str:
+        """Add `apply` to an ONNX graph, and return its result."""
+        if self.method == "none":
+            return rows
+        return str(graph.Mul(graph.Sub(rows, self.offset), self.factor))
+
 
 def fit_scaling(
     X: Any, method: str, sample_weight: Any = None, n_scaled: int | None = None
@@ -55,7 +68,8 @@ def fit_scaling(
     """
     if method not in SCALINGS:
         raise ValueError(f"The scaling '{method}' is unknown. Choose one of {', '.join(SCALINGS)}.")
-    offset, factor = np.zeros(X.shape[1]), np.ones(X.shape[1])
+    offset = np.zeros(X.shape[1])
+    factor = np.ones(X.shape[1])
     if method == "none" or n_scaled == 0:
         return Scaling(method, offset, factor)
     X = sparse.csr_matrix(X, dtype=np.float64) if sparse.issparse(X) else np.asarray(X, np.float64)
@@ -114,14 +128,16 @@ def column_ranges(X: Any) -> tuple[Vector, Vector]:
 def mean_deviation(X: Any, shares: Vector, center: Vector, unit: Vector, power: int) -> Vector:
     """Each column's sum of ``share * abs((x - center) / unit) ** power``."""
     if sparse.issparse(X):
-        columns, width = X.indices, X.shape[1]
+        columns = X.indices
+        width = X.shape[1]
         entry_shares = np.repeat(shares, np.diff(X.indptr))
         stored = np.abs((X.data - center[columns]) / unit[columns]) ** power
         zero_shares = 1 - np.bincount(columns, entry_shares, width)
         zero_shares[X.getnnz(axis=0) == X.shape[0]] = 0.0
         at_zero = zero_shares.clip(0) * np.abs(center / unit) ** power
         return np.bincount(columns, entry_shares * stored, width) + at_zero
-    total, step = np.zeros(X.shape[1]), max(1, _BLOCK_CELLS // max(1, X.shape[1]))
+    total = np.zeros(X.shape[1])
+    step = max(1, _BLOCK_CELLS // max(1, X.shape[1]))
     for start in range(0, len(X), step):
         rows = slice(start, start + step)
         total += shares[rows] @ np.abs((X[rows] - center) / unit) ** power

@@ -67,5 +67,5 @@ def check_training(training: Training, n_jobs: int | None) -> tuple[Record, Any]
     weights = np.where(training.used, 1.0 if training.weights is None else training.weights, 0.0)
     encoded = encode(as_columns(training.X), weights)
     findings = encoded.findings(training.y, training.record["task"], training.lines, None, n_jobs)
-    plan = encoded.plan.rescaled(encoded.X, "standard", training.used)
+    plan = encoded.plan.scaled(encoded.X, "standard", training.used)
     return training.record | {"columns": training.columns(plan.roles), "findings": findings}, plan

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmith.cli.jobs.training import find_columns
+from svmith.data.columns import as_columns
 from svmith.data.names import listing, match_names, numbered_names
 from svmith.data.reading import BLOCK_ROWS, read_blocks
 from svmith.data.table import Table
 from svmith.formats.model_file.archive import load
-from svmith.preprocessing.preprocessor import Plan
-from svmith.preprocessing.scaling import Scaling
+from svmith.preprocessing.encoders.numbers import Numbers
+from svmith.preprocessing.preprocessor import Preprocessor
 
 _BLOCK_VALUES = 1 << 22
 
@@ -32,7 +33,7 @@ class Predictor:
             )
         self.path, self.source = path, getattr(model, "source_", {})
         self.prepares = hasattr(model, "plan_")
-        self.plan: Plan = model.plan_ if self.prepares else _plain_plan(model)
+        self.plan: Preprocessor = model.plan_ if self.prepares else _plain_plan(model)
         self.estimator = model.best_estimator_ if self.prepares else model
         self.classes: NDArray[Any] | None = getattr(model, "classes_", None)
         self.model, self.estimator.n_jobs = model, n_jobs
@@ -45,10 +46,10 @@ class Predictor:
         plan = self.plan
         like = {"first_index": 1, "width": plan.n_inputs} | self.source.get("habits", {})
         width = plan.n_inputs if plan.names else 1 if plan.sparse else len(plan.numbers)
-        width += 0 if plan.sparse else sum(len(levels.values) for levels in plan.categories)
+        width += 0 if plan.sparse else len(plan.sources) - len(plan.numbers)
         width += 0 if self.classes is None else 8 * len(self.classes)
         size = int(np.clip(_BLOCK_VALUES // width, 512, BLOCK_ROWS))
-        text = [*plan.text_columns, *as_typed]
+        text = [*(role.name for role in plan.roles if role.kind == "category"), *as_typed]
         for table in read_blocks(path, size, text=text, like=like, **options):
             self.reading = table.notes
             if table.matrix is None:
@@ -103,7 +104,8 @@ class Predictor:
             if X.shape[1] == plan.n_inputs + 1 and not spare:  # the last is the target
                 X = X.iloc[:, :-1]
             X = X.set_axis(numbered_names(X.shape[1]), axis=1)
-        rows = plan.transform(X, table.first_row)
+        columns = as_columns(X)._replace(row_number=lambda row: table.first_row + row + 1)
+        rows = plan.transform(columns)
         if not self.prepares and np.isnan(rows.data if sparse.issparse(rows) else rows).any():
             row, column = (part[0] for part in (rows != rows).nonzero())
             name = f"'{plan.names[column]}'" if plan.names else f"input {column + 1}"
@@ -147,20 +149,10 @@ class Predictor:
             yield {x + " (input)" * (x in answers): table.frame[x] for x in kept} | answers
 
 
-def _plain_plan(model: Any) -> Plan:
+def _plain_plan(model: Any) -> Preprocessor:
     """A plan that only matches columns and reads their numbers."""
-    width, none = model.n_features_in_, np.empty(0, np.intp)
+    width = model.n_features_in_
     names = model.feature_names_in_.tolist() if hasattr(model, "feature_names_in_") else None
-    return Plan(
-        names=names,
-        n_inputs=width,
-        roles=[],
-        numbers=np.arange(width),
-        fill=np.full(width, np.nan),
-        flagged=none,
-        waves=none,
-        periods=np.empty(0),
-        categories=[],
-        sparse=sparse.issparse(getattr(model, "support_vectors_", None)),
-        scaling=Scaling("none", np.empty(0), np.empty(0)),
-    )
+    numbers = Numbers(np.arange(width), np.full(width, np.nan))
+    is_sparse = sparse.issparse(getattr(model, "support_vectors_", None))
+    return Preprocessor(names, width, [], [numbers], is_sparse)

@@ -12,7 +12,7 @@ from scipy import sparse
 from svmith.cli.jobs.training import Training
 from svmith.data.columns import dense
 from svmith.kernels import Matrix
-from svmith.preprocessing.preprocessor import Plan
+from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.tuning.auto import refits
 from svmith.tuning.held_out import CLASS_METRICS, VALUE_METRICS
 
@@ -42,7 +42,7 @@ def _score(scoring: str, y: Array, predicted: Array, weights: Array) -> float:
 
 
 def column_drops(
-    predict: Any, plan: Plan, X: Matrix, y: Array, weights: Array, scoring: str
+    predict: Any, plan: Preprocessor, X: Matrix, y: Array, weights: Array, scoring: str
 ) -> dict[str, float]:
     """The fall in score when the encoded outputs of each input are shuffled among the rows."""
     sources, random = plan.sources, np.random.default_rng(0)

@@ -12,7 +12,7 @@ from svmith.cli.jobs.evaluation import Evaluation
 from svmith.cli.jobs.predictor import Predictor
 from svmith.cli.jobs.training import Record, Training
 from svmith.data.targets import match_labels
-from svmith.preprocessing.preprocessor import Plan
+from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.report import figures, summaries
 from svmith.report.page import Figure, Listing, Page, Section
 from svmith.report.streaming_metrics import ClassTally
@@ -65,7 +65,7 @@ def _by_weight(held: Record) -> Record:
     return {key: values[rows] for key, values in held.items()}
 
 
-def check_page(record: Record, plan: Plan, training: Training) -> Page:
+def check_page(record: Record, plan: Preprocessor, training: Training) -> Page:
     shown = [*_view(record, plan, training), *figures.class_sizes(record["classes"])]
     sections = [Section("The data", shown, list(figures.data_listings(record)))]
     facts, verdict = list(summaries.training_facts(record)), summaries.check_verdict(record)
@@ -101,7 +101,9 @@ def evaluation_page(evaluation: Evaluation, predictor: Predictor) -> Page:
     )
 
 
-def _view(record: Record, plan: Plan, training: Training, support: Any = ()) -> Iterator[Figure]:
+def _view(
+    record: Record, plan: Preprocessor, training: Training, support: Any = ()
+) -> Iterator[Figure]:
     used, listed = np.flatnonzero(training.used), figures.suspect_rows(record["findings"])
     suspects = used[[entry["row"] for entry in listed[:_VIEW_SUSPECTS]]]
     rows = np.union1d(np.random.default_rng(0).permutation(used)[:_VIEW_ROWS], suspects)

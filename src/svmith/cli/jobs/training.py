@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from svmith.data.columns import as_text_column
 from svmith.data.names import listing
 from svmith.data.reading import load_table
-from svmith.data.roles import Role
+from svmith.data.roles import Role, column_roles
 from svmith.data.table import Table
 from svmith.data.targets import Target
 
@@ -65,13 +65,17 @@ def read_training(
     asked = {"weight": weight, "group": group, "time": time}
     special = {role: table.find(column) for role, column in asked.items() if column is not None}
     ignored = find_columns(table, ignore)
-    for role, column in [*special.items(), *(("ignore", column) for column in ignored)]:
+    for flag, column in [*special.items(), *(("ignore", column) for column in ignored)]:
         if column == name:
             raise ValueError(
                 f"'{name}' cannot be both the target{' (the last column)' * (target is None)} and "
-                f"given to --{role}. Choose the target with --target."
+                f"given to --{flag}. Choose the target with --target."
             )
     set_aside = dict.fromkeys(ignored, "ignored") | {x: role for role, x in special.items()}
+    if "time" in special and special["time"] not in ignored:
+        (role,) = column_roles(table.frame[[special["time"]]])
+        if role.kind == "date":  # its weekday, season and hour still serve as inputs
+            del set_aside[role.name]
     X = table.features([name, *set_aside])
     if not X.shape[1]:
         raise ValueError(

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from svmith.estimators.stored.schema import VERSION, Fields
+from svmith.preprocessing.encoders import Cycles, MissingFlags, Numbers, OneHot
 from svmith.training.model import Calibration, DecisionRule, KernelModel, Kind
 
 Migration = Callable[[Fields], str | None]
@@ -91,3 +92,34 @@ def _one_class_model(fields: Fields) -> None:
 def _name_the_expansion(fields: Fields) -> None:
     if "_expansion" in fields:
         fields["expansion"] = fields.pop("_expansion")
+
+
+@_migrates(1, "Role")
+def _dates_in_utc(fields: Fields) -> None:
+    fields["utc"] = True
+
+
+@_migrates(1, "Levels")
+def _levels_for_the_plan(fields: Fields) -> str:
+    return "dict"
+
+
+@_migrates(1, "Plan")
+def _list_the_encoders(fields: Fields) -> str:
+    # The flags and the cyclic features named their columns by their places among the numbers.
+    numbers = Numbers(fields.pop("numbers"), fields.pop("fill"))
+    cyclic = fields.pop("waves")
+    categories = fields.pop("categories")
+    encoders = (
+        numbers,
+        MissingFlags(numbers.columns[fields.pop("flagged")]),
+        Cycles(numbers.columns[cyclic], fields.pop("periods"), numbers.fill[cyclic]),
+        OneHot(
+            np.array([levels["column"] for levels in categories], dtype=np.intp),
+            [levels["values"] for levels in categories],
+            [levels["gap"] for levels in categories],
+        ),
+    )
+    fields["encoders"] = [encoder for encoder in encoders if len(encoder.sources)]
+    fields["steps"] = [fields.pop("scaling")]
+    return "Preprocessor"

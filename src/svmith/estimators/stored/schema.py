@@ -67,12 +67,14 @@ RECORDS = {
     ),
     "LogTarget": _record("training.model:LogTarget", "factor", "shift"),
     "Scaling": _record("preprocessing.scaling:Scaling", "method", "offset", "factor"),
-    "Role": _record("data.roles:Role", "name", "kind", "reason", "spelling", "strays"),
-    "Levels": _record("preprocessing.preprocessor:Levels", "column", "values", "gap"),
-    "Plan": _record(
-        "preprocessing.preprocessor:Plan",
-        *("names", "n_inputs", "roles", "numbers", "fill", "flagged", "waves", "periods"),
-        *("categories", "sparse", "scaling"),
+    "Role": _record("data.roles:Role", "name", "kind", "reason", "spelling", "strays", "utc"),
+    "Numbers": _record("preprocessing.encoders.numbers:Numbers", "columns", "fill"),
+    "MissingFlags": _record("preprocessing.encoders.missing_flags:MissingFlags", "columns"),
+    "Cycles": _record("preprocessing.encoders.cycles:Cycles", "columns", "periods", "fill"),
+    "OneHot": _record("preprocessing.encoders.one_hot:OneHot", "columns", "levels", "has_missing"),
+    "Preprocessor": _record(
+        "preprocessing.preprocessor:Preprocessor",
+        *("names", "n_inputs", "roles", "encoders", "sparse", "steps"),
     ),
 }
 

@@ -16,7 +16,8 @@ from svmith.formats.inputs import Inputs
 from svmith.formats.libsvm.model import LARGEST_INT, LibsvmModel, svm_type_of, write_model
 from svmith.formats.libsvm.ranges import Ranges, write_ranges
 from svmith.formats.libsvm.text import spread
-from svmith.preprocessing.preprocessor import Plan
+from svmith.preprocessing.preprocessor import Preprocessor
+from svmith.preprocessing.scaling import Scaling
 from svmith.training.model import Calibration, KernelModel
 from svmith.training.pairs import pair_classes
 
@@ -29,7 +30,9 @@ def write_libsvm(model: KernelModel, inputs: Inputs, path: str, *, by_nu: bool) 
     ranges = None if plan is None else _ranges(plan, first)
     indices = np.arange(inputs.n_inputs)
     if plan is not None:  # the flags of gaps go past the columns, where a complete row has zeros
-        indices = np.append(plan.numbers, plan.n_inputs + np.arange(len(plan.flagged)))
+        indices = np.append(
+            plan.numbers, plan.n_inputs + np.arange(len(plan.sources) - len(plan.numbers))
+        )
     labels = model.classes
     numbers = _whole_numbers(labels)
     named = np.arange(len(labels)) if numbers is None else numbers
@@ -52,14 +55,19 @@ def write_libsvm(model: KernelModel, inputs: Inputs, path: str, *, by_nu: bool) 
     return written
 
 
-def _ranges(plan: Plan, first: int) -> Ranges:
+def _ranges(plan: Preprocessor, first: int) -> Ranges:
     """The ranges that svm-scale maps to -1 and 1 just as the plan's scaling does."""
     if others := [role.name for role in plan.roles if role.kind in ("category", "date")]:
         raise ValueError(
             f"LIBSVM's files cannot express the encoding of the categories or dates in "
             f"{listing(others)}. Export to ONNX, or fit on columns of numbers only."
         )
-    _, offset, factor = plan.scaling
+    if len(plan.steps) != 1 or not isinstance(plan.steps[0], Scaling):
+        raise ValueError(
+            "A LIBSVM range file can only shift and stretch each column, and this model does "
+            "more. Export to ONNX, or fit with --scale standard."
+        )
+    _, offset, factor = plan.steps[0]
     used = np.flatnonzero(factor[: len(plan.numbers)])
     middle, reach = offset[used], 1 / factor[used]
     return Ranges((-1, 1), plan.numbers[used] + first, middle - reach, middle + reach)

@@ -6,46 +6,25 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier
 
 from svmith.estimators.base import BaseSVM
 from svmith.estimators.pnn import PNNClassifier
 from svmith.kernels.expansion import KernelExpansion
 from svmith.kernels.kernel import KERNEL_NAMES, Kernel
-from svmith.preprocessing.preprocessor import Plan
-from svmith.preprocessing.scaling import SCALINGS, Scaling
+from svmith.preprocessing.preprocessor import Preprocessor
+from svmith.runtime.invariants import require, require_numbers, require_positions
 from svmith.training.model import KernelModel, LogTarget
 
 _WIDEST = 1 << 31
-
-
-def require(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
-
-
-def _numbers(array: Any, shape: tuple[int | None, ...], what: str) -> None:
-    """Require finite float64 of a shape, in which None stands for any length."""
-    values = array.data if sparse.issparse(array) else array
-    require(type(values) is np.ndarray and values.dtype == np.float64, f"{what} is not float64")
-    sides = zip(shape, array.shape, strict=False)
-    fits = len(shape) == array.ndim and all(side in (None, found) for side, found in sides)
-    require(fits, f"the shape {array.shape} of {what} does not fit the rest")
-    require(np.isfinite(values).all(), f"{what} holds NaN or infinity")
-
-
-def _positions(array: Any, limit: int, what: str) -> None:
-    listed = type(array) is np.ndarray and array.ndim == 1 and array.dtype.kind == "i"
-    require(listed and ((array >= 0) & (array < limit)).all(), f"{what} is out of range")
 
 
 def check_sparse(data: Any, indices: Any, indptr: Any, shape: Any, *, by_rows: bool) -> None:
     """Require canonical compressed rows or columns, before SciPy's own loops see them."""
     major, minor = shape if by_rows else shape[::-1]
     require(0 <= minor <= _WIDEST and data.dtype.kind in "biuf", "a sparse matrix is too wide")
-    _positions(indices, minor, "an index of a sparse matrix")
-    _positions(indptr, len(indices) + 1, "a pointer of a sparse matrix")
+    require_positions(indices, minor, "an index of a sparse matrix")
+    require_positions(indptr, len(indices) + 1, "a pointer of a sparse matrix")
     lengths = np.diff(indptr)
     whole = len(lengths) == major and indptr[0] == 0 and data.shape == (indptr[-1],)
     require(whole and indices.shape == data.shape and (lengths >= 0).all(), "bad sparse pointers")
@@ -63,27 +42,23 @@ def check_record(record: Any) -> None:
         _check_expansion(record)
     elif isinstance(record, KernelModel):
         _check_model(record)
-    elif isinstance(record, Scaling):
-        require(record.method in SCALINGS, f"the scaling {record.method!r} is unknown")
-        _numbers(record.offset, (None,), "a scaling")
-        _numbers(record.factor, record.offset.shape, "a scaling")
-    elif isinstance(record, Plan):
-        _check_plan(record)
+    elif isinstance(record, Preprocessor):
+        record.check()
 
 
 def _check_expansion(expansion: KernelExpansion) -> None:
     require(isinstance(expansion.kernel, Kernel), "the kernel is missing")
-    _numbers(expansion.weights, (expansion.centers.shape[0], None), "the weights")
+    require_numbers(expansion.weights, (expansion.centers.shape[0], None), "the weights")
     n_outputs = expansion.weights.shape[1]
     require(n_outputs, "it has no decision function")
-    _numbers(np.ravel(expansion.intercept), (n_outputs,), "the intercept")
+    require_numbers(np.ravel(expansion.intercept), (n_outputs,), "the intercept")
     if expansion.kernel.name == "precomputed":
-        _positions(expansion.centers, _WIDEST, "a support vector's number")
+        require_positions(expansion.centers, _WIDEST, "a support vector's number")
         return
-    _numbers(expansion.centers, (None, None), "the support vectors")
+    require_numbers(expansion.centers, (None, None), "the support vectors")
     require(getattr(expansion.centers, "format", "csr") == "csr", "the centers are not in rows")
     if expansion.coef is not None:
-        _numbers(expansion.coef, (n_outputs, expansion.centers.shape[1]), "the coefficients")
+        require_numbers(expansion.coef, (n_outputs, expansion.centers.shape[1]), "the coefficients")
 
 
 def _check_model(model: KernelModel) -> None:
@@ -105,9 +80,9 @@ def _check_model(model: KernelModel) -> None:
     if model.calibration is not None or rule.by_probability:
         require(model.calibration is not None and n_classes, "the calibration is missing")
         for numbers in model.calibration or ():
-            _numbers(numbers, (n_functions,), "the calibration")
+            require_numbers(numbers, (n_functions,), "the calibration")
     if rule.costs is not None:
-        _numbers(rule.costs, (n_classes,), "the costs")
+        require_numbers(rule.costs, (n_classes,), "the costs")
         require((rule.costs > 0).all(), "a cost is not positive")
     if rule.tie_order is not None:
         require(sorted(rule.tie_order) == list(range(n_classes)), "bad order of voting")
@@ -118,27 +93,12 @@ def _check_model(model: KernelModel) -> None:
         require(model.support.shape == (n_centers,), "the support vectors are miscounted")
 
 
-def _check_plan(plan: Plan) -> None:
-    for listed in (plan.names, plan.roles):
-        require(not listed or len(listed) == plan.n_inputs, "its columns are miscounted")
-    _positions(plan.numbers, plan.n_inputs, "a column's number")
-    _positions(plan.flagged, len(plan.numbers), "a column's number")
-    _positions(plan.waves, len(plan.numbers), "a column's number")
-    for levels in plan.categories:
-        require(0 <= levels.column < plan.n_inputs, "a column's number is out of range")
-        require(isinstance(levels.gap, bool), "a column's categories are miscounted")
-    _numbers(plan.fill, plan.numbers.shape, "the values for gaps")
-    _numbers(plan.periods, plan.waves.shape, "the periods")
-    if plan.scaling.method != "none":
-        _numbers(plan.scaling.offset, plan.sources.shape, "the scaling")
-
-
 def check_estimator(model: Any) -> None:
     """Require that an estimator's parts, each sound alone, agree on columns and classes."""
     parts = list(vars(model).values())
     width: Any = getattr(model, "n_features_in_", None)
     require(isinstance(width, int) and width > 0, "the number of columns is missing")
-    for plan in (part for part in parts if isinstance(part, Plan)):
+    for plan in (part for part in parts if isinstance(part, Preprocessor)):
         require(plan.n_inputs == model.n_features_in_, "its columns are miscounted")
         width = len(plan.sources)
     for part in parts:
@@ -157,7 +117,7 @@ def check_estimator(model: Any) -> None:
 
 def _check_width(expansion: KernelExpansion, width: int) -> None:
     if expansion.kernel.name == "precomputed":
-        _positions(expansion.centers, width, "a support vector's number")
+        require_positions(expansion.centers, width, "a support vector's number")
     else:
         require(expansion.centers.shape[1] == width, "the support vectors have the wrong width")
 

@@ -48,7 +48,7 @@ def write_onnx(model: KernelModel, inputs: Inputs, path: str, *, by_pair: bool =
         for key, (value, kind, tail) in results.items()
     ]
     declared = [declare(*entry, "rows") for entry in columns]
-    opsets = {"": _OPSET} | ({"ai.onnx.ml": _ML_OPSET} if plan and plan.categories else {})
+    opsets = {"": _OPSET} | {node.domain: _ML_OPSET for node in graph.nodes if node.domain}
     proto = helper.make_model(
         helper.make_graph(graph.nodes, "svmith", declared, outputs, graph.constants),
         opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],

@@ -27,7 +27,7 @@ from svmith.estimators.validation.parameters import (
     optional,
 )
 from svmith.kernels import Matrix, Vector
-from svmith.preprocessing.preprocessor import Plan
+from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.preprocessing.scaling import SCALINGS
 from svmith.tuning.auto.examples import read_target
 from svmith.tuning.auto.job import Job
@@ -102,7 +102,7 @@ _DOCS = """
         What `svmith check` finds in the data.
     notes_ : list of str
         What else a user should know about this fit, in plain words.
-    plan_ : Plan
+    plan_ : Preprocessor
         The fitted preprocessing.
     best_estimator_ : {exact} or Sparse{exact}
         The model, on the rows that `plan_.transform` gives.
@@ -120,7 +120,7 @@ _DOCS = """
 
 class _Auto(StoredEstimator):
     random_state: Any
-    plan_: Plan
+    plan_: Preprocessor
     best_estimator_: Any
 
     def __sklearn_tags__(self) -> Tags:

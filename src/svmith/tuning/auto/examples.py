@@ -11,14 +11,14 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import column_or_1d
 
-from svmith.data.columns import Columns, Text, as_column, as_text_column, dense
-from svmith.data.measures import read_measures
+from svmith.data.columns import Columns, Text, as_column, as_text_column
+from svmith.data.measures import read_measure
 from svmith.data.roles import column_roles
 from svmith.data.sampling import ranks_within
 from svmith.estimators.validation.inputs import check_labels, check_values, check_weights
 from svmith.kernels import Indices, Matrix, Vector
-from svmith.preprocessing.preprocessor import Plan
-from svmith.tuning.auto.tables import Encoded, take_rows
+from svmith.preprocessing.preprocessor import Preprocessor
+from svmith.tuning.auto.tables import Encoded
 
 _HASHED_CELLS = 1 << 15
 _MANY_REPEATS = 10
@@ -38,7 +38,7 @@ class Examples(NamedTuple):
     """Rows in random order. `source`, `plan` and `factors` are those of the whole table."""
 
     source: Columns
-    plan: Plan
+    plan: Preprocessor
     factors: Vector
     rows: Indices  # in the source
     y: NDArray[Any]
@@ -65,7 +65,7 @@ class Examples(NamedTuple):
         return Examples(self.source, self.plan, self.factors, *parts)
 
     def columns(self) -> Columns:
-        return take_rows(self.source, self.rows)
+        return self.source.take(self.rows)
 
     def sample(self, size: int) -> tuple[Indices, Vector]:
         """The places of about `size` rows, and their weights. Rare classes get more than their
@@ -164,7 +164,9 @@ def _moments(times: pd.Series, rows: Indices) -> Vector:
             f"The times must be numbers or dates that vary, but begin with '{times.iloc[0]}'. "
             "Give another column."
         )
-    moments = dense(read_measures(table, np.zeros(1, np.intp), [role]))[rows, 0]
+    moments = np.asarray(read_measure(column, role._replace(utc=True), table.row_number), float)[
+        rows
+    ]
     if np.isnan(moments).any():
         raise ValueError(
             f"The time of row {rows[np.isnan(moments).argmax()] + 1:,} is missing. Fill it in, or "

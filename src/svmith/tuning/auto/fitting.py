@@ -13,7 +13,7 @@ from svmith.estimators.classifiers import SVC
 from svmith.estimators.regressors import SVR
 from svmith.estimators.sparse import SparseSVC, SparseSVR
 from svmith.kernels import Matrix, Vector
-from svmith.preprocessing.preprocessor import fit_plan
+from svmith.preprocessing.preprocessor import fit_preprocessor
 from svmith.training.model import Calibration, DecisionRule
 from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
 from svmith.tuning.auto.choice import Choice
@@ -41,12 +41,12 @@ class Fitter:
         columns = examples.columns()
         weights = examples.weights if np.ptp(examples.weights) else None
         try:
-            plan = fit_plan(columns, weights, "none", examples.plan.roles)
+            plan = fit_preprocessor(columns, weights, examples.plan.roles)
         except ValueError:  # no column varies among these rows, so any encoding will do
             plan = examples.plan
         encoded = plan.encode(columns)
-        self.plan = plan.rescaled(encoded, self.setting.scale, weights)
-        self.X = self.plan.scaling.apply(encoded, copy=False)
+        self.plan = plan.scaled(encoded, self.setting.scale, weights)
+        self.X = self.plan.apply_steps(encoded, copy=False)
         self.least_small_seconds = 0.5 + 2e-6 * examples.size + 5e-8 * self.X.size
         self._pilot = examples.size, np.inf  # the rows and seconds of the last one
         self.factors = examples.factors

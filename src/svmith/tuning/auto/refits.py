@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from svmith.data.columns import as_columns
 from svmith.kernels import Matrix, Vector
-from svmith.preprocessing.preprocessor import Plan
+from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.tuning.auto.budget import Budget
 from svmith.tuning.auto.choice import Choice
 from svmith.tuning.auto.duels import filled
@@ -25,7 +25,7 @@ class Refit(NamedTuple):
     """One fold. X, y and `weights` are its held-out rows, with classes as numbers."""
 
     fitter: Fitter
-    plan: Plan
+    plan: Preprocessor
     X: Matrix
     y: NDArray[Any]
     weights: Vector

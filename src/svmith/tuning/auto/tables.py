@@ -7,10 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from svmith.analysis.findings import Finding, check_data
-from svmith.data.columns import Column, Columns, Text
+from svmith.data.columns import Columns
 from svmith.data.roles import Role, column_roles
-from svmith.kernels import Indices, Matrix, Vector
-from svmith.preprocessing.preprocessor import Plan, fit_plan
+from svmith.kernels import Matrix, Vector
+from svmith.preprocessing.preprocessor import Preprocessor, fit_preprocessor
 from svmith.runtime.memory import require_memory
 
 _BYTES_PER_ENTRY, _BYTES_PER_ROW = 30, 250  # at the peak of a fit
@@ -19,7 +19,7 @@ _BYTES_PER_ENTRY, _BYTES_PER_ROW = 30, 250  # at the peak of a fit
 class Encoded(NamedTuple):
     """Every row of a table under a plan that does not scale."""
 
-    plan: Plan
+    plan: Preprocessor
     X: Matrix
     weights: Vector
 
@@ -33,7 +33,7 @@ class Encoded(NamedTuple):
             X, lines = X[kept], kept + 1 if lines is None else np.asarray(lines)[kept]
         return check_data(
             X,
-            plan.rescaled(X, "standard").scaling.apply(X),
+            plan.scaled(X, "standard").apply_steps(X),
             y[kept],
             task=task,
             roles=plan.roles,
@@ -49,23 +49,12 @@ def encode(columns: Columns, weights: Vector) -> Encoded:
     """Refuses a table whose working copies would not fit in memory."""
     n_rows = columns.shape[0]
     whole = weights.all() or columns.matrix is not None  # a matrix has no roles
-    roles = column_roles(columns if whole else take_rows(columns, np.flatnonzero(weights)))
+    roles = column_roles(columns if whole else columns.take(np.flatnonzero(weights)))
     _require_room(columns, _stored(columns, roles))
-    plan = fit_plan(columns, weights if np.ptp(weights) else None, "none", roles)
+    plan = fit_preprocessor(columns, weights if np.ptp(weights) else None, roles)
     if not plan.sparse:  # categories and dates widen it
         _require_room(columns, n_rows * len(plan.sources))
     return Encoded(plan, plan.encode(columns), weights)
-
-
-def take_rows(columns: Columns, rows: Indices) -> Columns:
-    def get(position: int) -> Column:
-        column = columns.get(position)
-        if isinstance(column, Text):
-            return column._replace(codes=column.codes[rows])
-        return column[rows]
-
-    matrix = None if columns.matrix is None else columns.matrix[rows]
-    return Columns(columns.names, (len(rows), columns.shape[1]), matrix, get)
 
 
 def _stored(columns: Columns, roles: list[Role]) -> int:

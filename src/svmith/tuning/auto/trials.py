@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from svmith.kernels import Indices, Kernel, Matrix, Vector, kernel_matrix
 from svmith.kernels.kernel import squared_norms
+from svmith.preprocessing.encoders.one_hot import OneHot
 from svmith.runtime.threads import fan_out
 from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
 from svmith.tuning.auto.duels import to_duels
@@ -101,12 +102,14 @@ class Trials:
     @property
     def is_sparse(self) -> bool:
         """Whether the rows are like word counts, which come scaled as they should be."""
-        return not self._plan.categories and row_cost(self._encoded) < self._encoded.shape[1] / 2
+        return (
+            not self._plan.encoder(OneHot) and row_cost(self._encoded) < self._encoded.shape[1] / 2
+        )
 
     def scaled(self, scale: str) -> Scaled:
         if scale not in self._scaled:
-            plan = self._plan.rescaled(self._encoded, scale, self.examples.weights)
-            X = plan.scaling.apply(self._encoded)
+            plan = self._plan.scaled(self._encoded, scale, self.examples.weights)
+            X = plan.apply_steps(self._encoded)
             some = X[:1000]
             with np.errstate(over="ignore"):
                 squares = squared_norms(some[1:] - some[:-1])

@@ -12,7 +12,7 @@ from svmith.data.columns import as_columns
 from svmith.data.roles import column_roles
 from svmith.data.targets import read_target
 from svmith.kernels import Indices
-from svmith.preprocessing.preprocessor import Plan, fit_plan
+from svmith.preprocessing.preprocessor import Preprocessor, fit_preprocessor
 from svmith.tuning.study.records import TableSummary
 from svmith.tuning.study.sweeps import Split
 
@@ -47,7 +47,7 @@ class StudyTable:
             X = _safe_indexing(X.tocsr() if sparse.issparse(X) else X, used)
         self._columns = as_columns(X)
         self._roles = column_roles(self._columns)
-        self._plans: dict[tuple[int, ...], Plan] = {}
+        self._plans: dict[tuple[int, ...], Preprocessor] = {}
         self._plan((0,))  # so that a table with no usable column is refused before any work
         set_aside = [role.name for role in self._roles if not role.used]
         shares = sizes / len(used)
@@ -69,14 +69,14 @@ class StudyTable:
         is_test, plan = np.isin(self.folds, held_out), self._plan(tuple(held_out))
         order, n_train = np.argsort(is_test, kind="stable"), int((~is_test).sum())
         X = plan.encode(self._columns)[order]
-        X = plan.rescaled(X[:n_train], normalization).scaling.apply(X, copy=False)
+        X = plan.scaled(X[:n_train], normalization).apply_steps(X, copy=False)
         split = Split(X, self.codes[order], n_train, self.n_classes, self.against_rest)
         return split, self.folds[is_test]
 
-    def _plan(self, held_out: tuple[int, ...]) -> Plan:
+    def _plan(self, held_out: tuple[int, ...]) -> Preprocessor:
         if held_out not in self._plans:
             is_train = ~np.isin(self.folds, held_out)
-            self._plans[held_out] = fit_plan(self._columns, is_train, "none", self._roles)
+            self._plans[held_out] = fit_preprocessor(self._columns, is_train, self._roles)
         return self._plans[held_out]
 
 

@@ -1,0 +1,45 @@
+"""Numbers and dates as they are, with the median in place of a missing value."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs
+from svmith.preprocessing.interfaces import GraphInputs
+from svmith.preprocessing.scaling import Vector
+from svmith.runtime.invariants import require_numbers, require_sorted_positions
+
+
+class Numbers(NamedTuple):
+    """One output for each column of numbers or dates that varies. A date is its days since 1970."""
+
+    columns: Positions
+    fill: Vector
+
+    @classmethod
+    def fit(cls, inputs: TrainingInputs) -> Numbers:
+        return cls(inputs.summary.columns, inputs.summary.medians)
+
+    @property
+    def sources(self) -> Positions:
+        return self.columns
+
+    def transform(self, inputs: Inputs) -> Any:
+        values = inputs.numbers(self.columns)
+        if sparse.issparse(values):
+            missing = np.isnan(values.data)
+            values.data[missing] = self.fill[values.indices[missing]]
+        else:
+            np.copyto(values, self.fill, where=np.isnan(values))
+        return values
+
+    def check(self, n_inputs: int) -> None:
+        require_sorted_positions(self.columns, n_inputs)
+        require_numbers(self.fill, self.columns.shape, "the imputed values")
+
+    def to_onnx(self, graph: Any, inputs: GraphInputs) -> str:
+        values = inputs.numbers(self.columns)
+        return str(graph.Where(graph.Equal(values, values), values, self.fill))
