@@ -17,14 +17,22 @@ def dense(matrix):
 
 
 def gram(A, B, kernel="rbf", gamma=1.0, degree=3, coef0=0.0):
-    """A kernel matrix. The RBF kernel comes from explicit differences, free of cancellation."""
+    """A kernel matrix. Distances come from explicit differences, free of cancellation."""
     A, B = dense(A), dense(B)
     if kernel == "rbf":
         return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+    if kernel == "laplacian":
+        return np.exp(-gamma * cdist(A, B, "cityblock"))
+    if kernel == "matern":
+        r = gamma * cdist(A, B)
+        return (1 + r) * np.exp(-r)
+    if kernel == "tanimoto":
+        union = cdist(A, B, "sqeuclidean") + A @ B.T
+        return np.divide(A @ B.T, union, out=np.ones_like(union), where=union > 0)
     if kernel == "linear":
         return A @ B.T
     inner = gamma * (A @ B.T) + coef0
-    return inner**degree if kernel == "poly" else np.tanh(inner)
+    return {"poly": lambda: inner**degree, "sigmoid": lambda: np.tanh(inner)}[kernel]()
 
 
 def model_gram(model, A, B):

@@ -1,5 +1,7 @@
 """From a raw table to a tuned, checked, small support vector machine."""
 
+import concurrent.futures.process  # these refuse to be imported once the main thread has ended,
+import concurrent.futures.thread  # noqa: F401  which would fail a later thread's first fit
 from importlib import import_module
 from typing import Any
 

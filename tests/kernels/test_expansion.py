@@ -5,18 +5,18 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from oracles import gram
 from scipy import sparse
-from scipy.spatial.distance import cdist
-from sklearn.metrics.pairwise import pairwise_kernels
 
 from svmith.kernels import Kernel, KernelExpansion, kernel_matrix
+from svmith.kernels.kernel import KERNEL_NAMES
+
+COMPUTED = [name for name in KERNEL_NAMES if name != "precomputed"]
+CURVED = [name for name in COMPUTED if name != "linear"]
 
 
 def reference(kernel, A, B):
-    if kernel.name == "rbf":
-        return np.exp(-kernel.gamma * cdist(A, B, "sqeuclidean"))
-    options = {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0}
-    return pairwise_kernels(A, B, metric=kernel.name, filter_params=True, **options)
+    return gram(A, B, *kernel)
 
 
 def table(rng, rows, columns, density):
@@ -26,9 +26,9 @@ def table(rng, rows, columns, density):
 
 
 @seed(0)
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=120, deadline=None)
 @given(
-    name=st.sampled_from(["rbf", "linear", "poly", "sigmoid"]),
+    name=st.sampled_from(COMPUTED),
     shape=st.tuples(st.integers(1, 150), st.integers(1, 150), st.integers(1, 70)),
     density=st.sampled_from([0.05, 1.0]),
     shift=st.sampled_from([0.0, 0.3]),
@@ -46,14 +46,16 @@ def test_matrix_matches_its_definition(name, shape, density, shift):
 
 @pytest.mark.parametrize("density", [0.05, 1.0])
 @pytest.mark.parametrize("distance", [1e3, 1e9])
-def test_rbf_is_right_among_far_outliers(density, distance):
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "matern"])
+def test_distances_are_right_among_far_outliers(name, density, distance):
     X = table(np.random.default_rng(0), 100, 60, density)
     X[:6, 7] += distance
-    kernel = Kernel("rbf", 0.05)
+    X[6:9, 7] -= distance
+    kernel = Kernel(name, 0.05)
     assert_allclose(kernel_matrix(kernel, X, X), reference(kernel, X, X), atol=1e-7)
 
 
-@pytest.mark.parametrize("name", ["rbf", "poly", "sigmoid", "linear"])
+@pytest.mark.parametrize("name", COMPUTED)
 @pytest.mark.parametrize("weight", [1.0, 1e5])
 @pytest.mark.parametrize("distinct", [1000, 5])
 def test_sums_keep_their_accuracy_in_any_batch(name, weight, distinct):
@@ -70,9 +72,9 @@ def test_sums_keep_their_accuracy_in_any_batch(name, weight, distinct):
 
 
 @seed(0)
-@settings(max_examples=40, deadline=None)
+@settings(max_examples=80, deadline=None)
 @given(
-    name=st.sampled_from(["rbf", "poly", "sigmoid"]),
+    name=st.sampled_from(CURVED),
     n_centers=st.sampled_from([1, 33, 64, 250]),
     n_dense=st.sampled_from([2, 20, 64, 130, 1100]),
     n_sparse=st.sampled_from([0, 60]),

@@ -86,7 +86,7 @@ def from_sklearn(model: Any) -> Any:
 
 
 def _model(kind: str, model: Any) -> KernelModel:
-    if model.kernel == "precomputed":
+    if Kernel(model.kernel).is_precomputed:
         centers = model.support_.astype(np.intp)
     elif sparse.issparse(model.support_vectors_):
         centers = sparse_like(model.support_vectors_, model.support_vectors_.sorted_indices())

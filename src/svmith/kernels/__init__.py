@@ -1,6 +1,7 @@
 """Kernel blocks and weighted kernel sums over dense, sparse or precomputed rows."""
 
 from svmith.kernels.expansion import KernelExpansion
+from svmith.kernels.gradient import kernel_gradient
 from svmith.kernels.kernel import Indices, Kernel, Matrix, Vector
 from svmith.kernels.matrix import KernelAgainst, kernel_matrix
 from svmith.kernels.tiles.rows import estimate_cost
@@ -13,5 +14,6 @@ __all__ = [
     "Matrix",
     "Vector",
     "estimate_cost",
+    "kernel_gradient",
     "kernel_matrix",
 ]

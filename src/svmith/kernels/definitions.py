@@ -66,6 +66,8 @@ class KernelDefinition(NamedTuple):
         The row z's factor in the error bound, if it is not the magnitude.
     log_formula : reduced -> log K
         For kernels of a distance, whose values underflow far from the data.
+    slope : reduced -> dK / d(reduced)
+        For kernels of a distance, whose rows and column scales can be optimized.
     libsvm_number
         LIBSVM's `-t` option, if it has this kernel.
     """
@@ -82,6 +84,7 @@ class KernelDefinition(NamedTuple):
     magnitude: Callable[[Any, Any], Any] = lambda norm, p: np.ones_like(norm)
     error_size: Callable[[Any, Any], Any] | None = None
     log_formula: Callable[[Any], Any] | None = None
+    slope: Callable[[Any], Any] | None = None
     libsvm_number: int | None = None
 
     @property
@@ -157,6 +160,7 @@ DEFINITIONS = (
         parameters=("gamma",),
         scale=lambda gamma: math.sqrt(2 * gamma * _LOG2_E),
         log_formula=lambda reduced: reduced / _LOG2_E,
+        slope=lambda reduced: np.exp2(reduced) / _LOG2_E,
         libsvm_number=2,
     ),
     KernelDefinition(  # tanh(gamma x.z + coef0)
@@ -182,6 +186,7 @@ DEFINITIONS = (
         parameters=("gamma",),
         scale=lambda gamma: 2 * gamma * _LOG2_E,
         log_formula=lambda reduced: reduced / _LOG2_E,
+        slope=lambda reduced: np.exp2(reduced) / _LOG2_E,
     ),
     KernelDefinition(  # (1 + r) exp(-r), with r = gamma |x - z|
         name="matern",
@@ -195,6 +200,7 @@ DEFINITIONS = (
         scale=lambda gamma: gamma,
         default_gamma=lambda spread: math.sqrt(3 / spread),
         log_formula=_log_matern,
+        slope=lambda reduced: np.exp(-np.sqrt(abs(2.0 * reduced))),
     ),
     KernelDefinition(  # x.z / (x.x + z.z - x.z), and 1 between two rows of zeros
         name="tanimoto",

@@ -8,7 +8,7 @@ from svmith.kernels.definitions import POWERS
 from svmith.kernels.gram import Gram
 from svmith.kernels.kernel import Indices, Kernel, Matrix, Vector
 from svmith.kernels.source import KernelSource
-from svmith.kernels.tiles.formula import IDENTITY, Formula, apply_formula, make_formula
+from svmith.kernels.tiles.formula import Formula, apply_formula, make_formula
 from svmith.runtime import jit
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.simd import aligned_empty, lanes, load, store
@@ -40,8 +40,7 @@ class KernelFamily:
             and 8 * X.shape[0] ** 2 * (1 + at_once) <= cache_size * 2**20
             and (source := self.source(self._narrowest)).is_wide
         ):
-            formula = source.layout.formula._replace(kind=IDENTITY, is_exponential=False)
-            self._reduced = Gram(formula, source.rows())
+            self._reduced = Gram(source.layout.formula.reduction_only(), source.rows())
             self._reduced.complete(Deadline(), n_jobs)
             np.fill_diagonal(self._reduced.matrix, 0.0)
 

@@ -1,16 +1,24 @@
-"""How svmith's loops are compiled, and kept on disk for the next process."""
+"""How svmith's loops are compiled, and kept on disk for the next process.
+
+This module builds on numba's internals, so `pyproject.toml` caps numba at the tested version.
+"""
 
 import gc
 import hashlib
+import pickle
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
+import numba
 from numba import extending, njit, typeof, types
-from numba.core import caching, codegen, compiler, event
+from numba.core import caching, codegen, compiler
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
@@ -21,26 +29,40 @@ intrinsic: Any = extending.intrinsic  # its stubs describe the definition, not t
 NOTICE = "Compiling the solver for this processor. This happens once, and takes under a minute."
 
 
-class _Compilations(event.Listener):
-    """Times the compiler, so that deadlines can leave it out."""
+class _Compilations:
+    """The state of svmith's own compilations. numba runs only one at a time."""
 
     def __init__(self) -> None:
-        self.seconds, self.since, self.depth, self.collecting = 0.0, 0.0, 0, True
-        self.waiting: list[Callable[[], object]] = []
+        self.seconds = 0.0  # in those that have ended
+        self.since: float | None = None  # when the current one began
+        self.on_first: Callable[[], object] | None = None
         self.announce: Callable[[str], object] | None = _tell_terminal
 
-    def on_start(self, _: object) -> None:
-        if self.depth == 0:
-            self.since, self.collecting = time.monotonic(), gc.isenabled()
-            gc.disable()  # the compiler makes millions of objects, and frees few
-        self.depth += 1
-
-    def on_end(self, _: object) -> None:
-        self.depth -= 1
-        if self.depth == 0:
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Stop the `clock`, and the garbage collector: numba makes many objects, and frees few."""
+        if self.since is not None:  # a callee of the function that is being compiled
+            yield
+            return
+        was_collecting = gc.isenabled()
+        gc.disable()
+        self.since = time.monotonic()
+        try:
+            yield
+        finally:
             self.seconds += time.monotonic() - self.since
-            if self.collecting:
+            self.since = None
+            if was_collecting:
                 gc.enable()
+
+    def report_miss(self) -> None:
+        """Call, once each, those who asked to know that a function is not on disk."""
+        if announce := self.announce:
+            self.announce = None
+            announce(NOTICE)
+        if on_first := self.on_first:
+            self.on_first = None
+            on_first()
 
 
 def _tell_terminal(message: str) -> None:
@@ -49,7 +71,6 @@ def _tell_terminal(message: str) -> None:
 
 
 _compilations = _Compilations()
-event.register("numba:compile", _compilations)
 
 
 def announce_compilation(announce: Callable[[str], object]) -> None:
@@ -60,17 +81,16 @@ def announce_compilation(announce: Callable[[str], object]) -> None:
 @contextmanager
 def on_first_compilation(start: Callable[[], object]) -> Iterator[None]:
     """Call `start` if, within this block, a function turns out not to be on disk."""
-    _compilations.waiting = [start]
+    _compilations.on_first = start
     try:
         yield
     finally:
-        _compilations.waiting = []
+        _compilations.on_first = None
 
 
 def clock() -> float:
     """Monotonic seconds that stand still during compilation."""
-    now = _compilations.since if _compilations.depth else time.monotonic()
-    return now - _compilations.seconds
+    return (_compilations.since or time.monotonic()) - _compilations.seconds
 
 
 def _digest(*parts: object) -> str:
@@ -79,12 +99,39 @@ def _digest(*parts: object) -> str:
 
 @cache
 def _fingerprint(name: str) -> str:
-    """A hash of a module's source and of every svmith module that it imports names from."""
+    """A hash of a module's source, and of the svmith modules whose code or constants it imports."""
     module: Any = sys.modules[name]
-    homes = {str(getattr(value, "__module__", "")) for value in vars(module).values()}
-    used = sorted(home for home in homes - {name} if home.startswith("svmith."))
     source = module.__loader__.get_source(name) or ""
+    homes = set(re.findall(r"^from (svmith\S+) import", source, re.MULTILINE))
+    for value in list(vars(module).values()):
+        is_module = isinstance(value, ModuleType)
+        homes.add(value.__name__ if is_module else str(getattr(value, "__module__", "")))
+    # A package only passes names on, and those were traced to their own modules above.
+    used = [
+        home
+        for home in sorted(homes - {name})
+        if home.startswith("svmith.") and not hasattr(sys.modules[home], "__path__")
+    ]
     return _digest(source, *map(_fingerprint, used))
+
+
+class _CheckedFile(caching.IndexDataCacheFile):
+    """One compiled function after its checksum. A damaged or unreadable file counts as absent."""
+
+    def load(self, key: Any) -> Any:
+        try:
+            content = Path(self._data_path(self._data_name(1))).read_bytes()
+        except OSError:
+            return None
+        if content[:32] != hashlib.sha256(content[32:]).digest():
+            return None
+        saved_key, data = pickle.loads(content[32:])
+        return data if saved_key == key else None
+
+    def save(self, key: Any, data: Any) -> None:
+        content = self._dump((key, data))
+        with self._open_for_write(self._data_path(self._data_name(1))) as file:
+            file.write(hashlib.sha256(content).digest() + content)
 
 
 class _DiskCache(caching.FunctionCache):
@@ -92,18 +139,15 @@ class _DiskCache(caching.FunctionCache):
 
     def _choose_file(self, signature: Any, context: Any) -> None:
         # A file for each specialization, so that processes can write different ones at once.
-        variant = _digest(signature, context.codegen().magic_tuple())
+        variant = _digest(signature, context.codegen().magic_tuple(), numba.__version__)
         name = f"{self._impl.filename_base}.{_fingerprint(self._py_func.__module__)}.{variant}"
-        self._cache_file = caching.IndexDataCacheFile(self._cache_path, name, 0)
+        self._cache_file = _CheckedFile(self._cache_path, name, 0)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         self._choose_file(signature, context)
         found = super().load_overload(signature, context)
-        if found is None and _compilations.announce:
-            announce, _compilations.announce = _compilations.announce, None
-            announce(NOTICE)
-        if found is None and _compilations.waiting:
-            _compilations.waiting.pop()()
+        if found is None:
+            _compilations.report_miss()
         return found
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -129,7 +173,8 @@ class _Pipeline(compiler.Compiler):
         super().__init__(typing, target, library, *others)
 
     def compile_extra(self, function: Any) -> Any:
-        return super().compile_extra(function)
+        with _compilations.running():
+            return super().compile_extra(function)
 
     # CPython keeps frames in 16 kB chunks, which it maps and unmaps each time that calls cross
     # an edge: a million times in one compilation. This large frame leaves a chunk half empty.
@@ -192,7 +237,9 @@ def inner(function: Function, fastmath: set[str] | None = None) -> Function:
     def specialize(*kinds: Any) -> Any:
         flags: Any = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.nrt, flags.error_model, flags.fastmath = False, "numpy", fastmath or False
+        flags.nrt = False
+        flags.error_model = "numpy"
+        flags.fastmath = fastmath or False
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _LinkOnly(target.codegen(), function.__name__)
         return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)

@@ -1,12 +1,15 @@
-"""The one way to spread work over cores."""
+"""Spreading work over this process's cores."""
 
 import itertools
+import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager, suppress
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import joblib
@@ -20,7 +23,8 @@ class _Shared:
     """What the threads of one process share. A forked child starts with its own."""
 
     def __init__(self) -> None:
-        self.pool: ThreadPoolExecutor | None = None
+        self.offers: SimpleQueue[tuple[Future[object], Callable[[], object]]] = SimpleQueue()
+        self.n_helpers = 0
         self.lock = threading.Lock()
         self.blas_users = 0
         self.blas_limit: Any = None
@@ -30,15 +34,32 @@ class _Task(threading.local):
     failures: list[BaseException] | None = None  # of the fan-out that this thread works for
 
 
-_shared, _task = _Shared(), _Task()
+_shared = _Shared()
+_task = _Task()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
 
 
+def _set_by_dask() -> bool:
+    """Whether Dask has left the environment for its workers in this process, which started them."""
+    if "distributed.nanny" not in sys.modules or multiprocessing.parent_process():
+        return False
+    settings = sys.modules["dask"].config.get("distributed.nanny.pre-spawn-environ")
+    return all(name in os.environ for name, value in settings.items() if value is not None)
+
+
+_LIMIT = "OMP_NUM_THREADS"
+_limit_before_dask = None if _set_by_dask() else os.environ.get(_LIMIT)
+
+
 @cache
 def usable_cores() -> int:
-    """The cores of this process. joblib gives each worker its share through OMP_NUM_THREADS."""
-    share = os.environ.get("OMP_NUM_THREADS", "")
+    """The cores of this process. joblib and Dask give each worker its share in OMP_NUM_THREADS."""
+    share = os.environ.get(_LIMIT, "")
+    if _set_by_dask():
+        import psutil
+
+        share = _limit_before_dask or psutil.Process().environ().get(_LIMIT, "")  # at its start
     cores: int = joblib.cpu_count()
     return min(cores, int(share)) if share.isdigit() and int(share) > 0 else cores
 
@@ -59,15 +80,40 @@ def raise_if_abandoned() -> None:
         raise CancelledError
 
 
+def _take_offer() -> None:
+    offer, work = _shared.offers.get()
+    if offer.set_running_or_notify_cancel():
+        try:
+            offer.set_result(work())
+        except BaseException as failure:
+            offer.set_exception(failure)
+
+
+def _serve() -> None:
+    while True:
+        _take_offer()  # a call of its own, so that an idle thread holds on to no data
+
+
+def _start_helpers() -> int:
+    """Start a helper thread for each further core, and return how many there are.
+
+    ThreadPoolExecutor will not do, since it refuses work once the main thread has ended.
+    """
+    with _shared.lock, suppress(RuntimeError):  # the system may allow no more threads
+        while _shared.n_helpers < max(1, usable_cores() - 1):
+            threading.Thread(target=_serve, name="svmith", daemon=True).start()
+            _shared.n_helpers += 1
+    return _shared.n_helpers
+
+
 @contextmanager
 def helpers(count: int, work: Callable[[], object]) -> Iterator[None]:
-    """Offer `work` to `count` pool threads, and wait on exit for those that took it up."""
+    """Offer `work` to `count` helper threads, and wait on exit for those that took it up."""
     offers: list[Future[object]] = []
     if count > 0:
-        with _shared.lock:
-            pool = _shared.pool or ThreadPoolExecutor(max(1, usable_cores() - 1), "svmith")
-            _shared.pool = pool
-        offers = [pool.submit(work) for _ in range(count)]
+        offers = [Future() for _ in range(min(count, _start_helpers()))]
+    for offer in offers:
+        _shared.offers.put((offer, work))
     try:
         yield
     finally:

@@ -12,7 +12,7 @@ from svmith.data.readers.source import Source
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.regressors import SVR
 from svmith.formats.libsvm.training import Problem, held_out
-from svmith.kernels import Vector
+from svmith.kernels import Kernel, Vector
 from svmith.tuning.cv import SVCCV, SVRCV
 
 Exponent = float | None  # of 2; None for a parameter that is not searched
@@ -39,7 +39,9 @@ def _setting(problem: Problem, point: Point) -> tuple[float, float]:
 
 def _rates(problem: Problem, Cs: list[float], n_folds: int) -> Vector:
     model, y = problem.model, problem.y
-    shared = isinstance(model, SVC | SVR) and model.kernel != "precomputed" and np.ptp(y) > 0
+    shared = (
+        isinstance(model, SVC | SVR) and not Kernel(model.kernel).is_precomputed and np.ptp(y) > 0
+    )
     if not shared or getattr(model, "probability", False):
         predicted = np.empty((len(Cs), len(y)))
         for number, C in enumerate(Cs):

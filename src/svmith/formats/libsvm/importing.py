@@ -44,7 +44,7 @@ def from_libsvm(path: str | os.PathLike[str], n_features: int | None = None) -> 
             f"'{path}' knows only the class {model.classes[0]}, and predicts it for every row. "
             "Train it on at least two classes."
         )
-    centers, serial = model.expansion.centers, model.expansion.kernel.name == "precomputed"
+    centers, serial = model.expansion.centers, model.expansion.kernel.is_precomputed
     centers = centers - 1 if serial else centers[:, int(centers.indices.all()) :]
     needed = max(1, centers.max(initial=0) + 1 if serial else centers.shape[1])
     width = needed if n_features is None else n_features

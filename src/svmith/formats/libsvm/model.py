@@ -13,7 +13,6 @@ from svmith.data.readers.libsvm_rows import MAX_INDEX, parse_pairs
 from svmith.data.readers.source import Source
 from svmith.formats.libsvm.text import format_numbers, format_rows
 from svmith.kernels import Kernel, KernelExpansion, Vector
-from svmith.kernels.kernel import KERNEL_NAMES
 from svmith.training.model import Calibration, KernelModel, Kind
 from svmith.training.pairs import from_dual_coef, group_by_class
 
@@ -21,12 +20,7 @@ LARGEST_INT = 2**31 - 1
 _TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
 _KINDS: tuple[Kind, ...] = ("pairs", "pairs", "one_class", "regression", "regression")
 ESTIMATOR_NAMES = ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR")  # by LIBSVM's option -s
-_KERNELS = ("linear", "polynomial", "rbf", "sigmoid", "precomputed")
-_KERNEL_FIELDS = {
-    "poly": ("degree", "gamma", "coef0"),
-    "rbf": ("gamma",),
-    "sigmoid": ("gamma", "coef0"),
-}
+_KERNELS = ("linear", "polynomial", "rbf", "sigmoid", "precomputed")  # by the option -t
 
 
 class LibsvmModel(NamedTuple):
@@ -57,7 +51,7 @@ def write_model(content: LibsvmModel, stream: IO[str]) -> None:
     centers, counts, coef = group_by_class(expansion.weights, k)
     prob_a, prob_b = model.calibration.to_platt() if model.calibration else (content.noise, ())
     header: dict[str, Any] = {
-        **{name: [getattr(kernel, name)] for name in _KERNEL_FIELDS.get(kernel.name, ())},
+        **{name: [getattr(kernel, name)] for name in kernel.parameters},
         "nr_class": [k or 2],
         "total_sv": [len(centers)],
         "rho": -sign * expansion.intercept,
@@ -68,10 +62,10 @@ def write_model(content: LibsvmModel, stream: IO[str]) -> None:
         "nr_sv": counts[:k],
     }
     stream.write(f"svm_type {_TYPES[content.svm_type]}\n")
-    stream.write(f"kernel_type {_KERNELS[KERNEL_NAMES.index(kernel.name)]}\n")
+    stream.write(f"kernel_type {_KERNELS[kernel.libsvm_number]}\n")
     stream.writelines(format_numbers(x, key) for key, x in header.items() if len(x) or key == "rho")
     stream.write("SV\n")
-    vectors, serial = expansion.centers[centers], kernel.name == "precomputed"
+    vectors, serial = expansion.centers[centers], kernel.is_precomputed
     vectors = sparse.csr_matrix(vectors[:, None] if serial else vectors)
     stream.writelines(format_rows(sign * coef.T + 0.0, vectors, "%d" if serial else "%r"))
 
@@ -113,10 +107,10 @@ class _Header(dict[str, list[str]]):
         return numbers.astype(np.int64)
 
     def kernel(self) -> Kernel:
-        name = KERNEL_NAMES[self.choice("kernel_type", _KERNELS)]
+        name = Kernel.from_libsvm(self.choice("kernel_type", _KERNELS)).name
         fields: dict[str, Any] = {
             key: (self.integers if key == "degree" else self.numbers)(key, 1).item()
-            for key in _KERNEL_FIELDS.get(name, ())
+            for key in Kernel(name).parameters
         }
         if fields.get("gamma", 0) < 0:
             raise ValueError("its gamma is negative")
@@ -139,7 +133,7 @@ def _parse(lines: Iterator[str]) -> LibsvmModel:
     if len(set(classes)) < k or (k and counts.sum() != total):
         raise ValueError("its lines label, nr_sv and total_sv do not agree")
     coef, centers = _vectors(lines, max(k - 1, 1), total)
-    if kernel.name == "precomputed":
+    if kernel.is_precomputed:
         centers = centers[:, 0].toarray().ravel()
         if not np.array_equal(centers, centers.round().clip(1, MAX_INDEX)):
             raise ValueError("a support vector lacks its row's number, such as 0:1")

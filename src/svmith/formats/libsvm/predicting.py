@@ -31,7 +31,7 @@ def predict(content: LibsvmModel, examples: Examples, probability: bool) -> Vect
     if len(model.classes) == 1:
         return np.tile([model.classes[0], 1.0][: 1 + probability], (len(examples.y), 1))
     centers, X = model.expansion.centers, examples.X
-    if model.expansion.kernel.name == "precomputed":
+    if model.expansion.kernel.is_precomputed:
         if (needed := centers.max(initial=0)) >= X.shape[1]:
             raise ValueError(
                 f"The model needs each row's kernel value with training row {needed:,}, but the "

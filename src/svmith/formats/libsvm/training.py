@@ -18,7 +18,6 @@ from svmith.formats.libsvm.predicting import MARKS, laplace_note
 from svmith.formats.libsvm.summary import solution_lines
 from svmith.formats.libsvm.text import Examples, compacted
 from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
-from svmith.kernels.kernel import KERNEL_NAMES
 from svmith.training.model import KernelModel
 
 _NOISE_FOLDS = 5
@@ -47,7 +46,7 @@ class Problem(NamedTuple):
         return is_regressor(self.model)
 
     def rows(self, chosen: Indices, trained: Indices) -> Matrix:
-        if self.model.kernel == "precomputed":
+        if Kernel(self.model.kernel).is_precomputed:
             return self.X[np.ix_(chosen, trained)]
         return self.X[chosen]
 
@@ -73,7 +72,7 @@ def pose(examples: Examples, options: dict[str, Any]) -> Problem:
     X, y = examples.X, examples.y
     model = getattr(svmith, ESTIMATOR_NAMES[options["kind"]])()
     settings = options | {
-        "kernel": KERNEL_NAMES[options["kernel"]],
+        "kernel": Kernel.from_libsvm(options["kernel"]).name,
         "gamma": options["gamma"] or 1 / max(1, X.shape[1] - 1),
         "shrinking": bool(options["shrinking"]),
         "probability": bool(options["probability"]),
@@ -92,7 +91,7 @@ def pose(examples: Examples, options: dict[str, Any]) -> Problem:
             settings["class_weight"] = {int(x): weights.get(x, 1.0) for x in np.unique(y)}
         examples = examples._replace(y=y.astype(np.int64))
     model.set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})
-    if model.kernel != "precomputed":
+    if not Kernel(model.kernel).is_precomputed:
         return Problem(examples, compacted(X)[1][0], X, model)
     numbers = X[:, 0].toarray().ravel()
     examples.refuse(

@@ -36,6 +36,10 @@ class Formula(NamedTuple):
     coef0: float
     differences: bool  # whether dense columns are subtracted, not expanded into norms
 
+    def reduction_only(self) -> "Formula":
+        """The formula whose values are this one's reduction."""
+        return self._replace(kind=IDENTITY, is_exponential=False)
+
 
 def _squared_difference(emit: Any, x: Any, z: Any, total: Any) -> Any:
     difference = emit("subtract", x, z)
