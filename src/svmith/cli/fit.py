@@ -104,10 +104,10 @@ def fit(
 
     from svmith.cli.jobs.learning import fit_model
     from svmith.cli.jobs.training import read_training
+    from svmith.cli.precompile import warm_up
     from svmith.formats.model_file.archive import save
     from svmith.report import terminal
     from svmith.runtime.cluster import use_scheduler
-    from svmith.solvers.warm_up import warm_up
     from svmith.tuning.summary import fit_summary
 
     announce_compiling()

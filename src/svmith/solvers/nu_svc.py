@@ -11,11 +11,18 @@ from svmith.solvers.solve import DualSolver
 
 
 def solve_nu_svc(
-    solver: DualSolver, rows: Indices, signs: Vector, weights: Vector, offsets: Indices, nu: float
+    solver: DualSolver,
+    rows: Indices,
+    signs: Vector,
+    weights: Vector,
+    offsets: Indices,
+    nu: float,
+    start: Vector | None = None,
 ) -> DualSolution:
     """Solve pairs of classes that lie end to end, each with the rows of either class together.
 
-    As for C-SVC, the decision values are `signs - gradient + intercept`.
+    As for C-SVC, the decision values are `signs - gradient + intercept`. Only the proportions of
+    each pair's `start` count, so it may hold the multipliers of a fitted model.
     """
     firsts = offsets[:-1]
     sizes = offsets[1:] - firsts
@@ -23,6 +30,10 @@ def solve_nu_svc(
     units = np.minimum(1.0, np.add.reduceat(weights, firsts) / sizes)
     units *= min(1.0, max(solver.source.largest**2, 1e-12))
     problem = nu_svc_problem(rows, signs, weights / units.repeat(sizes), offsets, nu)
+    if start is not None and problem.sums is not None:
+        mass = np.add.reduceat(np.abs(start), firsts)
+        factors = np.abs(problem.sums).sum(axis=1) / np.where(mass > 0, mass, 1.0)
+        problem = problem._replace(start=start * factors.repeat(sizes))
     found = solver.solve(problem)
     tol = solver.tol
     goal = min(tol, 0.5)  # any more leaves the margin in doubt

@@ -1,12 +1,14 @@
 """The general dual, its solution, and the five formulations as cases of it.
 
-    maximize    linear'b - b'Kb / 2
+    maximize    linear'b - b'(K + diag(ridge))b / 2
     subject to  low <= b <= high,  and a fixed sum of b within each of one or two groups.
 
-A multiplier b[i] carries its sign: for a classifier it is y[i] * alpha[i]. The formulations are
-those of Chang and Lin, "LIBSVM: a library for support vector machines", ACM TIST 2(3), 2011.
+A multiplier b[i] carries its sign: for a classifier it is y[i] * alpha[i]. The ridge is 0 except
+for a squared loss. The formulations are those of Chang and Lin, "LIBSVM: a library for support
+vector machines", ACM TIST 2(3), 2011.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +17,7 @@ from numpy.typing import NDArray
 
 from svmith.kernels import Indices, Vector
 
-Path = Sequence[float] | Vector  # a C path: rising factors on the bounds and sums
+Path = Sequence[float] | Vector  # a C path: rising factors on C
 
 
 class DualProblem(NamedTuple):
@@ -33,6 +35,7 @@ class DualProblem(NamedTuple):
     splits: Indices | None = None  # the size of each problem's first group, if there are two
     sums: Vector | None = None  # problems x 2: the sum of b in each group, if it is not 0
     start: Vector | None = None  # a guess at b, which need not be feasible
+    ridge: Vector | None = None  # finite; where it is positive, the bounds may be infinite
 
     @property
     def sizes(self) -> Indices:
@@ -47,6 +50,16 @@ class DualProblem(NamedTuple):
             offsets[1::2] = self.offsets[:-1] + self.splits
         return offsets
 
+    @property
+    def groups(self) -> Indices:
+        """Each variable's group: 2p or 2p + 1 in problem p."""
+        edges = self.group_offsets
+        return np.arange(len(edges) - 1).repeat(edges[1:] - edges[:-1])
+
+    def any_of(self, mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Tell for each problem whether `mask` holds for any of its variables."""
+        return np.diff(np.flatnonzero(mask).searchsorted(self.offsets)) > 0
+
     def select(self, problems: Sequence[int] | Indices) -> "DualProblem":
         """Return a batch of only these problems."""
         variables, offsets = _variables_of(self.offsets, problems)
@@ -59,6 +72,7 @@ class DualProblem(NamedTuple):
             None if self.splits is None else self.splits[problems],
             None if self.sums is None else self.sums[problems],
             None if self.start is None else self.start[variables],
+            None if self.ridge is None else self.ridge[variables],
         )
 
     def scaled(self, factor: float) -> "DualProblem":
@@ -70,7 +84,19 @@ class DualProblem(NamedTuple):
             high=self.high * factor,
             sums=None if self.sums is None else self.sums * factor,
             start=None if self.start is None else self.start * factor,
+            ridge=None if self.ridge is None else self.ridge / factor,
         )
+
+    def with_squared_loss(self, huber: float = math.inf) -> "DualProblem":
+        """Turn C-SVC or epsilon-SVR into the problem that charges cost * slack^2.
+
+        Beyond a slack of `huber`, the loss goes on as a straight line.
+        """
+        costs = self.high - self.low
+        ridge = np.where(costs > 0, 0.5 / np.maximum(costs, 1e-30), 0.0)
+        reach = 2 * huber * np.where(costs > 0, costs, 1.0)
+        low, high = np.where(self.low < 0, -reach, 0.0), np.where(self.high > 0, reach, 0.0)
+        return self._replace(low=low, high=high, ridge=ridge)
 
     @classmethod
     def join(cls, batches: Sequence["DualProblem"]) -> "DualProblem":
@@ -83,8 +109,8 @@ class DualSolution(NamedTuple):
 
     offsets: Indices  # as in the problem
     coef: Vector  # points x variables: the multipliers b
-    gradient: Vector  # points x variables: linear - Kb
-    group_intercepts: Vector  # points x problems x 2: each group's gradient at a free multiplier
+    gradient: Vector  # points x variables: linear - Kb, without the ridge
+    group_intercepts: Vector  # points x problems x 2: the multiplier of each group's sum
     n_iter: Indices  # points x problems, as are the next two
     violation: Vector
     stop: NDArray[np.str_]  # "tol", or what prevented it: "max_iter", "max_time", "conditioning"
@@ -115,8 +141,11 @@ class DualSolution(NamedTuple):
         if self.direction is not None:
             self.direction[:, problems] = part.direction
 
-    def points(self, span: slice) -> "DualSolution":
-        """Return a view of some points of the path."""
+    def at_point(self, point: int) -> "DualSolution":
+        """Return a view of one point of the path."""
+        return self._points(slice(point, point + 1))
+
+    def _points(self, span: slice) -> "DualSolution":
         fields: list[Any] = [None if field is None else field[span] for field in self[1:]]
         return DualSolution(self.offsets, *fields)
 
@@ -128,12 +157,19 @@ class DualSolution(NamedTuple):
             if not all((field[last] == field[last - 1]).all() for field in compared):
                 break
             last -= 1
-        return self.points(slice(last + 1))
+        return self._points(slice(last + 1))
 
     @classmethod
     def join(cls, batches: Sequence["DualSolution"]) -> "DualSolution":
         """Lay the solutions of several batches end to end."""
         return batches[0] if len(batches) == 1 else cls(**_joined(batches, axis=1))
+
+    @classmethod
+    def along_path(cls, parts: Sequence["DualSolution"]) -> "DualSolution":
+        """Join one batch's solutions on successive stretches of a path."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(**_joined(parts, axis=0))._replace(offsets=parts[0].offsets)
 
 
 def _variables_of(offsets: Indices, problems: Sequence[int] | Indices) -> tuple[Indices, Indices]:

@@ -15,7 +15,8 @@ from svmith.solvers.solve import DualSolver
 
 def _exercise(n_rows: int) -> None:
     """Fit and predict: in float64 with few rows, in float32 with many."""
-    X, kernel = np.linspace(0, 1, n_rows)[:, None], Kernel("rbf", 1.0)
+    X = np.linspace(0, 1, n_rows)[:, None]
+    kernel = Kernel("rbf", 1.0)
     problem = c_svc_problem(np.arange(n_rows), np.sign(X[:, 0] - 0.5), np.full(n_rows, 0.01))
     solution = DualSolver(KernelSource(kernel, X), n_jobs=1).solve(problem)
     KernelExpansion(kernel, X, solution.coef.T.copy(), solution.intercept[0]).values(X[:1])
@@ -29,7 +30,8 @@ def warm_up(n_rows: int) -> None:
 
     def start_other() -> None:
         # -P keeps the working directory off the module path.
-        command, quiet = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
+        command = [sys.executable, "-P", "-m", __name__]
+        quiet = subprocess.DEVNULL
         others.append(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
 
     try:
