@@ -23,7 +23,7 @@ class Reduction(IntEnum):
 
     DOT = 0  # x . z
     EUCLIDEAN = 1  # -|x - z|^2 / 2
-    MANHATTAN = 2  # -|x - z|_1 / 2
+    MANHATTAN = 2  # -|x - z|_1
     STORED = 3  # nothing: the value is read from a matrix
 
 
@@ -97,11 +97,6 @@ def _exponential(reduced: Any, norms: Any, p: Any) -> Any:
     return np.exp2(reduced)
 
 
-def _exponential_error(growth: Any, norm: Any, p: Any) -> Any:
-    # Only rows near x have values that count, and they have about the norm of x.
-    return BASE_ERROR + growth * norm
-
-
 def _root(norm: Any, p: Any) -> Any:
     return np.sqrt(norm + abs(p.coef0))
 
@@ -155,7 +150,8 @@ DEFINITIONS = (
         title="RBF",
         reduction=Reduction.EUCLIDEAN,
         formula=_exponential,
-        error=_exponential_error,
+        # Only rows near x have values that count, and they have about the norm of x.
+        error=lambda growth, norm, p: BASE_ERROR + growth * norm,
         definiteness=Definiteness.STRICT,
         parameters=("gamma",),
         scale=lambda gamma: math.sqrt(2 * gamma * _LOG2_E),
@@ -181,10 +177,10 @@ DEFINITIONS = (
         title="Laplacian",
         reduction=Reduction.MANHATTAN,
         formula=_exponential,
-        error=_exponential_error,
+        error=lambda growth, norm, p: BASE_ERROR + 2.0 * growth * norm,  # as for RBF
         definiteness=Definiteness.STRICT,
         parameters=("gamma",),
-        scale=lambda gamma: 2 * gamma * _LOG2_E,
+        scale=lambda gamma: gamma * _LOG2_E,
         log_formula=lambda reduced: reduced / _LOG2_E,
         slope=lambda reduced: np.exp2(reduced) / _LOG2_E,
     ),

@@ -171,6 +171,14 @@ class KernelExpansion:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
+    def _is_direct(self) -> bool:
+        return self.kernel.is_linear or self.kernel.is_precomputed or not self.weights.shape[0]
+
+    @cached_property
+    def _may_overflow(self) -> bool:
+        return not self.kernel.is_shift_invariant
+
+    @cached_property
     def _evaluator(self) -> _Evaluator:
         return _Evaluator(self.kernel, self.centers, self.weights, self.intercept)
 
@@ -188,11 +196,11 @@ class KernelExpansion:
         sign in doubt. `then` maps each block of values to what is returned for its rows, so that
         the values of many functions never have to be held at once.
         """
-        direct = self.kernel.is_linear or self.kernel.is_precomputed or not self.weights.shape[0]
+        direct = self._is_direct
 
         def block(part: Matrix) -> NDArray[Any]:
             values = self._direct(part) if direct else self._evaluator.values(part, accuracy).T
-            if not self.kernel.is_shift_invariant and not np.isfinite(values).all():
+            if self._may_overflow and not np.isfinite(values).all():
                 raise overflow_error(self.kernel)
             return then(values) if then else values
 

@@ -41,7 +41,7 @@ def kernel_gradient(
     columns[:-1, : len(B)] = B.T
     sums = np.empty_like(A)
     _signed_sums(A, columns[:-1], np.ascontiguousarray(slopes), columns[-1], sums)
-    return -0.5 * kernel.scale * sums
+    return -kernel.scale * sums
 
 
 @jit(allocates=False)

@@ -50,7 +50,7 @@ def faint_sums(kernel: Kernel, X: Matrix, centers: Matrix, weights: Matrix) -> V
     blocks = []
     for span in row_blocks(X.shape[0], centers.shape[0]):
         if kernel.metric == "manhattan":
-            reduced = -0.5 * kernel.scale * manhattan_distances(X[span], centers)
+            reduced = -kernel.scale * manhattan_distances(X[span], centers)
         else:
             reduced = -0.5 * kernel.scale**2 * distances(X[span], centers, "squared")
         lengths = -log_formula(reduced)

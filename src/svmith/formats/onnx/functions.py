@@ -137,7 +137,7 @@ def _euclidean(graph: Graph, rows: str, centers: Matrix, factor: float) -> str:
 
 
 def _manhattan(graph: Graph, rows: str, centers: Matrix, factor: float) -> str:
-    """-factor |x - c|_1 / 2, in no more memory than the result takes.
+    """-factor |x - c|_1, in no more memory than the result takes.
 
     Where the centers have only two values in a column, as one-hot columns do, the distance is
     |x - low| plus, for centers at the high value, |x - high| - |x - low|: a matrix product.
@@ -158,7 +158,7 @@ def _manhattan(graph: Graph, rows: str, centers: Matrix, factor: float) -> str:
     if len(others):
         columns = graph.Unsqueeze(graph.Transpose(graph.Gather(rows, others, axis=1)), [2])
         total = _add_distances(graph, total, columns, centers[:, others].T)
-    return graph.Mul(total, -factor / 2)
+    return graph.Mul(total, -factor)
 
 
 def _add_distances(graph: Graph, total: str, columns: str, center_columns: Vector) -> str:

@@ -47,7 +47,7 @@ def _squared_difference(emit: Any, x: Any, z: Any, total: Any) -> Any:
 
 
 def _absolute_difference(emit: Any, x: Any, z: Any, total: Any) -> Any:
-    return emit("fma", emit("absolute", emit("subtract", x, z)), -0.5, total)
+    return emit("subtract", total, emit("absolute", emit("subtract", x, z)))
 
 
 def _product(emit: Any, x: Any, z: Any, total: Any) -> Any:
@@ -55,11 +55,11 @@ def _product(emit: Any, x: Any, z: Any, total: Any) -> Any:
 
 
 def _minimum(emit: Any, x: Any, z: Any, total: Any) -> Any:
-    return emit("add", emit("fmin", x, z), total)
+    return emit("fma", emit("fmin", x, z), 2.0, total)
 
 
 # How one column adds to a reduction. A distance is usually expanded, with the terms of one row
-# summed beforehand: -(x - z)^2 / 2 = xz - x^2/2 - z^2/2 and -|x - z| / 2 = min(x, z) - x/2 - z/2.
+# summed beforehand: -(x - z)^2 / 2 = xz - x^2/2 - z^2/2 and -|x - z| = 2 min(x, z) - x - z.
 # That is quicker, but the terms cancel for rows far from the center, which take differences.
 _STEPS = (_product, _minimum, _squared_difference, _absolute_difference)
 _STEP_OF = {

@@ -50,6 +50,7 @@ class Layout(NamedTuple):
     """How the columns of a table become `Rows` for one kernel."""
 
     kernel: Kernel
+    scale: float  # the kernel's
     center: Vector
     place: Indices  # of each column: its position if dense, ~position if sparse
     n_dense: int
@@ -152,7 +153,8 @@ def _layout(
     n_dense = int(np.count_nonzero(is_dense))
     if n_dense < len(center):
         place = is_dense.cumsum() - 1 - place * ~is_dense
-    return Layout(kernel, center, place, n_dense, make_formula(kernel, differences=differences))
+    formula = make_formula(kernel, differences=differences)
+    return Layout(kernel, kernel.scale, center, place, n_dense, formula)
 
 
 def allocate(layout: Layout, n_rows: int, n_entries: int, dtype: DTypeLike) -> Encoded:
@@ -212,8 +214,8 @@ def encode_into(out: Encoded, layout: Layout, X: Matrix, order: Indices, first: 
             np.ascontiguousarray(X.indices, np.int32),
             np.ascontiguousarray(X.indptr, np.intp),
         )
-    kernel, center, place, _, formula = layout
-    _encode(out.rows.dense.dtype, *given, order, first, center, place, kernel.scale, formula, out)
+    _, scale, center, place, _, formula = layout
+    _encode(out.rows.dense.dtype, *given, order, first, center, place, scale, formula, out)
 
 
 def _sums(values: NDArray[Any]) -> tuple[float, float]:
@@ -246,6 +248,7 @@ def _encode(
     width = len(center)
     is_csr = len(indptr) > 0
     is_manhattan = formula.reduction == MANHATTAN
+    factor = 1.0 if formula.reduction == DOT else -1.0 if is_manhattan else -0.5  # of the offsets
     if is_csr and len(order) and rows.n_dense:
         # Until its own turn, the last row holds the encoding of a row of zeros.
         for column in range(width):
@@ -285,7 +288,7 @@ def _encode(
             sparse_term = dot(stored, stored)
             dense_term = dense_norm = dot(dense, dense)
         term = sparse_term if formula.differences else dense_term + sparse_term
-        rows.offsets[row] = term if formula.reduction == DOT else -0.5 * term
+        rows.offsets[row] = factor * term
         out.norms[row] = dense_norm + sparse_term
         n_roundings = min(rows.n_dense, 2 * SPAN) + rows.n_dense // SPAN + len(stored) + 2.0
         out.units[row] = EPSILON * formula_error(formula, np.sqrt(n_roundings), out.norms[row])

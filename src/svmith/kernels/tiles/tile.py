@@ -225,7 +225,7 @@ def finish(
             for at in entries:
                 x = load(scratch.table, item(scratch.slots, item(rows.columns, at)))
                 z = item(rows.values, at)
-                value = value + where_greater(z, x, x, z)
+                value = fma(where_greater(z, x, x, z), 2.0, value)
         else:
             for at in entries:
                 x = load(scratch.table, item(scratch.slots, item(rows.columns, at)))
