@@ -21,7 +21,7 @@ from svmith.kernels.matrix import KernelAgainst
 from svmith.kernels.source import KernelSource
 
 COMPUTED = [name for name in KERNEL_NAMES if name != "precomputed"]
-OF_DISTANCE = ["rbf", "laplacian", "matern"]
+OF_DISTANCE = [name for name in COMPUTED if Kernel(name).is_shift_invariant]
 
 
 def table(kind, n_rows, n_columns, seed=0):

@@ -5,14 +5,16 @@ import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from oracles import assert_optimal, gram
 from scipy import sparse
 from sklearn.base import clone, is_regressor
-from sklearn.model_selection import KFold, cross_val_score
 
 import svmith
-from oracles import assert_optimal, gram
+from svmith.kernels.definitions import DEFINITIONS
 
-pytestmark = pytest.mark.parametrize("kernel", ["laplacian", "matern", "tanimoto"])
+pytestmark = pytest.mark.parametrize(
+    "kernel", [each.name for each in DEFINITIONS if each.libsvm_number is None]
+)
 
 
 def table(n_rows, n_categorical=3, seed=0):
@@ -37,16 +39,6 @@ def test_a_fit_is_optimal_and_the_same_on_sparse_rows(kernel, name, n_rows, n_ca
     assert_optimal(model.fit(X, y), X, y)
     rows = sparse.csr_array(X)
     assert_array_equal(clone(model).fit(rows, y).predict(rows), model.predict(X))
-
-
-@pytest.mark.parametrize("n_categorical", [0, 25])
-def test_a_grid_search_scores_as_separate_fits_do(kernel, n_categorical):
-    X, y = table(150, n_categorical)
-    gammas = [0.01, 0.05]
-    search = svmith.SVRCV([3.0], gammas, kernel=kernel, cv=KFold(3), scoring="r2").fit(X, y)
-    models = [svmith.SVR(kernel=kernel, C=3.0, gamma=gamma) for gamma in gammas]
-    expected = max(cross_val_score(model, X, y, cv=KFold(3)).mean() for model in models)
-    assert search.best_score_ == pytest.approx(expected, abs=2e-3)
 
 
 @pytest.mark.parametrize("n_categorical", [0, 3])

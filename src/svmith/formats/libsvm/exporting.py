@@ -38,7 +38,7 @@ def write_libsvm(model: KernelModel, inputs: Inputs, path: str, *, by_nu: bool) 
     named = np.arange(len(labels)) if numbers is None else numbers
     model = _as_libsvm(replace(model, classes=named))
     centers = model.expansion.centers
-    if model.expansion.kernel.name == "precomputed":
+    if model.expansion.kernel.is_precomputed:
         model = model.with_expansion(centers=centers + 1)
     else:
         model = model.with_expansion(centers=spread(centers, indices + first))

@@ -52,7 +52,7 @@ def _check_expansion(expansion: KernelExpansion) -> None:
     n_outputs = expansion.weights.shape[1]
     require(n_outputs, "it has no decision function")
     require_numbers(np.ravel(expansion.intercept), (n_outputs,), "the intercept")
-    if expansion.kernel.name == "precomputed":
+    if expansion.kernel.is_precomputed:
         require_positions(expansion.centers, _WIDEST, "a support vector's number")
         return
     require_numbers(expansion.centers, (None, None), "the support vectors")
@@ -116,7 +116,7 @@ def check_estimator(model: Any) -> None:
 
 
 def _check_width(expansion: KernelExpansion, width: int) -> None:
-    if expansion.kernel.name == "precomputed":
+    if expansion.kernel.is_precomputed:
         require_positions(expansion.centers, width, "a support vector's number")
     else:
         require(expansion.centers.shape[1] == width, "the support vectors have the wrong width")

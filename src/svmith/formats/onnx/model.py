@@ -35,7 +35,7 @@ def write_onnx(model: KernelModel, inputs: Inputs, path: str, *, by_pair: bool =
         return outputs
 
     width = inputs.n_inputs if plan is None else len(plan.sources)
-    linear = model.expansion.kernel.name == "linear"
+    linear = model.expansion.kernel.is_linear
     per_row = width + len(model.classes) ** 2 + (0 if linear else model.expansion.weights.shape[0])
     block_size = max(32, _BLOCK_VALUES // per_row)
     results = graph.in_blocks(kernel_rows(graph, inputs), width, block_size, answer)
