@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import dense, gram
 from samples import KERNELS, outputs, sample
-from scipy import optimize, sparse
+from scipy import optimize, sparse, special
 from sklearn import svm
 from sklearn.datasets import load_digits, make_friedman1, make_moons
 from sklearn.exceptions import ConvergenceWarning
@@ -162,11 +162,22 @@ def test_unmoved_centers_are_the_rows_of_support():
     assert_array_equal(dense(model.centers_), X[model.support_])
 
 
-def test_class_weights_shift_predictions_and_probabilities():
-    X, y = make_moons(600, noise=0.5, random_state=0)
-    plain, tilted = (MODELS["small"](class_weight=w).fit(X, y) for w in (None, {1: 10}))
-    assert tilted.predict(X).mean() > plain.predict(X).mean() + 0.1
-    assert tilted.predict_proba(X)[:, 1].mean() > plain.predict_proba(X)[:, 1].mean() + 0.1
+@pytest.mark.parametrize("kind", ["small", "published", "refit"])
+@pytest.mark.parametrize("rates", [(0.93, 0.07), (0.7, 0.25, 0.05)])
+def test_class_weights_shift_decisions_but_probabilities_stay_true(kind, rates):
+    rng = np.random.default_rng(0)
+    y = rng.choice(len(rates), 6000, p=rates)
+    X = rng.normal(size=(6000, 3)) + np.eye(3)[y]
+    truth = special.softmax(X[3000:, : len(rates)] + np.log(rates), axis=1)
+    rarest = []
+    for class_weight in (None, "balanced"):
+        model = MODELS[kind](gamma=0.1, class_weight=class_weight).fit(X[:3000], y[:3000])
+        shares, labels = model.predict_proba(X[3000:]), model.predict(X[3000:])
+        assert_allclose(shares.mean(axis=0), rates, atol=0.04)
+        assert np.abs(shares - truth).mean() < 0.04
+        assert_array_equal((shares * model.class_weight_).argmax(axis=1), labels)
+        rarest.append((labels == len(rates) - 1).mean())
+    assert rarest[1] > rarest[0] + 0.1
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e7, 1.0), (0.0, 1e-40), (0.0, 1e40)])

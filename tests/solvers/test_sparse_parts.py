@@ -10,10 +10,10 @@ from scipy import optimize
 from svmith.data.blocks import RowBlocks
 from svmith.kernels import Kernel
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.reduced_set import improve
+from svmith.solvers.reduced_set import movement
 from svmith.solvers.reduced_set.centers import Centers
-from svmith.solvers.reduced_set.descent import descend
-from svmith.solvers.reduced_set.objective import SmallModel, count_outputs
+from svmith.solvers.reduced_set.lbfgs import minimize_lbfgs
+from svmith.solvers.reduced_set.objective import ReducedSet, count_outputs
 from svmith.solvers.reduced_set.products import combine_rows
 
 
@@ -59,23 +59,28 @@ def test_descent_finds_rosenbrocks_minimum():
     def objective(point):
         return optimize.rosen(point), optimize.rosen_der(point)
 
-    found = descend(
+    found = minimize_lbfgs(
         objective, np.copy, np.zeros(4), tol=0, max_evaluations=200, deadline=Deadline()
     )
     assert_allclose(found.point, 1, atol=1e-5)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_the_gradient_of_a_move_matches_differences(classes, monkeypatch):
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "matern"])
+def test_the_gradient_of_a_move_matches_differences(kernel, classes, monkeypatch):
     rows = blocks(50, classes)
+    # Whole numbers keep the kinks of the Manhattan distance away from the differences.
+    rows = rows._replace(X=rows.X.round())
     coef = np.random.default_rng(1).normal(size=(5, count_outputs(rows)))
-    model = SmallModel(Centers.among(Kernel("rbf", 0.4), rows, np.arange(4)), coef, C=0.1)
+    points = rows.X[:4] + np.array([[0.2], [0.4], [0.6], [0.8]])
+    centers = Centers(Kernel(kernel, 0.4), points, np.arange(4))
+    model = ReducedSet(centers, coef, C=0.1)
 
     def compare(objective, precondition, start, **options):
         steps = 1e-2 * np.eye(len(start))
         slopes = [(objective(start + s)[0] - objective(start - s)[0]) / 2e-2 for s in steps]
         assert_allclose(objective(start)[1], slopes, atol=1e-2)
-        return descend(objective, precondition, start, **options)
+        return minimize_lbfgs(objective, precondition, start, **options)
 
-    monkeypatch.setattr(improve, "descend", compare)
-    assert improve.move(model, rows, np.eye(5), passes=5, deadline=Deadline())[1].gain > 0
+    monkeypatch.setattr(movement, "minimize_lbfgs", compare)
+    assert movement.move_centers(model, rows, np.eye(5), passes=5, deadline=Deadline())[1].gain > 0

@@ -11,33 +11,35 @@ from svmith.data.blocks import RowBlocks
 from svmith.data.partitions.lazy import by_partition, is_partitioned
 from svmith.estimators.base import NullSolutionWarning
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
-from svmith.estimators.sparse_inputs import reduced_values, row_weights
-from svmith.estimators.validation.parameters import keep_arguments, resolve_kernel
+from svmith.estimators.validation.compact_targets import reduced_values, row_weights
+from svmith.estimators.validation.parameters import draw_seed, keep_arguments, resolve_kernel
 from svmith.kernels import Kernel, Vector
 from svmith.runtime.deadline import Deadline
-from svmith.runtime.threads import single_threaded_blas
 from svmith.solvers.reduced_set.centers import Centers
-from svmith.solvers.reduced_set.published import VotePath, solve_published
-from svmith.solvers.reduced_set.search import fit_small_model
-from svmith.solvers.reduced_set.temperature import fit_sharpness
-
-_CALIBRATION_ROWS = 8192
+from svmith.training.reduced_set.fit import (
+    ReducedFit,
+    fit_reduced_classifier,
+    fit_reduced_regressor,
+)
+from svmith.training.reduced_set.published import fit_vote_path
 
 
 class SparseSVC(BaseSparseSVC):
-    """A kernel classifier with few centers.
+    """A kernel classifier with few centers (a reduced-set SVM), which is small and predicts fast.
 
-    Without `D`, it is the most accurate model found with at most `max_centers` centers. They are
-    selected greedily and, for the RBF kernel, moved; the loss is the squared hinge. With `D`, it
-    is the sparse SVM of Guo (2012), in which each center votes for its own class.
+    Without `D`, it is the most accurate model found with at most `max_centers` centers, under the
+    squared hinge loss. The centers are selected greedily among the rows. With the RBF, Laplacian
+    or Matern kernel they are then moved, so they need not be training rows.
+
+    With `D`, it is the sparse SVM of Guo (2012), in which each center votes for its own class.
 
     Parameters
     ----------
     max_centers : int, default=None
         The most centers to use. Without `D`, None takes about 4 sqrt(n_samples), up to 650, and
-        no model gets more than 6,000. With `D`, the path ends before it needs more.
+        no model gets more than 6,000. With `D`, the budget is lowered if it would need more.
     D : float, default=None
-        The published problem's budget for the sum of `alpha_`.
+        Selects Guo's model, with this budget for the sum of `alpha_`.
     multi_class : {'one', 'rest'}, default='one'
         With `D`: a row's own class must beat each other class, or the sum of the others.
     refit : bool, default=False
@@ -45,22 +47,23 @@ class SparseSVC(BaseSparseSVC):
     n_candidates : int, default=2000
         With `D`: if there are more distinct rows, centers come from a sample of about this size.
     C : float, default=None
-        The cost of the squared hinge. None chooses it on held-out rows.
-    kernel : {'rbf', 'linear', 'poly', 'sigmoid', 'precomputed'} or callable, default='rbf'
+        The weight of the loss against the regularizer. None chooses it on held-out rows.
+    kernel : str or callable, default='rbf'
         As in `SVC`. A callable is evaluated on all pairs of training rows.
     degree, coef0
         As in `SVC`.
     gamma : float, 'scale' or 'auto', default=None
-        As in `SVC`. None chooses the RBF kernel's gamma on held-out rows, which takes about
-        three times as long. With `D` or another kernel, None is 'scale'.
+        As in `SVC`. For the RBF, Laplacian and Matern kernels, None chooses gamma on held-out
+        rows, which takes about three times as long. With `D` or another kernel, None is 'scale'.
     class_weight : dict or 'balanced', default=None
-        A factor on the weight of each class's rows.
+        A factor on the weight of each class's rows. It shifts `predict` toward the heavier classes.
+        `predict_proba` still estimates the true rates.
     random_state : int or RandomState, default=None
         Seeds the samples of rows. None is a fixed seed.
     n_jobs : int, default=None
         Threads; None uses all usable cores. It never changes the model.
     max_time : float, default=None
-        Seconds within which `fit` ends with the best model so far. It then warns.
+        A time limit in seconds. If it is reached, `fit` keeps the best model so far and warns.
 
     Attributes
     ----------
@@ -69,14 +72,14 @@ class SparseSVC(BaseSparseSVC):
     support_ : ndarray of shape (n_centers,)
         The rows of X that the centers are or, if they have moved, started from.
     alpha_ : ndarray of shape (n_centers,) or (n_centers, n_classes)
-        The centers' weights. In the published model each is one positive vote; otherwise they are
+        The centers' weights. In Guo's model each is one positive vote; otherwise they are
         signed, with one column for each class if there are more than two.
     intercept_ : ndarray
-        The constant of each score. Zeros in the published model.
+        The constant of each score. Zeros in Guo's model.
     objective_ : float
-        The value of the problem that gave `alpha_`.
+        The value of the training objective.
     C_ : float or None
-        The C that was used. None in the published model.
+        The C that was used. None in Guo's model.
     gamma_ : float
         The gamma that was used.
     n_centers_ : int
@@ -85,12 +88,18 @@ class SparseSVC(BaseSparseSVC):
         1 if the fit was cut short, else 0.
     classes_, class_weight_, shape_fit_, n_features_in_, feature_names_in_
         As in `SVC`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(500, noise=0.1, random_state=0)
+    >>> model = SparseSVC(max_centers=8).fit(X, y)
+    >>> model.centers_.shape, model.score(X, y) > 0.98
+    ((8, 2), True)
     """
 
     D: float | None
-    multi_class: str
     refit: bool
-    n_candidates: int
     gamma: float | str | None
     C: float | None
 
@@ -135,81 +144,52 @@ class SparseSVC(BaseSparseSVC):
         else:
             rows, weights, deadline = self._begin_rows(X, y, sample_weight)
             kernel = resolve_kernel(self._first_kernel(), rows.X, weights)
-        seed = self._seed()
-        with single_threaded_blas():
-            if self.D is None:
-                finished = self._fit_small(rows, kernel, self.max_centers, seed, deadline)
-            else:
-                finished = self._fit_published(rows, kernel, seed, deadline)
-        self._report(finished=finished)
+        seed = draw_seed(self.random_state)
+        if self.D is None:
+            fit = self._fit_weights(rows, kernel, self.max_centers, seed, deadline)
+        else:
+            fit = self._fit_votes(rows, kernel, seed, deadline)
+        self._finish_fit(fit)
         if not self.n_centers_ and self.D is not None:
             warnings.warn(self._null_message(kernel), NullSolutionWarning, stacklevel=2)
         return self
 
-    def _fit_small(
+    def _fit_weights(
         self,
         rows: RowBlocks,
         kernel: Kernel,
         centers: int | Centers | None,
         seed: int,
         deadline: Deadline,
-    ) -> bool:
-        fit = fit_small_model(
+    ) -> ReducedFit:
+        return fit_reduced_classifier(
             rows,
             kernel,
             centers,
+            class_weights=self.class_weight_,
             C=self.C,
             search_gamma=self.gamma is None,
             seed=seed,
             deadline=deadline,
         )
-        coef = fit.model.coef
-        self._store(rows.X, fit.model.centers, coef[1:], coef[0], "scores", fit.sharpness)
-        self.objective_ = fit.objective
-        self.C_: float | None = fit.model.C
-        return fit.finished
 
-    def _fit_published(
+    def _fit_votes(
         self, rows: RowBlocks, kernel: Kernel, seed: int, deadline: Deadline
-    ) -> bool:
-        part = Deadline((0.5 if self.refit else 0.9) * deadline.remaining)
-        path = self._solve_path(rows, kernel, np.array([self.D], float), seed, part)
-        if self.refit and path.alphas.any():
-            centers = path.candidates.take(np.flatnonzero(path.alphas[0]))
-            return self._fit_small(rows, kernel, centers, seed, deadline) and path.finished
-        self._keep_votes(rows, path, 0, self._calibration_rows(rows, seed))
-        return path.finished
-
-    def _calibration_rows(self, rows: RowBlocks, seed: int) -> RowBlocks:
-        return rows.sample(_CALIBRATION_ROWS, seed)[0]
-
-    def _solve_path(
-        self, rows: RowBlocks, kernel: Kernel, budgets: Vector, seed: int, deadline: Deadline
-    ) -> VotePath:
-        return solve_published(
+    ) -> ReducedFit:
+        ((fit, centers),) = fit_vote_path(
             rows,
             kernel,
-            budgets,
-            against_rest=self.multi_class == "rest",
-            n_candidates=self.n_candidates,
-            max_centers=self.max_centers,
+            np.array([self.D], float),
+            self._vote_settings(),
+            class_weights=self.class_weight_,
+            calibrate=True,
             seed=seed,
-            deadline=deadline,
+            deadline=Deadline((0.5 if self.refit else 0.9) * deadline.remaining),
         )
-
-    def _keep_votes(
-        self, rows: RowBlocks, path: VotePath, at: int, sample: RowBlocks | None
-    ) -> None:
-        """Become the solution at one budget of a path. Probabilities are fitted to `sample`."""
-        used = np.flatnonzero(path.alphas[at])
-        centers, votes = path.candidates.take(used), path.votes(at, rows.n_classes)[used]
-        sharpness = 1.0
-        if sample is not None and len(used):
-            spans = sample.spans(len(used), 2**21)
-            scores = np.concatenate([centers.features(sample.X[span]) @ votes for span in spans])
-            sharpness = fit_sharpness(scores, sample.targets, sample.weights)
-        self._store(rows.X, centers, votes, np.zeros(rows.n_classes), "votes", sharpness)
-        self.objective_, self.C_ = float(path.objectives[at]), None
+        if not (self.refit and len(centers.numbers)):
+            return fit
+        refitted = self._fit_weights(rows, kernel, centers, seed, deadline)
+        return refitted._replace(finished=refitted.finished and fit.finished)
 
     def _null_message(self, kernel: Kernel) -> str:
         against_rest = self.multi_class == "rest" and len(self.classes_) > 2
@@ -218,9 +198,10 @@ class SparseSVC(BaseSparseSVC):
             if against_rest
             else "the kernel sees no difference between the classes"
         )
-        remedies = ["use multi_class='one'"] * against_rest
-        remedies += [f"raise gamma above {kernel.gamma:g}"] * (kernel.name == "rbf")
-        remedies += ["add columns that tell the classes apart"]
+        remedies = ["use multi_class='one'"] if against_rest else []
+        if kernel.is_shift_invariant:
+            remedies.append(f"raise gamma above {kernel.gamma:g}")
+        remedies.append("add columns that tell the classes apart")
         return (
             f"The optimum is alpha = 0, so the model has no centers and always predicts "
             f"{self.classes_.tolist()[0]!r}: {cause}. No D changes that; {', or '.join(remedies)}."
@@ -238,7 +219,7 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
     max_centers : int, default=None
         The most centers to use. None takes about 4 sqrt(n_samples), up to 650.
     C : float, default=None
-        The cost of the loss. None chooses it on held-out rows.
+        The weight of the loss against the regularizer. None chooses it on held-out rows.
     epsilon : float, default=0.0
         Errors up to this size cost nothing.
     kernel, degree, gamma, coef0, random_state, n_jobs, max_time
@@ -295,21 +276,18 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
             values, span = reduced_values(self, y, weights)
             rows = RowBlocks(table, values, weights, 0, self.n_jobs)
             kernel = resolve_kernel(self._first_kernel(), table, weights)
-        seed, epsilon, middle, scale = self._seed(), self.epsilon, span.middle, span.scale
-        with single_threaded_blas():
-            model, objective, _, finished = fit_small_model(
-                rows,
-                kernel,
-                self.max_centers,
-                C=self.C,
-                epsilon=epsilon / scale,
-                search_gamma=self.gamma is None,
-                seed=seed,
-                deadline=deadline,
-            )
-        self._store(rows.X, model.centers, model.coef[1:] * scale, model.coef[0] * scale + middle)
-        self.objective_, self.C_ = float(objective) * float(scale) * float(scale), model.C
-        self._report(finished=finished)
+        fit = fit_reduced_regressor(
+            rows,
+            kernel,
+            self.max_centers,
+            span=span,
+            C=self.C,
+            epsilon=self.epsilon,
+            search_gamma=self.gamma is None,
+            seed=draw_seed(self.random_state),
+            deadline=deadline,
+        )
+        self._finish_fit(fit)
         return self
 
     @by_partition

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from svmith.data.blocks import RowBlocks
 from svmith.data.partitions.lazy import by_partition
-from svmith.estimators.base import BaseSVM, row_numbers, sparse_like
-from svmith.estimators.sparse_inputs import class_numbers, row_weights
+from svmith.estimators.base import BaseSVM, row_numbers
+from svmith.estimators.validation.compact_targets import class_numbers, row_weights
 from svmith.estimators.validation.parameters import (
     COUNT,
     POSITIVE_OR_INFINITE,
@@ -23,10 +21,11 @@ from svmith.estimators.validation.parameters import (
     one_of,
     optional,
 )
-from svmith.kernels import Kernel, KernelExpansion, Matrix, Vector
+from svmith.kernels import Kernel, Matrix, Vector
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.reduced_set.centers import Centers
-from svmith.training.model import Calibration, KernelModel, Kind
+from svmith.training.model import KernelModel
+from svmith.training.reduced_set.fit import ReducedFit
+from svmith.training.reduced_set.published import VoteSettings
 
 _OWN_RULES = {
     "C": optional(RULES["C"]),
@@ -64,46 +63,13 @@ class BaseSparseSVM(BaseSVM):
         gamma = getattr(self, "gamma", None)
         return SimpleNamespace(**vars(self) | {"gamma": "scale" if gamma is None else gamma})
 
-    def _seed(self) -> int:
-        state = self.random_state
-        return 0 if state is None else int(check_random_state(state).randint(2**31 - 1))
-
-    def _store(
-        self,
-        X: Matrix,
-        centers: Centers,
-        weights: Vector,
-        intercept: Vector,
-        kind: Kind = "regression",
-        sharpness: float = 1.0,
-    ) -> None:
-        """Keep the functions with these centers x outputs weights, in the order of X's rows."""
-        order = np.argsort(centers.numbers)
-        kernel, points, numbers = centers.kernel, centers.points[order], centers.numbers[order]
-        weights, coef = weights[order], None
-        if sparse.issparse(X):
-            points = sparse_like(X, points)
-        elif sparse.issparse(points):
-            points = points.toarray()
-        if kernel.name == "precomputed":
-            points = numbers
-        elif kernel.name == "linear":
-            coef = np.ascontiguousarray((points.T @ weights).T)
-        expansion = KernelExpansion(kernel, points, weights, intercept, coef)
-        model = KernelModel(kind, expansion, support=numbers)
-        if kind != "regression":
-            calibration = Calibration.of_temperature(sharpness, len(intercept))
-            model = replace(model, classes=self.classes_, calibration=calibration)
-        self._keep(model)
-
     def _keep(self, model: KernelModel) -> None:
         expansion = model.expansion
         self.n_centers_, n_functions = expansion.weights.shape
         self.support_ = row_numbers(
             np.arange(self.n_centers_) if model.support is None else model.support
         )
-        precomputed = expansion.kernel.name == "precomputed"
-        self.centers_ = np.empty((0, 0)) if precomputed else expansion.centers
+        self.centers_ = np.empty((0, 0)) if expansion.kernel.is_precomputed else expansion.centers
         one_each = n_functions == 1 or model.kind == "votes"
         self.alpha_ = expansion.weights.sum(axis=1) if one_each else expansion.weights
         self.intercept_ = expansion.intercept
@@ -111,9 +77,14 @@ class BaseSparseSVM(BaseSVM):
             self.classes_ = model.classes
         self._model = model
 
-    def _report(self, *, finished: bool) -> None:
-        self.fit_status_ = int(not finished)
-        if not finished:
+    def _finish_fit(self, fit: ReducedFit) -> None:
+        """Keep a newly trained model, and warn if it was cut short."""
+        has_classes = len(fit.model.classes) > 0
+        self._keep(replace(fit.model, classes=self.classes_) if has_classes else fit.model)
+        self.objective_ = fit.objective
+        self.C_ = fit.C
+        self.fit_status_ = int(not fit.finished)
+        if not fit.finished:
             cause = (
                 "The path ran out of steps. Lower D, or raise gamma."
                 if self.max_time is None
@@ -137,6 +108,13 @@ class BaseSparseSVC(ClassifierMixin, BaseSparseSVM):
     """One score for each class, of which the highest wins."""
 
     class_weight: Any
+    class_weight_: Vector
+    max_centers: int | None
+    multi_class: str
+    n_candidates: int
+
+    def _vote_settings(self) -> VoteSettings:
+        return VoteSettings(self.multi_class == "rest", self.n_candidates, self.max_centers)
 
     def _begin_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[RowBlocks, Vector, Deadline]:
         """The checked rows, their weights without the classes' factors, and the clock."""
@@ -152,12 +130,12 @@ class BaseSparseSVC(ClassifierMixin, BaseSparseSVM):
 
     @by_partition
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Each row's class with the highest score, which is also the most probable one."""
+        """Each row's class with the highest score: the largest probability times class weight."""
         return self._model_in_use().predict(*self._query(X))
 
     @by_partition
     def predict_proba(self, X: ArrayLike) -> Vector:
-        """The probability of each class, in the order of `classes_`."""
+        """The probability of each class, in the order of `classes_`, whatever `class_weight` is."""
         return self._model_in_use().predict_proba(*self._query(X))
 
     @by_partition

@@ -1,38 +1,49 @@
 """SparseSVCCV."""
 
-import copy
 import warnings
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from svmith.data.blocks import RowBlocks
+from svmith.estimators.base import adopt_model, model_of
 from svmith.estimators.sparse import SparseSVC
 from svmith.estimators.sparse_base import BaseSparseSVC
-from svmith.estimators.validation.parameters import ParameterError, keep_arguments, resolve_kernel
+from svmith.estimators.validation.parameters import (
+    ParameterError,
+    draw_seed,
+    keep_arguments,
+    resolve_kernel,
+)
 from svmith.kernels import Indices, Kernel, Vector
-from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.compiler import clock
 from svmith.runtime.deadline import Deadline
-from svmith.runtime.threads import fan_out, single_threaded_blas
+from svmith.runtime.executor import Executor, choose_executor
+from svmith.runtime.threads import single_threaded_blas
+from svmith.training.model import KernelModel
+from svmith.training.reduced_set.fit import fit_reduced_classifier
+from svmith.training.reduced_set.published import VoteSettings, fit_vote_path
 
-_PAPER_GAMMAS, _PAPER_DS = 2.0 ** np.arange(-10, 11), 2.0 ** np.arange(11)
+_PAPER_GAMMAS = 2.0 ** np.arange(-10, 11)
+_PAPER_DS = 2.0 ** np.arange(11)
 _GAMMA_FACTORS = 2.0 ** np.arange(-3, 4)  # on gamma="scale"
 _SEARCH_SHARE = 0.75  # of `max_time`
+_SEARCH_PARAMETERS = ("gammas", "Ds", "cv", "scoring")
 
 
 class SparseSVCCV(BaseSparseSVC):
     """`SparseSVC` with gamma and D chosen by cross-validation.
 
-    One path for each gamma and fold gives the published model at every D. With `max_centers`
-    and without `Ds`, gamma is chosen for the most accurate model of that size instead.
+    By default it tunes the sparse SVM of Guo (2012). One solution path for each gamma and fold
+    gives that model at every D. With `max_centers` and without `Ds`, it instead chooses gamma for
+    the most accurate model of that size.
 
     Parameters
     ----------
@@ -110,42 +121,41 @@ class SparseSVCCV(BaseSparseSVC):
         rows, weights, deadline = self._begin_rows(X, y, sample_weight)
         kernel = resolve_kernel(self._first_kernel(), rows.X, weights)
         gammas, Ds = self._grid(kernel)
-        splits = self._splits(rows, np.asarray(y).ravel(), groups)
-        folds = _Folds(self, rows, None if sample_weight is None else weights, Ds)
-        results = np.full((len(gammas), len(Ds), len(splits), 2), np.nan)
-        search, duration = Deadline(_SEARCH_SHARE * deadline.remaining), 0.0
-        with single_threaded_blas():
-            order = np.argsort(np.abs(np.log(gammas / (kernel.gamma or 1))), kind="stable")
-            for at in [order] if self.max_time is None else order[:, None]:
-                if duration and search.remaining < duration:
-                    break
-                began, trials = clock(), [kernel._replace(gamma=g) for g in gammas[at].tolist()]
-                results[at] = folds.score(trials, splits, search).swapaxes(1, 2)
-                duration = clock() - began
-        self._keep_results(gammas, Ds, results.reshape(-1, len(splits), 2))
-
-        left = self.max_time and max(deadline.remaining, 0.1 * self.max_time)
-        best = self._candidate(**self.best_params_, max_time=left).fit(X, y, sample_weight)
-        settings = best.get_params()
-        self.__dict__.update(
-            {key: value for key, value in vars(best).items() if key not in settings}
+        executor = choose_executor(self.n_jobs)
+        folds = _Folds(
+            rows=rows._replace(n_jobs=executor.task_jobs),
+            splits=self._splits(rows, np.asarray(y).ravel(), groups),
+            Ds=Ds,
+            settings=self._vote_settings(),
+            seed=draw_seed(self.random_state),
+            classes=self.classes_,
+            class_weights=self.class_weight_,
+            scorer=None if self.scoring is None else check_scoring(self, self.scoring),
+            sample_weight=None if sample_weight is None else weights,
         )
+        search = Deadline(_SEARCH_SHARE * deadline.remaining)
+        scores, sizes = _search(executor, folds, kernel, gammas, search)
+        n_untried = int(np.isnan(sizes[:, 0, 0]).sum())
+        was_cut_short = n_untried or search.expired
+        self._keep_results(gammas, Ds, scores, sizes)
+
+        settings = self.get_params(deep=False)
+        best = SparseSVC(**{k: v for k, v in settings.items() if k not in _SEARCH_PARAMETERS})
+        time_left = self.max_time and max(deadline.remaining, 0.1 * self.max_time)
+        best.set_params(**self.best_params_, max_time=time_left).fit(X, y, sample_weight)
         self.best_estimator_ = best.set_params(max_time=self.max_time)
-        missed = np.isnan(results[:, 0, 0, 1]).sum()
-        if missed or search.expired:
-            self.fit_status_ = 1
+        self._keep(model_of(best))
+        self.objective_ = best.objective_
+        self.C_ = best.C_
+        self.fit_status_ = 1 if was_cut_short else best.fit_status_
+        if was_cut_short:
             warnings.warn(
-                f"The search stopped at max_time={self.max_time}, with {missed} of {len(gammas)} "
-                "gammas untried. Raise max_time, or pass fewer gammas.",
+                f"The search stopped at max_time={self.max_time}, with {n_untried} of "
+                f"{len(gammas)} gammas untried. Raise max_time, or pass fewer gammas.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
         return self
-
-    def _candidate(self, **changes: Any) -> SparseSVC:
-        model, own = SparseSVC(), self.get_params(deep=False)
-        model.__dict__.update({name: own[name] for name in vars(model) if name in own} | changes)
-        return model
 
     def _grid(self, kernel: Kernel) -> tuple[Vector, list[Any]]:
         on_path = self.Ds is not None or self.max_centers is None
@@ -167,8 +177,9 @@ class SparseSVCCV(BaseSparseSVC):
             )
         return usable
 
-    def _keep_results(self, gammas: Vector, Ds: list[Any], results: Vector) -> None:
-        scores, sizes = results[..., 0], results[..., 1].mean(axis=1)
+    def _keep_results(self, gammas: Vector, Ds: list[Any], scores: Vector, sizes: Vector) -> None:
+        scores = scores.reshape(-1, scores.shape[2])
+        sizes = sizes.mean(axis=2).ravel()
         means = scores.mean(axis=1)
         if np.isnan(means).all():
             raise ValueError(f"scoring={self.scoring!r} gave NaN for every setting. Use another.")
@@ -199,71 +210,76 @@ def _positive(name: str, values: ArrayLike) -> Vector:
     return np.unique(grid).astype(np.float64)
 
 
-class _Folds:
-    """Scores a kernel on each fold, at every D."""
+class _Folds(NamedTuple):
+    """All that a task needs to fit and score the models of one kernel on one fold."""
 
-    def __init__(
-        self, search: SparseSVCCV, rows: RowBlocks, weights: Vector | None, Ds: list[Any]
-    ) -> None:
-        self.search, self.rows, self.weights, self.Ds = search, rows, weights, Ds
-        self.seed = search._seed()
-        self.scorer = None if search.scoring is None else check_scoring(search, search.scoring)
+    rows: RowBlocks
+    splits: list[tuple[Indices, Indices]]
+    Ds: list[Any]  # [None] for the model with `max_centers`
+    settings: VoteSettings
+    seed: int
+    classes: NDArray[Any]
+    class_weights: Vector
+    scorer: Any  # None for weighted accuracy
+    sample_weight: Vector | None
 
-    def score(
-        self, kernels: list[Kernel], splits: list[tuple[Indices, Indices]], deadline: Deadline
-    ) -> Vector:
-        """Kernels x folds x Ds x (score, number of centers)."""
-        tasks = [(kernel, fold) for kernel in kernels for fold in range(len(splits))]
-        if cluster := chosen_cluster():
-            shared = cluster.send((self._for_workers(), splits))
-            found = cluster.run(_sparse_fold, [(shared, *task) for task in tasks], deadline)
-        else:
-            work = partial(_sparse_fold, deadline, (self, splits))
-            found = fan_out(lambda task: work(*task), tasks, self.search.n_jobs)
-        return np.reshape(found, (len(kernels), len(splits), len(self.Ds), 2))
-
-    def _for_workers(self) -> "_Folds":
-        """A copy that uses one thread, without the splitter or an earlier fit."""
-        plain = copy.copy(self)
-        settings = self.search.get_params(deep=False) | {"cv": None, "n_jobs": 1}
-        plain.search, plain.rows = SparseSVCCV(**settings), self.rows._replace(n_jobs=1)
-        plain.search.classes_ = self.search.classes_
-        return plain
-
-    def _models(self, kernel: Kernel, train: RowBlocks, deadline: Deadline) -> Iterator[SparseSVC]:
+    def models(self, kernel: Kernel, train: RowBlocks, deadline: Deadline) -> Iterator[KernelModel]:
         """The model at each D, up to the end of the path."""
-        model = self.search._candidate(kernel=kernel.name, gamma=kernel.gamma)
-        model.classes_, model.n_features_in_ = self.search.classes_, train.X.shape[1]
+        options: dict[str, Any] = {
+            "class_weights": self.class_weights,
+            "seed": self.seed,
+            "deadline": deadline,
+        }
         if self.Ds == [None]:
-            model._fit_small(train, kernel, model.max_centers, self.seed, deadline)
-            yield model
+            yield fit_reduced_classifier(train, kernel, self.settings.max_centers, **options).model
             return
-        path = model._solve_path(train, kernel, np.array(self.Ds), self.seed, deadline)
-        sample = model._calibration_rows(train, self.seed) if self.scorer else None
-        for at in range(len(self.Ds)):
-            if at and (path.alphas[at - 1] == path.alphas[at:]).all():
-                return
-            model._keep_votes(train, path, at, sample)
-            yield model
+        options["calibrate"] = self.scorer is not None
+        for fit, _ in fit_vote_path(train, kernel, np.array(self.Ds), self.settings, **options):
+            yield fit.model
 
-    def _score(self, model: SparseSVC, test: RowBlocks) -> float:
-        labels = model.classes_[test.targets]
+    def score(self, model: KernelModel, test: RowBlocks) -> float:
         if self.scorer is None:
-            return float(test.weights @ (model.predict(test.X) == labels) / test.weights.sum())
-        options = {} if self.weights is None else {"sample_weight": self.weights[test.numbers]}
-        return float(self.scorer(model, test.X, labels, **options))
+            is_right = model.predict(test.X, SparseSVC.tol, test.n_jobs) == test.targets
+            return float(test.weights @ is_right / test.weights.sum())
+        labeled = replace(model, classes=self.classes)
+        estimator = adopt_model(SparseSVC(n_jobs=test.n_jobs), labeled, test.X.shape[1])
+        weights = self.sample_weight
+        options = {} if weights is None else {"sample_weight": weights[test.numbers]}
+        return float(self.scorer(estimator, test.X, self.classes[test.targets], **options))
+
+
+def _search(
+    executor: Executor, folds: _Folds, kernel: Kernel, gammas: Vector, deadline: Deadline
+) -> Vector:
+    """The scores and the numbers of centers, each as gammas x Ds x folds; NaN if not reached."""
+    n_folds = len(folds.splits)
+    results = np.full((2, len(gammas), len(folds.Ds), n_folds), np.nan)
+    shared = executor.share(folds)
+    order = np.argsort(np.abs(np.log(gammas / (kernel.gamma or 1))), kind="stable")
+    # Under a time limit, one gamma runs at a time, and the next starts only if it can finish.
+    batches = order[:, None] if np.isfinite(deadline.remaining) else order[None]
+    duration = 0.0
+    for batch in batches:
+        if duration and deadline.remaining < duration:
+            break
+        began = clock()
+        places = [(at, fold) for at in batch for fold in range(n_folds)]
+        tasks = [(shared, kernel._replace(gamma=float(gammas[at])), fold) for at, fold in places]
+        with single_threaded_blas():
+            found = executor.map(_sparse_fold, tasks, deadline)
+        for (at, fold), by_budget in zip(places, found, strict=True):
+            results[:, at, :, fold] = np.transpose(by_budget)
+        duration = clock() - began
+    return results
 
 
 def _sparse_fold(
-    deadline: Deadline,
-    shared: tuple[_Folds, list[tuple[Indices, Indices]]],
-    kernel: Kernel,
-    fold: int,
+    deadline: Deadline, folds: _Folds, kernel: Kernel, fold: int
 ) -> list[tuple[float, int]]:
     """A kernel's score and number of centers on one fold, at each D."""
-    folds, splits = shared
-    train, test = map(folds.rows.take, splits[fold])
+    train, test = map(folds.rows.take, folds.splits[fold])
     found = [
-        (folds._score(fit, test), fit.n_centers_) for fit in folds._models(kernel, train, deadline)
+        (folds.score(model, test), model.expansion.weights.shape[0])
+        for model in folds.models(kernel, train, deadline)
     ]
     return found + found[-1:] * (len(folds.Ds) - len(found))

@@ -1,1 +1,1 @@
-"""Models with few centers: the published sparse SVM, and the search for the best N centers."""
+"""Solvers for reduced-set SVMs, whose functions are sums over a few centers."""

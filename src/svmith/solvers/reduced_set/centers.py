@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from svmith.data.blocks import RowBlocks
-from svmith.kernels import Indices, Kernel, KernelAgainst, Matrix, Vector
+from svmith.data.columns import dense
+from svmith.kernels import Indices, Kernel, KernelAgainst, KernelExpansion, Matrix, Vector
 
 _RIDGE = 1e-6  # of the mean diagonal: keeps the weights of near-equal centers finite
 
@@ -33,10 +34,28 @@ class Centers:
         return Centers(self.kernel, self.points[which], self.numbers[which])
 
     def features(self, X: Matrix, *, precise: bool = True) -> NDArray[Any]:
-        """K(X[i], points[j]). Unless `precise`, the bounded RBF kernel comes in float32."""
-        if self.kernel.name == "precomputed":
-            return X[:, self.numbers].toarray() if sparse.issparse(X) else X[:, self.numbers]
-        return (self._precise if precise or self.kernel.name != "rbf" else self._quick)(X, 1)
+        """K(X[i], points[j]). Unless `precise`, a kernel of a distance comes in float32."""
+        if self.kernel.is_precomputed:
+            return dense(X[:, self.numbers])
+        return (self._precise if precise or not self.kernel.is_shift_invariant else self._quick)(
+            X, 1
+        )
+
+    def expansion(
+        self, X: Matrix, weights: Vector, intercept: Vector
+    ) -> tuple[KernelExpansion, Indices]:
+        """The functions with these centers x outputs weights, and their centers' row numbers.
+
+        The centers come in the order of the training rows X, and in the same kind of matrix.
+        """
+        order = np.argsort(self.numbers)
+        numbers = self.numbers[order]
+        weights = weights[order]
+        if self.kernel.is_precomputed:
+            return KernelExpansion(self.kernel, numbers, weights, intercept), numbers
+        points = type(X)(self.points[order]) if sparse.issparse(X) else dense(self.points[order])
+        coef = np.ascontiguousarray((points.T @ weights).T) if self.kernel.is_linear else None
+        return KernelExpansion(self.kernel, points, weights, intercept, coef), numbers
 
     @cached_property
     def _precise(self) -> KernelAgainst:
@@ -53,7 +72,7 @@ class Centers:
         diagonal = np.einsum("ii->i", matrix)
         if not matrix.size:
             return matrix
-        if self.kernel.name not in ("rbf", "linear"):
+        if not self.kernel.is_semidefinite:
             diagonal -= 1.01 * min(0.0, linalg.eigvalsh(matrix, subset_by_index=[0, 0])[0])
         diagonal += _RIDGE * (diagonal.mean() or 1.0)
         return matrix

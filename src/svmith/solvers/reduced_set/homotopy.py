@@ -1,4 +1,9 @@
-"""The whole path of a non-negative lasso."""
+"""The whole path of a non-negative lasso: minimize a'Ga - 2 h'a over a >= 0, sum(a) <= D.
+
+The solution is piecewise linear in D. The homotopy of Osborne, Presnell and Turlach (2000), "A new
+approach to variable selection in least squares problems", follows it from one change of the active
+set to the next.
+"""
 
 from typing import NamedTuple
 
@@ -43,21 +48,34 @@ def lasso_path(
 
     The path also ends where it would need more than `max_active` nonzero variables.
     """
-    size, room = len(linear), min(max_active, len(linear))
-    level, counts = np.array([linear.max()]), np.zeros(2, np.intp)
-    alpha, active, factor = np.zeros(size), np.zeros(room, np.intp), np.zeros((room, room))
-    state = _State(alpha, linear.copy(), level, active, factor, np.zeros(room), 0 * alpha, counts)
-    ridge, max_steps = _RIDGE * gram.trace() / size, _STEPS_PER_VARIABLE * size + 100
-    alphas, finished = np.empty((len(budgets), size)), True
-    status, floor = _REACHED, _LEAST_RESIDUAL * level[0]
+    size = len(linear)
+    room = min(max_active, size)
+    state = _State(
+        alpha=np.zeros(size),
+        residual=linear.copy(),
+        level=np.array([linear.max()]),
+        active=np.zeros(room, np.intp),
+        factor=np.zeros((room, room)),
+        direction=np.zeros(room),
+        rates=np.zeros(size),
+        counts=np.zeros(2, np.intp),
+    )
+    ridge = _RIDGE * gram.trace() / size
+    floor = _LEAST_RESIDUAL * linear.max()
+    max_steps = _STEPS_PER_VARIABLE * size + 100
+    alphas = np.empty((len(budgets), size))
+    finished = True
+    status = _REACHED
     for at, budget in enumerate(budgets):
-        status = _RUNNING if status == _REACHED else status
+        if status == _REACHED:
+            status = _RUNNING
         while status == _RUNNING and finished:
-            steps = int(_WORK_PER_CALL / (size * (counts[0] + 256))) + 1
+            steps = int(_WORK_PER_CALL / (size * (state.counts[0] + 256))) + 1
             status = _advance(gram, ridge, floor, float(budget), steps, state)
-            finished = status != _RUNNING or not (deadline(counts[0]) or counts[1] > max_steps)
-        alphas[at] = alpha
-    return LassoPath(alphas, int(counts[1]), finished)
+            n_active, n_steps = state.counts
+            finished = status != _RUNNING or not (deadline(n_active) or n_steps > max_steps)
+        alphas[at] = state.alpha
+    return LassoPath(alphas, int(state.counts[1]), finished)
 
 
 @jit(allocates=False)
@@ -66,7 +84,8 @@ def _advance(
 ) -> int:
     alpha, residual, level, active, factor, direction, rates, counts = state
     for _ in range(steps):
-        n_active, spent, growth = counts[0], 0.0, 0.0
+        n_active = counts[0]
+        spent = growth = 0.0
         if level[0] <= 0:
             return _REACHED
         _solve_for_ones(factor, n_active, direction)
@@ -76,8 +95,10 @@ def _advance(
             column, speed = gram[active[at]], direction[at]
             for i in range(len(rates)):
                 rates[i] += speed * column[i]
-            spent, growth = spent + alpha[active[at]], growth + speed
-        step, entering, leaving = level[0], -1, -1
+            spent += alpha[active[at]]
+            growth += speed
+        step = level[0]
+        entering = leaving = -1
         if growth > 0:
             step = min(step, max(budget - spent, 0.0) / growth)
         for at in range(n_active):
@@ -87,9 +108,11 @@ def _advance(
         # Without the ridge, a variable that the active ones span would only tie with the path's
         # end. So one enters only if it would be left with a residual there.
         for i in range(len(rates)):
-            gain, distance = 1.0 - rates[i], max(level[0] - residual[i], 0.0)
+            gain = 1.0 - rates[i]
+            distance = max(level[0] - residual[i], 0.0)
             if gain > _LEAST_RATE and distance < min(gain * step, gain * level[0] - floor):
-                step, entering, leaving = distance / gain, i, -1
+                step = distance / gain
+                entering, leaving = i, -1
         for at in range(n_active):
             alpha[active[at]] = max(alpha[active[at]] + step * direction[at], 0.0)
         for i in range(len(rates)):
@@ -116,7 +139,8 @@ def _solve_for_ones(factor: Vector, size: int, out: Vector) -> None:
     for i in range(size):
         out[i] = (1.0 - dot(factor[i][:i], out)) / factor[i, i]
     for i in range(size - 1, -1, -1):
-        row, value = factor[i], out[i] / factor[i, i]
+        row = factor[i]
+        value = out[i] / factor[i, i]
         out[i] = value
         for j in range(i):
             out[j] -= value * row[j]

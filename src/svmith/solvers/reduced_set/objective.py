@@ -1,4 +1,4 @@
-"""What a small model minimizes, and its derivatives.
+"""What a reduced-set SVM minimizes, and its derivatives.
 
 With scores `f(x) = sum_j W[j] K(x, z_j) + b`, one for each output, the objective is
 
@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from svmith.data.blocks import RowBlocks
-from svmith.kernels import Vector
+from svmith.kernels import Indices, Vector
 from svmith.runtime.threads import fan_out
 from svmith.solvers.reduced_set.centers import Centers
 from svmith.solvers.reduced_set.products import combine_rows
 
-_HESSIAN_ROWS, _HESSIAN_ROWS_PER_CENTER = 4096, 3
+_HESSIAN_ROWS = 4096
+_HESSIAN_ROWS_PER_CENTER = 3
 
 
-class SmallModel(NamedTuple):
+class ReducedSet(NamedTuple):
     """Centers with their weights. The first row of `coef` holds the intercepts."""
 
     centers: Centers
@@ -31,7 +31,13 @@ class SmallModel(NamedTuple):
     C: float
     epsilon: float = 0.0
 
+    @property
+    def weights(self) -> Vector:
+        """W, as centers x outputs."""
+        return self.coef[1:]
+
     def scores(self, rows: RowBlocks) -> Vector:
+        """f at each row, as rows x outputs."""
         if len(self.coef) == 1:
             return np.repeat(self.coef, rows.size, axis=0)
         spans = rows.spans(len(self.coef), 2**21)
@@ -40,16 +46,17 @@ class SmallModel(NamedTuple):
     def apply(self, X: Any) -> tuple[NDArray[Any], Vector]:
         """The rows' features and their scores."""
         K = self.centers.features(X, precise=False)
-        return K, (self.coef[1:].T.astype(K.dtype) @ K.T).T + self.coef[0]
+        return K, (self.weights.T.astype(K.dtype) @ K.T).T + self.coef[0]
 
-    def curvature(self, loss_hessian: Vector) -> Vector:
+    def hessian(self, of_loss: Vector) -> Vector:
         """The objective's Hessian in `coef`, from the loss's at C = 1."""
-        matrix = self.C * loss_hessian
+        matrix = self.C * of_loss
         matrix[1:, 1:] += self.centers.penalty
         np.einsum("ii->i", matrix)[:] *= 1 + 1e-11  # outweighs the rounding errors of the sums
         return matrix
 
     def residuals(self, scores: Vector, rows: RowBlocks) -> Vector:
+        """Each score minus the nearest value that would cost nothing."""
         targets = rows.targets[:, None]
         if not rows.n_classes:
             return scores - scores.clip(targets - self.epsilon, targets + self.epsilon)
@@ -58,31 +65,36 @@ class SmallModel(NamedTuple):
 
 
 def count_outputs(rows: RowBlocks) -> int:
+    """One for regression and for two classes, else one for each class."""
     return rows.n_classes if rows.n_classes > 2 else 1
 
 
-def loss_terms(model: SmallModel, block: RowBlocks, *, moving: bool = False) -> list[Any]:
-    """A block's loss and its gradient in `coef`; if `moving`, also the pull on each center.
+class BlockLoss(NamedTuple):
+    """The loss of a block of rows, its gradient in `coef`, and the parts of that gradient."""
 
-    The pull on center j is `sum_i (slope_i . W[j]) K(x_i, z_j) x_i`.
-    """
+    loss: float
+    gradient: Vector
+    K: NDArray[Any]  # rows x centers
+    active: Indices  # the rows that have a loss
+    slopes: Vector  # the derivative of the loss in each of their scores
+
+
+def block_loss(model: ReducedSet, block: RowBlocks) -> BlockLoss:
     K, scores = model.apply(block.X)
     residuals = model.residuals(scores, block)
     slopes = residuals * (2 * model.C * block.weights[:, None])
+    loss = np.vdot(slopes, residuals) / 2
     active = np.flatnonzero(slopes.any(axis=1))
-    loss, slopes = np.vdot(slopes, residuals) / 2, slopes[active]
-    terms = [loss, np.vstack([slopes.sum(axis=0), combine_rows(slopes, K, active).T])]
-    if not moving:
-        return terms
-    X, W = block.X[active], model.coef[1:]
-    if W.shape[1] == 1 and not sparse.issparse(X):
-        return [*terms, combine_rows(X * slopes, K, active).T * W]
-    factors = combine_rows(slopes.T, W.T.astype(K.dtype), np.arange(W.shape[1]))
-    factors *= K[active]
-    return [*terms, combine_rows(X, factors, np.arange(len(active))).T.astype(np.float64)]
+    slopes = slopes[active]
+    gradient = np.vstack([slopes.sum(axis=0), combine_rows(slopes, K, active).T])
+    return BlockLoss(loss, gradient, K, active, slopes)
 
 
-def hessian(
+def loss_and_gradient(model: ReducedSet, block: RowBlocks) -> tuple[float, Vector]:
+    return block_loss(model, block)[:2]
+
+
+def loss_hessian(
     centers: Centers, rows: RowBlocks, residuals: Vector, random: np.random.Generator
 ) -> Vector:
     """The loss's Hessian in `coef` at C = 1, averaged over the outputs, from some of the rows."""
@@ -93,7 +105,8 @@ def hessian(
     drawn = np.flatnonzero(random.random(rows.size) < chance)
 
     def outer(block: RowBlocks) -> list[Vector]:
-        roots, scaled = np.sqrt(block.weights)[:, None], np.empty((block.size, size))
+        roots = np.sqrt(block.weights)[:, None]
+        scaled = np.empty((block.size, size))
         scaled[:, :1] = roots
         np.multiply(centers.features(block.X, precise=False), roots, out=scaled[:, 1:])
         return [scaled.T @ scaled]

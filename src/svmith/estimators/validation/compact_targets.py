@@ -1,4 +1,7 @@
-"""A small model's targets and weights, checked in runs and held in as few bytes as they need."""
+"""The checks of `validation.inputs` for very many rows, applied block by block.
+
+Reduced-set models keep no copy of X, so targets and weights decide what a row costs in memory.
+"""
 
 from typing import Any
 
@@ -14,11 +17,11 @@ from svmith.estimators.validation.inputs import (
 )
 from svmith.kernels import Vector
 
-_RUN = 2**16  # rows
+_BLOCK_ROWS = 2**16
 
 
-def _runs(n_rows: int) -> list[slice]:
-    return [slice(first, first + _RUN) for first in range(0, n_rows, _RUN)]
+def _blocks(n_rows: int) -> list[slice]:
+    return [slice(first, first + _BLOCK_ROWS) for first in range(0, n_rows, _BLOCK_ROWS)]
 
 
 def row_weights(sample_weight: ArrayLike | None, n_rows: int) -> Vector:
@@ -30,19 +33,20 @@ def row_weights(sample_weight: ArrayLike | None, n_rows: int) -> Vector:
 
 def class_numbers(estimator: Any, y: Any, weights: Vector) -> tuple[NDArray[Any], Vector]:
     """Each row's class and its weight times its class's. The estimator learns the classes."""
-    labels, runs = check_column(estimator, y, len(weights)), _runs(len(weights))
+    labels = check_column(estimator, y, len(weights))
+    blocks = _blocks(len(weights))
     values, totals = labels, weights
     if labels.dtype != object:  # objects cannot be sorted before they are checked
-        surveys = [_survey(labels[run], weights[run]) for run in runs]
+        surveys = [_survey(labels[block], weights[block]) for block in blocks]
         values, totals = map(np.concatenate, zip(*surveys, strict=True))
     classes, _, factors = check_labels(estimator, values, totals, estimator.class_weight)
     estimator.classes_, estimator.class_weight_ = classes, factors
     codes = np.empty(len(labels), np.min_scalar_type(len(classes)))
     costs = weights if estimator.class_weight is None else weights.copy()
-    for run in runs:
-        codes[run] = classes[:-1].searchsorted(labels[run])
+    for block in blocks:
+        codes[block] = classes[:-1].searchsorted(labels[block])
         if costs is not weights:  # a class with a weight of 0 is not among `classes`
-            costs[run] *= factors[codes[run]] * (classes[codes[run]] == labels[run])
+            costs[block] *= factors[codes[block]] * (classes[codes[block]] == labels[block])
     return codes, costs
 
 
@@ -53,9 +57,10 @@ def _survey(labels: NDArray[Any], weights: Vector) -> tuple[NDArray[Any], NDArra
 
 def reduced_values(estimator: Any, y: Any, weights: Vector) -> tuple[Vector, Span]:
     """A copy of a regression target, as its span reduces it, and that span."""
-    values, runs = check_values(estimator, y, len(weights)), _runs(len(weights))
-    used = (values[run][weights[run] > 0] for run in runs)
+    values = check_values(estimator, y, len(weights))
+    blocks = _blocks(len(weights))
+    used = (values[block][weights[block] > 0] for block in blocks)
     span = Span.of(np.array([(part.min(), part.max()) for part in used if len(part)]))
-    for run in runs:
-        values[run] = span.reduce(values[run])
+    for block in blocks:
+        values[block] = span.reduce(values[block])
     return values, span

@@ -1,0 +1,1 @@
+"""Training of models with few centers: sampling, tuning on held-out rows, and calibration."""
