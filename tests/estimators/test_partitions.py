@@ -139,7 +139,7 @@ def test_a_sample_does_not_depend_on_the_partitions(size, copies, rows):
     ],
 )
 def test_small_models_equal_those_from_memory(model, target, monkeypatch):
-    monkeypatch.setattr("svmith.solvers.reduced_set.search._LEAST_SAMPLE", 512)
+    monkeypatch.setattr("svmith.training.reduced_set.fit._LEAST_SAMPLE", 512)
     found, expected = clone(model).fit(chunked(X), chunked(target)), clone(model).fit(X, target)
     assert_array_equal(found.support_, expected.support_)
     assert found.objective_ == pytest.approx(expected.objective_, rel=1e-5)
