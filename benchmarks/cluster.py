@@ -66,7 +66,7 @@ def workers(count, memory="4GB"):
 def _warm_up():
     import dask.dataframe  # noqa: F401
 
-    import svmith.estimators.dask.svc  # noqa: F401
+    import svmith.training.partitioned  # noqa: F401
 
     X, y = rows(2000, 0, 3)
     SVCCV([1], [0.1], cv=2).fit(X, y).predict(X)

@@ -17,7 +17,7 @@ _HOMES: dict[str, str] = {
     "SVRCV": "tuning.cv",
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
-    "OneClassSVM": "estimators.regressors",
+    "OneClassSVM": "estimators.outliers",
     "NullSolutionWarning": "estimators.base",
     "SparseSVC": "estimators.sparse",
     "SparseSVR": "estimators.sparse",

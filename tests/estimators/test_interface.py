@@ -49,7 +49,7 @@ def test_parameters_and_defaults(name):
     ours, theirs = make(name).get_params(), make(name, sklearn.svm).get_params()
     if "probability" in theirs:
         theirs["probability"] = False
-    assert set(ours) - set(theirs) == {"n_jobs", "max_time"}
+    assert set(ours) - set(theirs) == {"n_jobs", "max_time", *["loss"] * (name in ("SVC", "SVR"))}
     assert {key: ours[key] for key in theirs} == theirs
 
 
@@ -152,6 +152,7 @@ BAD_VALUES = {
     "decision_function_shape": ["all"],
     "probability": ["yes"],
     "shrinking": ["no"],
+    "loss": ["squared", None],
     "n_jobs": [0, 1.5],
     "max_time": [-1, "1 s"],
 }

@@ -22,8 +22,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import svmith
 from svmith import SVC, ColumnScaler, SparseSVC, SparseSVR
 from svmith.data.blocks import RowBlocks
-from svmith.estimators.dask import svc as partitioned_svc
 from svmith.estimators.dask.rows import PartitionedRows
+from svmith.training import partitioned
 
 X, y = make_blobs(1500, 3, centers=4, cluster_std=2.5, random_state=0)
 NAMES = np.array(["ash", "elm", "fir", "oak"], object)
@@ -34,8 +34,8 @@ METHODS = "predict predict_proba predict_log_proba decision_function score_sampl
 @pytest.fixture(autouse=True)
 def _small_steps(monkeypatch):
     """Few rows then take the add-back loop through all of its stages."""
-    monkeypatch.setattr(partitioned_svc, "_FIRST_ROWS", 40)
-    monkeypatch.setattr(partitioned_svc, "_FIRST_CLASS_ROWS", 20)
+    monkeypatch.setattr(partitioned, "_FIRST_ROWS", 40)
+    monkeypatch.setattr(partitioned, "_FIRST_CLASS_ROWS", 20)
     with dask.config.set(scheduler="synchronous"):
         yield
 
@@ -100,7 +100,7 @@ def test_sparse_chunks(model):
 
 
 def test_probabilities_are_calibrated_for_all_rows_not_for_the_working_set(monkeypatch):
-    monkeypatch.setattr(partitioned_svc, "_FIRST_ROWS", 500)
+    monkeypatch.setattr(partitioned, "_FIRST_ROWS", 500)
     found = SVC(probability=True).fit(chunked(X), y).predict_proba(X)
     expected = SVC(probability=True).fit(X, y).predict_proba(X)
     assert log_loss(y, found) == pytest.approx(log_loss(y, expected), rel=0.06)
@@ -113,7 +113,7 @@ def test_a_fit_that_runs_out_of_time_says_so():
 
 
 def test_support_vectors_beyond_this_machine_are_refused(monkeypatch):
-    monkeypatch.setattr(partitioned_svc, "_COPIES", 1e15)
+    monkeypatch.setattr(partitioned, "_COPIES", 1e15)
     with pytest.raises(MemoryError, match="Use SparseSVC"):
         SVC().fit(chunked(X), y)
 

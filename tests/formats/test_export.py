@@ -82,7 +82,7 @@ def assert_same_in_libsvm(written, model, X, scaled=None):
         ours = model.predict_proba(X)
         assert_allclose(shares[:, [theirs.get_labels().index(x) for x in numbers]], ours, atol=5e-3)
         clear = np.diff(np.sort(ours))[:, -1] > 0.01  # LIBSVM's coupling is approximate
-        assert_array_equal(labels[clear], expected[clear])
+        assert_array_equal(labels[clear], numbers[ours.argmax(axis=1)][clear])
         if len(numbers) > 2 and hasattr(getattr(model, "best_estimator_", model), "probA_"):
             return
     assert_array_equal(found, expected)

@@ -60,7 +60,10 @@ def test_a_calibrated_import_votes_until_it_is_fitted_again(labels):
     assert_allclose(model.predict_proba(NEW), source.predict_proba(NEW), atol=5e-3)
     assert_array_equal(model.predict(NEW), source.predict(NEW))
     assert (model.predict(NEW) != model.predict_proba(NEW).argmax(axis=1)).any()
-    assert_array_equal(model.fit(X, y).predict(NEW), model.predict_proba(NEW).argmax(axis=1))
+    assert_array_equal(
+        model.fit(X, y).predict(NEW),
+        (model.predict_proba(NEW) * model.class_weight_).argmax(axis=1),
+    )
 
 
 def test_from_sklearn_takes_kernels_pipelines_and_searches():

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import svmith
 from svmith.estimators.stored.schema import ESTIMATORS
@@ -47,3 +48,4 @@ def test_a_pickled_model_keeps_its_answers(path):
     model = pickle.loads(path.read_bytes())
     assert_keeps_its_answers(model, path)
     assert_keeps_its_answers(pickle.loads(pickle.dumps(model)), path)
+    assert clone(model).get_params() == model.get_params()

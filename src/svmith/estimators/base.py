@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -13,12 +13,10 @@ from sklearn.utils import Tags
 
 from svmith.estimators.kernel_function import KernelFunction
 from svmith.estimators.stored.pickling import StoredEstimator
-from svmith.estimators.validation.inputs import check_rows
-from svmith.estimators.validation.parameters import RULES, check_parameters, resolve_kernel
-from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
-from svmith.kernels.source import KernelSource
+from svmith.estimators.validation.inputs import check_rows, is_precomputed
+from svmith.estimators.validation.parameters import RULES, check_parameters
+from svmith.kernels import Indices, Kernel, Matrix
 from svmith.runtime.deadline import Deadline
-from svmith.solvers.solve import DualSolver
 from svmith.training.model import FitReport, KernelModel
 from svmith.training.pairs import group_by_class
 
@@ -52,7 +50,7 @@ def adopt_model(
         estimator.fit_status_ = 0
     for name in parameters.keys() & vars(estimator).keys():
         setattr(estimator, name, parameters[name])
-    if expansion.kernel.name == "linear" and expansion.coef is None:
+    if expansion.kernel.is_linear and expansion.coef is None:
         coef = sparse.csr_array(expansion.weights.T) @ expansion.centers
         model = replace(model, expansion=replace(expansion, coef=coef))
     estimator._keep(model)
@@ -84,8 +82,8 @@ class BaseSVM(StoredEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.pairwise = is_precomputed(self)
+        tags.input_tags.sparse = not is_precomputed(self)
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -114,14 +112,7 @@ class BaseSVM(StoredEstimator):
             self._kernel_function = KernelFunction(self.kernel, X)
             self.shape_fit_ = getattr(X, "shape", None) or (len(X),)
             return self._kernel_function.gram(self.n_jobs), deadline
-        if self.kernel == "precomputed" and sparse.issparse(X):
-            raise TypeError("A precomputed kernel cannot be sparse. Pass X.toarray().")
         X = check_rows(self, X, reset=True)
-        if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
-            raise ValueError(
-                f"A precomputed kernel must be a square matrix; X is {X.shape[0]}x{X.shape[1]}. "
-                "Pass the kernel between all training rows."
-            )
         self.shape_fit_ = X.shape
         return X, deadline
 
@@ -134,7 +125,7 @@ class BaseSVM(StoredEstimator):
     @property
     def coef_(self) -> Matrix:
         """The weight of each feature in each function, for the linear kernel. Read-only."""
-        if self.kernel != "linear":
+        if not Kernel(self.kernel).is_linear:
             raise AttributeError("coef_ exists only for kernel='linear'.")
         expansion = self._model_in_use().expansion
         coef: Any = expansion.coef
@@ -150,30 +141,13 @@ class BaseSVM(StoredEstimator):
 class ExactSVM(BaseSVM):
     """An SVM at the optimum of its dual, with scikit-learn's fitted attributes."""
 
-    shrinking: bool
-    cache_size: float
-    max_iter: int
     n_iter_: Any
-
-    def _make_solver(
-        self, X: Matrix, weights: Vector, kept: Indices, deadline: Deadline, *, shift: bool = True
-    ) -> tuple[DualSolver, Indices]:
-        """A solver on the rows `kept`, and the numbers by which it knows them."""
-        kernel = resolve_kernel(self, X, weights)
-        rows, order = (kept, None) if kernel.name == "precomputed" else (np.arange(len(kept)), kept)
-        source = KernelSource(
-            kernel, X, self.cache_size, shift=shift, order=order, n_jobs=self.n_jobs
-        )
-        options = {name: getattr(self, name) for name in ("tol", "max_iter", "shrinking", "n_jobs")}
-        return DualSolver(source, deadline=deadline, **options), rows
 
     def _keep(self, model: KernelModel) -> None:
         expansion, report = model.expansion, model.report
-        precomputed = expansion.kernel.name == "precomputed"
+        precomputed = expansion.kernel.is_precomputed
         vectors = np.empty((0, 0)) if precomputed else expansion.centers
-        support = model.support
-        if support is None:
-            support = expansion.centers if precomputed else np.arange(vectors.shape[0])
+        support = model.training_rows(np.arange(expansion.weights.shape[0]))
         if report is None:
             order, n_support, dual_coef = group_by_class(expansion.weights, len(model.classes))
             if not np.array_equal(order, np.arange(len(support))):
@@ -192,7 +166,7 @@ class ExactSVM(BaseSVM):
         self.intercept_ = expansion.intercept
         self._model = model
 
-    def _finish_fit(self, model: KernelModel) -> None:
+    def _finish_fit(self, model: KernelModel) -> Self:
         """Keep a newly trained model, and warn of what its report holds."""
         report: FitReport = model.report  # type: ignore[assignment]
         if callable(self.kernel):
@@ -210,9 +184,15 @@ class ExactSVM(BaseSVM):
                 warnings.warn(message, ConvergenceWarning, stacklevel=3)
         if report.null_warning:
             warnings.warn(report.null_warning, NullSolutionWarning, stacklevel=3)
+        return self
 
     def _shortfall(self, stop: str, violation: float) -> str:
         scale = "scale the columns (for example with StandardScaler)"
+        if np.isnan(violation):
+            return (
+                f"The fit stopped at max_time={self.max_time}, before every row was checked. The "
+                "model is the best so far. Raise max_time."
+            )
         if stop == "conditioning":
             return (
                 f"The problem is too ill-conditioned to solve to tol={self.tol:g}: C or the "
@@ -224,23 +204,6 @@ class ExactSVM(BaseSVM):
             f"{violation:.2g} against tol={self.tol:g}. The model is the best so far. "
             f"Raise {stop}, or {scale}."
         )
-
-
-def make_expansion(
-    kernel: Kernel,
-    X: Matrix,
-    support: Indices,
-    weights: Matrix,
-    intercept: Vector,
-    coef: Vector | None,
-) -> KernelExpansion:
-    """Return the functions with these weights on the rows `support`. `coef` is w, if known."""
-    if kernel.name == "precomputed":
-        return KernelExpansion(kernel, support, weights, intercept)
-    centers = X[support]
-    if kernel.name == "linear" and coef is None:
-        coef = (sparse.csr_array(weights.T) if sparse.issparse(centers) else weights.T) @ centers
-    return KernelExpansion(kernel, centers, weights, intercept, coef)
 
 
 def _progress_printer(tol: float) -> Callable[[float], None]:

@@ -5,65 +5,86 @@ from typing import TypeVar
 
 from sklearn.base import ClassifierMixin, OutlierMixin
 
+from svmith.kernels.kernel import KERNEL_NAMES
+
 Estimator = TypeVar("Estimator", bound=type)
 
+# Each entry is the type, and then the lines of the description.
 _PARAMETERS = {
-    "C": ("float", "The cost of a margin error. `numpy.inf` asks for a hard margin."),
-    "nu": (
-        "float",
-        "At most this share of rows are margin errors, and at least it are support vectors.",
-    ),
-    "epsilon": ("float", "Errors up to this size cost nothing."),
-    "kernel": (
-        "{'linear', 'poly', 'rbf', 'sigmoid', 'precomputed'} or callable",
-        "A callable gets two sets of rows, and returns the kernel matrix between them.",
-    ),
-    "degree": ("int", "Of the polynomial kernel."),
-    "gamma": (
-        "{'scale', 'auto'} or float",
-        "The kernel's coefficient: 'scale' is 1 / (n_features * X.var()), 'auto' 1 / n_features.",
-    ),
-    "coef0": ("float", "The constant in the polynomial and sigmoid kernels."),
-    "shrinking": ("bool", "Let rows that are far from violating rest. It changes only the time."),
-    "probability": ("bool", "Calibrate `predict_proba`. `predict` then gives the likeliest class."),
-    "tol": ("float", "The largest KKT violation to accept."),
-    "cache_size": ("float", "Megabytes for cached kernel rows, which only wide data needs."),
-    "class_weight": ("dict or 'balanced'", "A factor on the weight of each class's rows."),
-    "verbose": ("bool", "Print the progress toward `tol`."),
-    "max_iter": ("int", "The most solver steps for one problem, or -1 for no limit."),
-    "decision_function_shape": ("{'ovr', 'ovo'}", "One column for each class, or for each pair."),
-    "break_ties": ("bool", "Settle a tied vote by the size of the decision values."),
-    "random_state": (
-        "int or RandomState",
-        "Seeds the folds of `probability`. None is a fixed seed.",
-    ),
-    "n_jobs": ("int", "Threads; None uses all usable cores. It never changes the model."),
-    "max_time": ("float", "Seconds after which `fit` keeps the best model so far, and warns."),
+    "C": """float
+    The cost of a training error, against the width of the margin. A larger C fits the training
+    rows more closely, and `numpy.inf` asks for a hard margin.""",
+    "nu": """float
+    An upper bound on the share of margin errors, and a lower bound on that of support vectors.""",
+    "epsilon": """float
+    Errors up to this size, in the target's units, cost nothing.""",
+    "kernel": f"""{{{", ".join(map(repr, KERNEL_NAMES))}}} or callable
+    A callable takes two sets of rows, and returns the kernel matrix between them.""",
+    "degree": """int
+    The degree of the polynomial kernel.""",
+    "gamma": """{'scale', 'auto'} or float
+    The kernel's coefficient. A larger gamma makes the kernel narrower. With d columns, 'scale' is
+    1 / (d * X.var()); for 'laplacian' it is 1 / (d * mean(abs(X - X.mean()))), and for 'matern'
+    sqrt(3 / (d * X.var())). 'auto' takes 1 for the spread of X in these formulas.""",
+    "coef0": """float
+    The constant term in the polynomial and sigmoid kernels.""",
+    "shrinking": """bool
+    Whether to use the shrinking heuristic, which sets aside variables that are likely to stay at
+    a bound. It changes only the time of a fit.""",
+    "probability": """bool
+    Whether to fit `predict_proba` by cross-validation. The probabilities estimate the true rates,
+    whatever the class weights. `predict` then gives the class with the largest probability times
+    its class weight.""",
+    "tol": """float
+    The solver stops once the largest violation of the KKT conditions is below this.""",
+    "cache_size": """float
+    Megabytes for cached kernel values, which only data with many columns needs.""",
+    "class_weight": """dict or 'balanced'
+    A factor on C for each class, by label. 'balanced' gives all classes the same total weight.""",
+    "verbose": """bool
+    Whether to print the solver's progress.""",
+    "max_iter": """int
+    The most solver steps for one problem, or -1 for no limit.""",
+    "decision_function_shape": """{'ovr', 'ovo'}
+    Whether `decision_function` has a column for each class, or for each pair of classes.""",
+    "break_ties": """bool
+    Whether a tied vote goes by the size of the decision values, and not to the first class.""",
+    "random_state": """int or RandomState
+    Seeds the folds of `probability`. None is a fixed seed.""",
+    "n_jobs": """int
+    The number of threads. None uses all usable cores. It never changes the model.""",
+    "max_time": """float
+    The seconds after which `fit` stops, keeps the best model so far, and warns.""",
 }
+_CLASS_LOSS = """{'hinge', 'squared_hinge'}
+    The cost of a row that falls short of the margin by s: C * s or C * s**2. The squared hinge
+    gives smoother decision values and more support vectors."""
+_VALUE_LOSS = """{'epsilon_insensitive', 'squared_epsilon_insensitive'}
+    The cost of an error that exceeds `epsilon` by s: C * s or C * s**2."""
 _ATTRIBUTES = """\
 support_ : ndarray of shape (n_SV,)
     The support vectors' row numbers in X.
 support_vectors_ : {ndarray, sparse matrix} of shape (n_SV, n_features)
-    Empty for a precomputed or callable kernel.
+    The support vectors. It is empty for a precomputed or callable kernel.
 n_support_ : ndarray
     The number of support vectors, for each class if there are classes.
 dual_coef_ : {ndarray, sparse matrix}
-    The support vectors' weights, in scikit-learn's layout.
+    The support vectors' coefficients in the decision functions, in scikit-learn's layout.
 intercept_ : ndarray
-    The constant of each function.
+    The constant term of each decision function.
 coef_ : {ndarray, sparse matrix}
-    The weights of the features, for the linear kernel.
+    The weights of the features. Only the linear kernel has them.
 n_iter_ : int or ndarray
-    Solver steps, for each pair if there are classes.
+    The number of solver steps, for each pair of classes if there are classes.
 fit_status_ : int
-    0 if the fit reached `tol`, else 1.
+    0 if the fit reached `tol`, and otherwise 1.
 shape_fit_, n_features_in_, feature_names_in_
     The shape of X, its number of columns, and their names if it had any."""
 _CLASS_ATTRIBUTES = """
 classes_, class_weight_ : ndarray of shape (n_classes,)
     The labels that have a positive weight, and their class weights.
 probA_, probB_ : ndarray of shape (n_pairs,)
-    The pairs' sigmoids. Empty without `probability`."""
+    The parameters of each pair's Platt sigmoid. They are empty without `probability`."""
 _OUTLIER_ATTRIBUTES = """
 offset_ : ndarray of shape (1,)
     `score_samples` minus `decision_function`."""
@@ -71,12 +92,14 @@ offset_ : ndarray of shape (1,)
 
 def documented(estimator: Estimator) -> Estimator:
     """Add the entries for an estimator's parameters and attributes to its docstring."""
+    classifies = issubclass(estimator, ClassifierMixin)
+    texts = _PARAMETERS | {"loss": _CLASS_LOSS if classifies else _VALUE_LOSS}
     entries = "\n".join(
-        f"{name} : {_PARAMETERS[name][0]}, default={value.default!r}\n    {_PARAMETERS[name][1]}"
-        for name, value in inspect.signature(estimator).parameters.items()
+        f"{name} : " + texts[name].replace("\n", f", default={parameter.default!r}\n", 1)
+        for name, parameter in inspect.signature(estimator).parameters.items()
     )
     attributes = _ATTRIBUTES
-    attributes += _CLASS_ATTRIBUTES if issubclass(estimator, ClassifierMixin) else ""
+    attributes += _CLASS_ATTRIBUTES if classifies else ""
     attributes += _OUTLIER_ATTRIBUTES if issubclass(estimator, OutlierMixin) else ""
     estimator.__doc__ = (
         f"{inspect.getdoc(estimator)}\n\nParameters\n----------\n{entries}\n\n"

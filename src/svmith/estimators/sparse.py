@@ -12,7 +12,7 @@ from svmith.data.partitions.lazy import by_partition, is_partitioned
 from svmith.estimators.base import NullSolutionWarning
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
 from svmith.estimators.validation.compact_targets import reduced_values, row_weights
-from svmith.estimators.validation.parameters import draw_seed, keep_arguments, resolve_kernel
+from svmith.estimators.validation.parameters import draw_seed, keep_arguments, kernel_of
 from svmith.kernels import Kernel, Vector
 from svmith.runtime.deadline import Deadline
 from svmith.solvers.reduced_set.centers import Centers
@@ -143,7 +143,7 @@ class SparseSVC(BaseSparseSVC):
             rows, kernel, deadline = self._begin_partitions(X, y, sample_weight, labels=True)
         else:
             rows, weights, deadline = self._begin_rows(X, y, sample_weight)
-            kernel = resolve_kernel(self._first_kernel(), rows.X, weights)
+            kernel = kernel_of(self._first_kernel(), rows.X, weights)
         seed = draw_seed(self.random_state)
         if self.D is None:
             fit = self._fit_weights(rows, kernel, self.max_centers, seed, deadline)
@@ -275,7 +275,7 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
             weights = row_weights(sample_weight, table.shape[0])
             values, span = reduced_values(self, y, weights)
             rows = RowBlocks(table, values, weights, 0, self.n_jobs)
-            kernel = resolve_kernel(self._first_kernel(), table, weights)
+            kernel = kernel_of(self._first_kernel(), table, weights)
         fit = fit_reduced_regressor(
             rows,
             kernel,

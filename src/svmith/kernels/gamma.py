@@ -71,13 +71,3 @@ def entry_spread(X: Matrix, weights: Vector, power: int, mean: float | None = No
             spread += (sums * shares[span]).sum()
     # Constant entries leave only the rounding of their mean.
     return 0.0 if spread < np.abs(1e-14 * mean) ** power else float(spread)
-
-
-def named_gamma(
-    name: str, kernel: str, X: Matrix, weights: Vector, measure: Callable[[], float] | None = None
-) -> float:
-    return resolve_kernel(kernel, name, 3, 0.0, X, weights, measure and (lambda _: measure())).gamma
-
-
-def entry_variance(X: Matrix, weights: Vector) -> float:
-    return entry_spread(X, weights, 2)

@@ -10,8 +10,8 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from svmith.kernels import Vector
 from svmith.kernels.features import Features
 from svmith.kernels.source import KernelSource
 from svmith.runtime.deadline import Deadline
-from svmith.runtime.threads import fan_out, thread_count
 from svmith.solvers import initial, linear, presolve, thresholds
 from svmith.solvers.interior_point import HARD_MARGIN, interior_cycles, solve_interior
 from svmith.solvers.problem import DualProblem, DualSolution, Path
@@ -32,8 +31,6 @@ from svmith.solvers.verify import (
     withdraw,
     worst_rounding,
 )
-
-Result = TypeVar("Result")
 
 
 class _Segment(NamedTuple):
@@ -224,18 +221,3 @@ class DualSolver:
         """Free the working memory and the source's cache."""
         self._smo.workspaces.clear()
         self.source.release()
-
-    def map(self, function: Callable[[int], Result], sizes: Sequence[int]) -> list[Result]:
-        """Return `function(i)` for tasks whose largest problems have `sizes[i]` variables.
-
-        A few large problems go one at a time, with all threads on each. Others get a thread each.
-        """
-        if len(sizes) == 1:
-            return [function(0)]
-        order = sorted(range(len(sizes)), key=lambda at: -sizes[at])
-        n_alone = sum(size >= thresholds.LARGE_PROBLEM for size in sizes)
-        if n_alone >= 2 * thread_count(self.n_jobs):
-            n_alone = 0
-        results = [function(at) for at in order[:n_alone]]
-        results += fan_out(function, order[n_alone:], self.n_jobs)
-        return [results[at] for at in np.argsort(order)]

@@ -6,13 +6,14 @@ positive for its first class, except that with only two classes it is positive f
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.runtime import jit
+from svmith.solvers.problem import DualSolution
 
 
 @lru_cache(maxsize=16)
@@ -95,6 +96,38 @@ class ClassPairs:
         places = np.arange(ends[-1]) + (self._firsts[sides] + lengths - ends).repeat(lengths)
         signs = np.array([1.0, -1.0] * (len(sides) // 2)).repeat(lengths)
         return places, signs, np.concatenate([[0], ends[1::2]])
+
+    def rival_columns(self, batch: slice, places: Indices) -> Indices:
+        """Return where each variable's other class stands among the `rivals` of its row."""
+        own = self.codes[places]
+        other = (self.positive[batch] + self.negative[batch]).repeat(self.sizes[batch]) - own
+        return other - (other > own)
+
+
+class PairBatch(NamedTuple):
+    """The variables of some pairs of classes, end to end."""
+
+    rows: Indices  # the solver's number for each variable's row
+    numbers: Indices  # that row's number in X
+    signs: Vector
+    weights: Vector  # the row's weight times its class's
+    offsets: Indices  # pair p has the variables offsets[p]:offsets[p + 1]
+
+    def take(self, variables: Indices) -> "PairBatch":
+        """Return the same pairs with only these variables, which must be in ascending order."""
+        fields: list[Any] = [field[variables] for field in self[:-1]]
+        return PairBatch._make([*fields, variables.searchsorted(self.offsets)])
+
+    def pair(self, at: int) -> "PairBatch":
+        """Return a batch of one pair."""
+        first, last = self.offsets[at : at + 2]
+        fields: list[Any] = [field[first:last] for field in self[:-1]]
+        return PairBatch._make([*fields, np.array([0, last - first])])
+
+    def decision_values(self, solution: DualSolution) -> Vector:
+        """Return each pair's function at its own variables."""
+        sizes = self.offsets[1:] - self.offsets[:-1]
+        return self.signs - solution.gradient[0] + solution.intercept[0].repeat(sizes)
 
 
 class Terms(NamedTuple):

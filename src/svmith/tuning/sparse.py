@@ -20,7 +20,7 @@ from svmith.estimators.validation.parameters import (
     ParameterError,
     draw_seed,
     keep_arguments,
-    resolve_kernel,
+    kernel_of,
 )
 from svmith.kernels import Indices, Kernel, Vector
 from svmith.runtime.compiler import clock
@@ -119,7 +119,7 @@ class SparseSVCCV(BaseSparseSVC):
         self
         """
         rows, weights, deadline = self._begin_rows(X, y, sample_weight)
-        kernel = resolve_kernel(self._first_kernel(), rows.X, weights)
+        kernel = kernel_of(self._first_kernel(), rows.X, weights)
         gammas, Ds = self._grid(kernel)
         executor = choose_executor(self.n_jobs)
         folds = _Folds(

@@ -14,7 +14,7 @@ from svmith.data.columns import dense
 from svmith.kernels import Matrix
 from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.tuning.auto import refits
-from svmith.tuning.held_out import CLASS_METRICS, VALUE_METRICS
+from svmith.tuning.scoring import CLASS_METRICS, VALUE_METRICS
 
 Array = NDArray[Any]
 _MOST_COLUMNS, _SHUFFLED_ROWS = 600, 150_000  # the rows are shared among the columns

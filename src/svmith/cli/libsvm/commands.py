@@ -24,10 +24,10 @@ def _train(options: dict[str, Any], data: str, model: str | None = None) -> None
     model = model or f"{os.path.basename(data)}.model"
     check_outputs([] if options["folds"] else [model], [data])
     announce_compiling()
+    from svmith.cli.libsvm.training import held_out, pose, train
     from svmith.formats.libsvm.model import write_model
     from svmith.formats.libsvm.predicting import regression_scores
     from svmith.formats.libsvm.text import read_examples
-    from svmith.formats.libsvm.training import held_out, pose, train
 
     problem, tell = pose(read_examples(data), options), None if options["quiet"] else print
     if not options["folds"]:

@@ -20,9 +20,9 @@ def grid(options: dict[str, Any], data: str) -> None:
         png = None if options["gnuplot"] == "null" else png or f"{stem}.png"
     check_outputs([None if out == "null" else out, png], [data])
     announce_compiling()
-    from svmith.formats.libsvm.grid import draw_rates, read_rates, search, write_rates
+    from svmith.cli.libsvm.grid_search import draw_rates, read_rates, search, write_rates
+    from svmith.cli.libsvm.training import pose
     from svmith.formats.libsvm.text import read_examples
-    from svmith.formats.libsvm.training import pose
 
     problem = pose(read_examples(data), options)
     known = {} if options["resume"] is None else read_rates(options["resume"] or f"{stem}.out")

@@ -10,25 +10,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from svmith.data.blocks import RowBlocks, Span, class_quota
-from svmith.data.partitions.collection import Part, Partitions, stack
-from svmith.estimators.validation.inputs import check_labels, check_weights
-from svmith.estimators.validation.parameters import resolve_kernel
+from svmith.data.partitions.collection import Part, Partitions
+from svmith.estimators.validation.inputs import check_labels, check_weights, is_precomputed
+from svmith.estimators.validation.parameters import kernel_of
 from svmith.kernels import Kernel, Vector
-from svmith.kernels.gamma import entry_variance
+from svmith.kernels.gamma import entry_spread
 from svmith.runtime.threads import single_threaded_blas
-
-Reader = Callable[[Part], RowBlocks]
+from svmith.training.partitioned import Reader, merge
 
 
 def open_partitions(
     estimator: Any, X: Any, y: Any, sample_weight: Any, targets: str | None
 ) -> Partitions:
     """The rows of a Dask collection or a Parquet folder. The estimator learns their columns."""
-    kernel = getattr(estimator, "kernel", None)
-    if callable(kernel) or kernel == "precomputed":
+    if callable(getattr(estimator, "kernel", None)) or is_precomputed(estimator):
         raise ValueError(
             "A precomputed or callable kernel needs all rows on one machine. Pass X.compute(), or "
-            "use kernel='rbf', 'linear', 'poly' or 'sigmoid'."
+            "use a built-in kernel, such as 'rbf'."
         )
     parts = Partitions(X, y, sample_weight, targets)
     estimator.n_features_in_ = parts.n_columns
@@ -75,15 +73,22 @@ class PartitionedRows:
     def kernel(self, estimator: Any) -> Kernel:
         """The estimator's kernel, with the gamma that it would get from the rows in memory."""
 
-        def variance() -> float:
-            moments = self.parts.map(partial(_moments, self.read, self.factors))
-            weights, means, variances = np.array(moments).T
+        def spread(power: int) -> float:
+            moments = self.parts.map(partial(_moments, self.read, self.factors, 2, None))
+            weights, means, spreads = np.array(moments).T
             with np.errstate(over="ignore", invalid="ignore"):
                 mean = np.average(means, weights=weights)
-                spread = np.average(variances + (means - mean) ** 2, weights=weights)
-            return 0.0 if spread < (1e-14 * mean) ** 2 else float(spread)
+                if power == 2:  # variances add up, which saves a second pass
+                    spreads = spreads + (means - mean) ** 2
+                else:
+                    moments = self.parts.map(
+                        partial(_moments, self.read, self.factors, power, mean)
+                    )
+                    spreads = np.array(moments)[:, 2]
+                total = np.average(spreads, weights=weights)
+            return 0.0 if total < abs(1e-14 * mean) ** power else float(total)
 
-        return resolve_kernel(estimator, self.X, np.empty(0), variance)
+        return kernel_of(estimator, self.X, np.empty(0), spread)
 
     def total(
         self, function: Callable[[RowBlocks], Sequence[Any]], width: int, values: int = 2**21
@@ -111,16 +116,6 @@ class PartitionedRows:
                 if enough and ((each >= quota) | (shares >= 1)).all():
                     return rows.sample(size, seed, self.totals)
             share, own = 4 * share, 4 * own
-
-
-def merge(blocks: Sequence[RowBlocks]) -> RowBlocks:
-    """The rows of all blocks, in their order."""
-    targets, weights, numbers = (
-        np.concatenate([getattr(block, name) for block in blocks])
-        for name in ("targets", "weights", "numbers")
-    )
-    X = stack([block.X for block in blocks])
-    return RowBlocks(X, targets, weights, blocks[0].n_classes, None, numbers)
 
 
 def _survey(part: Part) -> tuple[Any, ...]:
@@ -153,15 +148,17 @@ def _with_values(span: Span, part: Part) -> RowBlocks:
     return RowBlocks(part.X, span.reduce(part.y), part.weights, 0, 1, _numbers(part))
 
 
-def _moments(read: Reader, factors: Vector, part: Part) -> tuple[float, float, float]:
-    """The weight of the rows, and the mean and variance of their entries."""
+def _moments(
+    read: Reader, factors: Vector, power: int, center: float | None, part: Part
+) -> tuple[float, float, float]:
+    """The rows' weight, their entries' mean, and their spread about `center` or that mean."""
     rows = read(part)
     weights = rows.weights / factors[rows.strata]
     if not (total := weights.sum()):
         return 0.0, 0.0, 0.0
     with np.errstate(over="ignore", invalid="ignore"):
         mean = (weights / total * rows.X.sum(axis=1)).sum() / rows.X.shape[1]
-    return total, mean, entry_variance(rows.X, weights)
+    return total, mean, entry_spread(rows.X, weights, power, center)
 
 
 def _total(

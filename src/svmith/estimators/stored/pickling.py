@@ -26,7 +26,8 @@ class StoredEstimator(BaseEstimator):
             )
         fields = {key: _restore(x, version) for key, x in state.items() if key != _VERSION_KEY}
         name = migrate(_listed_name(self), fields, version)
-        super().__setstate__(schema.to_attributes(name, fields))
+        defaults = vars(schema.stored_class(name)())  # for parameters newer than the pickle
+        super().__setstate__(defaults | schema.to_attributes(name, fields))
 
 
 def _listed_name(estimator: StoredEstimator) -> str:

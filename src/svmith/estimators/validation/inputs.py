@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from svmith.data.partitions.lazy import gathered
 from svmith.data.weights import class_factors, row_weights
-from svmith.kernels import Indices, Matrix, Vector
+from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.memory import require_memory
 from svmith.runtime.threads import fan_out
 
@@ -24,8 +24,30 @@ _CSR = sparse.csr_array, sparse.csr_matrix
 
 def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """X as finite float64, C-ordered or canonical CSR. The caller's data is never changed."""
-    if reset and len(shape := getattr(X, "shape", ())) == 2:
-        _require_room(estimator, X, *map(gathered, shape))
+    if reset and len(shape := getattr(X, "shape", ())) == 2 and not is_precomputed(estimator):
+        _require_room(X, *map(gathered, shape))
+    rows = _converted_rows(estimator, X, reset=reset)
+    if reset and is_precomputed(estimator):
+        _require_square(rows)
+    return rows
+
+
+def is_precomputed(estimator: Any) -> bool:
+    """Whether X holds kernel values in place of rows."""
+    return Kernel(getattr(estimator, "kernel", "")).is_precomputed
+
+
+def _require_square(X: Matrix) -> None:
+    if sparse.issparse(X):
+        raise TypeError("A precomputed kernel cannot be sparse. Pass X.toarray().")
+    if X.shape[0] != X.shape[1]:
+        raise ValueError(
+            f"A precomputed kernel must be a square matrix; X is {X.shape[0]}x{X.shape[1]}. "
+            "Pass the kernel between all training rows."
+        )
+
+
+def _converted_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     rows = _plain_rows(estimator, X, reset=reset)
     if rows is not None and is_finite(rows if type(rows) is np.ndarray else rows.data):
         if reset:
@@ -59,16 +81,15 @@ def _plain_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix | No
     return np.ascontiguousarray(X, np.float64) if is_array else X
 
 
-def _require_room(estimator: BaseEstimator, X: Any, n_rows: int, n_columns: int) -> None:
+def _require_room(X: Any, n_rows: int, n_columns: int) -> None:
     """A fit holds two to three working copies of the entries, and some numbers for each side."""
-    if getattr(estimator, "kernel", None) != "precomputed":
-        entries = 1.5 * X.nnz if sparse.issparse(X) else n_rows * n_columns
-        require_memory(
-            20 * entries + 200 * n_rows + 50 * n_columns,
-            f"Fitting {n_rows:,} rows of {n_columns:,} columns",
-            "Use fewer rows or columns, or SparseSVC(max_centers=...) on a folder of Parquet files "
-            "or a Dask array, which it reads block by block.",
-        )
+    entries = 1.5 * X.nnz if sparse.issparse(X) else n_rows * n_columns
+    require_memory(
+        20 * entries + 200 * n_rows + 50 * n_columns,
+        f"Fitting {n_rows:,} rows of {n_columns:,} columns",
+        "Use fewer rows or columns, or SparseSVC(max_centers=...) on a folder of Parquet files "
+        "or a Dask array, which it reads block by block.",
+    )
 
 
 def is_finite(array: Vector) -> bool:

@@ -1,4 +1,4 @@
-"""What each parameter of an estimator may be."""
+"""What each parameter of an estimator may be, and what the parameters mean to training."""
 
 import math
 from collections.abc import Callable
@@ -9,8 +9,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from svmith.kernels import Kernel, Matrix, Vector
-from svmith.kernels.gamma import named_gamma
+from svmith.kernels.gamma import resolve_kernel
 from svmith.kernels.kernel import KERNEL_NAMES
+from svmith.runtime.deadline import Deadline
+from svmith.training.solving import Formulation, SolverOptions
 
 
 class ParameterError(ValueError, TypeError):
@@ -115,16 +117,22 @@ def draw_seed(random_state: Any) -> int:
     return 0 if random_state is None else int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def resolve_kernel(
-    estimator: Any, X: Matrix, weights: Vector, measure: Callable[[], float] | None = None
+def kernel_of(
+    estimator: Any, X: Matrix, weights: Vector, measure: Callable[[int], float] | None = None
 ) -> Kernel:
-    """The estimator's kernel with a number for gamma. A function counts as precomputed.
+    """Return the estimator's kernel, with a number for gamma. See `resolve_kernel`."""
+    parameters = estimator.kernel, estimator.gamma, estimator.degree, estimator.coef0
+    return resolve_kernel(*parameters, X, weights, measure)
 
-    `measure` gives the variance of rows that lie elsewhere. X then tells only their width.
-    """
-    name, gamma = estimator.kernel, estimator.gamma
-    if callable(name) or name in ("precomputed", "linear"):
-        return Kernel("precomputed" if callable(name) else name, 0.0)
-    if isinstance(gamma, str):
-        gamma = named_gamma(gamma, name, X, weights, measure)
-    return Kernel(name, float(gamma), int(estimator.degree), float(estimator.coef0))
+
+def formulation_of(estimator: Any) -> Formulation:
+    """Return the SVM that the estimator's parameters describe."""
+    given = vars(estimator)
+    fields = {name: given[name] for name in ("C", "nu", "epsilon") if name in given}
+    return Formulation(**fields, squared=given.get("loss", "").startswith("squared"))
+
+
+def solver_options(estimator: Any, deadline: Deadline | None = None) -> SolverOptions:
+    given = vars(estimator)
+    options = {name: given[name] for name in SolverOptions._fields if name in given}
+    return SolverOptions(**options, deadline=deadline)

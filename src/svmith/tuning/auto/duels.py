@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from svmith.kernels import Indices, Vector
-from svmith.training.probability import fit_sigmoid, sharpness
+from svmith.training.calibration import fit_common_factor, fit_sigmoid
 
 _SOFTNESS = 0.15  # of the mean margin
 _LEAST_MARGIN = 0.6  # narrower ones come of a tiny C, and change with the number of rows
@@ -56,7 +56,7 @@ def fit_sigmoids(duels: Vector, codes: Indices, weights: Vector) -> Vector:
             rows = np.concatenate([members[a], members[b]])
             signs = np.where(codes[rows] == a, 1.0, -1.0)
             values = np.concatenate([duels[members[a], b], -duels[members[b], a]], dtype=float)
-            A, B = fit_sigmoid(values, signs, weights[rows])
+            A, B = -np.array(fit_sigmoid(values, signs, weights[rows]))
             if -A > _FLAT_SLOPE and values.std() < _FLAT:
                 # Nearly constant values shift from fit to fit, which a steep sigmoid would amplify.
                 A, B = -_FLAT_SLOPE, B + (A + _FLAT_SLOPE) * values.mean()
@@ -68,7 +68,7 @@ def fit_sigmoids(duels: Vector, codes: Indices, weights: Vector) -> Vector:
     sigmoids[1] -= sigmoids[1].clip(-error, error)
     if n_classes > 2:
         rivals = _log_odds(duels, codes, sigmoids)[np.arange(n_classes) != codes[:, None]]
-        sigmoids *= sharpness(rivals.reshape(len(codes), -1), weights)
+        sigmoids *= fit_common_factor(rivals.reshape(len(codes), -1), weights)
     return sigmoids
 
 

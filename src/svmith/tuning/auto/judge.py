@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from svmith.data.targets import match_labels
 from svmith.kernels import Indices, Vector
-from svmith.tuning.held_out import CLASS_METRICS, VALUE_METRICS
+from svmith.tuning.scoring import CLASS_METRICS, VALUE_METRICS
 
 _BLOCKS = 20  # of the jackknife
 

@@ -12,7 +12,7 @@ from svmith.tuning.auto.judge import Judge
 from svmith.tuning.auto.setting import Setting
 from svmith.tuning.auto.splits import Split
 from svmith.tuning.auto.trials import Trials
-from svmith.tuning.held_out import CLASS_METRICS
+from svmith.tuning.scoring import CLASS_METRICS
 
 GAIN = 0.005  # the share of the remaining error that a costlier setting must remove
 _UNDEFINED = -1e100  # below any score

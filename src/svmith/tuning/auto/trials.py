@@ -11,12 +11,13 @@ from svmith.kernels import Indices, Kernel, Matrix, Vector, kernel_matrix
 from svmith.kernels.kernel import squared_norms
 from svmith.preprocessing.encoders.one_hot import OneHot
 from svmith.runtime.threads import fan_out
+from svmith.training.grid import Fold, PathResult, evaluate_grid
+from svmith.training.solving import Formulation, SolverOptions
 from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
 from svmith.tuning.auto.duels import to_duels
 from svmith.tuning.auto.examples import Examples
 from svmith.tuning.auto.setting import Setting, class_weights, power_of_two, trusted_rows
 from svmith.tuning.auto.splits import Split
-from svmith.tuning.grid import Fold, Grid, PathResult
 
 _TOL = 0.02  # far below the sampling error of held-out values
 # For each row and rival class. A setting that needs more is too slow to be worth having.
@@ -154,10 +155,8 @@ class Trials:
         if self.nested and kernel.name == "linear" and setting.scale != "none":
             # The linear solvers' set-up outlasts plain steps on so few, well-scaled rows.
             X, kernel = kernel_matrix(kernel, X, X, n_jobs=1), Kernel("precomputed")
-        grid = Grid(
-            X,
-            self.y if k else (self.y - np.median(self.y)) / self.unit,
-            k or None,
+        y = self.y if k else (self.y - np.median(self.y)) / self.unit
+        options = SolverOptions(
             tol=_TOL if k else min(_TOL, max(1e-3, epsilon / 4)),
             max_iter=self._max_steps,
             n_jobs=self.n_jobs,
@@ -165,7 +164,9 @@ class Trials:
         )
         folds = [self._fold(setting, at) for at in path.fits]
         Cs = [stage.C / self.unit for stage in path.settings]
-        return grid.evaluate([kernel], folds, Cs, epsilon=epsilon)[0]
+        return evaluate_grid(
+            X, y, k or None, [kernel], folds, Cs, Formulation(epsilon=epsilon), options
+        )[0]
 
     def _keep(self, path: _Path, found: list[PathResult]) -> None:
         k, width = len(self.present), self.scaled(path.settings[0].scale).width

@@ -12,10 +12,11 @@ from scipy import sparse
 from sklearn.base import is_regressor
 
 import svmith
+from svmith.cli.libsvm.summary import solution_lines
+from svmith.data.sampling import assign_folds, fold_splits
 from svmith.estimators.base import model_of
 from svmith.formats.libsvm.model import ESTIMATOR_NAMES, LARGEST_INT, LibsvmModel
 from svmith.formats.libsvm.predicting import MARKS, laplace_note
-from svmith.formats.libsvm.summary import solution_lines
 from svmith.formats.libsvm.text import Examples, compacted
 from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
 from svmith.training.model import KernelModel
@@ -57,14 +58,8 @@ class Problem(NamedTuple):
             raise ValueError(f"'{self.examples.name}' has one row. Cross-validation needs more.")
         if count > n_rows:
             warnings.warn(f"There are only {n_rows} rows, so each is one fold.", stacklevel=2)
-        order = np.random.default_rng(0).permutation(n_rows)
-        if self.classifies:
-            order = order[np.argsort(self.y[order], kind="stable")]
-        fold = np.argsort(order) % count
-        return [
-            (np.flatnonzero(fold != number), np.flatnonzero(fold == number))
-            for number in range(min(count, n_rows))
-        ]
+        strata = self.y if self.classifies else np.zeros(n_rows)
+        return fold_splits(assign_folds(strata, min(count, n_rows)))
 
 
 def pose(examples: Examples, options: dict[str, Any]) -> Problem:

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from svmith.cli.libsvm.training import Problem, held_out
 from svmith.data.output import whole_file
 from svmith.data.readers.source import Source
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.regressors import SVR
-from svmith.formats.libsvm.training import Problem, held_out
 from svmith.kernels import Kernel, Vector
 from svmith.tuning.cv import SVCCV, SVRCV
 
