@@ -95,6 +95,14 @@ def test_a_few_rows_get_the_bits_that_they_get_in_a_batch(
         assert_array_equal(expansion.values(container(X[span])), values[span])
 
 
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "matern"])
+def test_a_long_sum_of_one_sign_keeps_its_accuracy(name):
+    X = np.random.default_rng(0).normal(size=(20_000, 40))
+    kernel, weights = Kernel(name, 0.005), np.ones((len(X), 1))
+    values = KernelExpansion(kernel, X, weights, np.zeros(1)).values(X[:100], accuracy=5e-4)
+    assert_allclose(values, reference(kernel, X[:100], X) @ weights, atol=5e-4, rtol=0)
+
+
 def test_threads_can_share_a_model_for_single_rows():
     rng = np.random.default_rng(0)
     X, centers = rng.normal(size=(2, 400, 30))

@@ -104,11 +104,14 @@ class _Evaluator:
             if rounding.magnitudes(kernel, norms).max() < 1e12 and squares.max() < 1e24:
                 self._largest_norm = float(squares.max() ** 0.5)
                 self._inverse_norms = (squares + 1e-200) ** -0.5
+        # Near a decision boundary, the kernel sum is as large as the intercept.
+        shared = rounding.SHARED * float(np.abs(self._intercept).max(initial=0))
+        self._likely_error = rounding.SMALLEST_UNIT * max(self._largest_norm, shared)
 
     def values(self, X: Matrix, accuracy: float) -> Vector:
         """The functions at the rows of X, as functions x rows."""
         X = densify_if_needed(self.layout, X)
-        if not rounding.SMALLEST_UNIT * self._largest_norm < accuracy:
+        if not self._likely_error < accuracy:
             return self._sums(X, np.float64, np.inf)
         return self._sums(X, np.float32, min(0.01, accuracy / (self._largest_norm + 1e-300)))
 

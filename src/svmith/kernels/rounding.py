@@ -4,6 +4,9 @@ A sum of `weight[j] * K(i, j)` from float32 tiles is off by less than
 `unit[i] * norm(weight * size)`. Rounding errors are independent, so they add in quadrature, and
 `unit` is several standard deviations of one term's error. Equal rows round alike, which `size`
 allows for. Each kernel's own part of the bound is in its definition.
+
+The rounding of row i itself is the same in every term. It matters where the weights have one sign,
+as in a one-class SVM, so the bound is at least `unit[i] * SHARED * abs(sum)`.
 """
 
 import math
@@ -15,6 +18,7 @@ from svmith.kernels.kernel import Kernel, Vector
 
 SPAN = 64  # the tiles sum the columns in spans of this many, which keeps the error small
 EPSILON = 2.0**-24
+SHARED = 0.1
 SMALLEST_UNIT = EPSILON * BASE_ERROR
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmith.kernels.kernel import Indices, Matrix, Vector
+from svmith.kernels.rounding import SHARED
 from svmith.kernels.tiles.formula import Formula
 from svmith.kernels.tiles.rows import Rows
 from svmith.kernels.tiles.tile import (
@@ -48,8 +49,8 @@ class SparseWeights(NamedTuple):
 class ErrorCheck(NamedTuple):
     """Finds the targets whose float32 sums will not do.
 
-    Those have an error unit of `limit` or more, or a sum within its error bound of 0. Their
-    `margins` are left at 0 or below. An infinite `limit` turns the check off.
+    Those have a sum within its error bound of 0, or a bound of `limit` or more times the output's
+    norm. Their `margins` are left at 0 or below. An infinite `limit` turns the check off.
     """
 
     limit: float = np.inf
@@ -203,8 +204,10 @@ def _sweep(
             for lane in range(len(out)):
                 out[lane] = found[lane] + weights.intercept[output]
             if is_checked:
+                inverse_norm = weights.inverse_norms[output]
                 for lane in range(len(out)):
-                    margin = abs(out[lane]) * weights.inverse_norms[output] - units[lane]
+                    error = units[lane] * max(1.0, SHARED * abs(found[lane]) * inverse_norm)
+                    margin = min(abs(out[lane]) * inverse_norm, check.limit) - error
                     margins[lane] = margin if margin < margins[lane] else margins[lane]
         if is_checked:
             for lane in range(len(members)):
