@@ -406,3 +406,35 @@ def test_a_polynomial_fit_with_far_rows_reaches_the_optimum(copies):
         model = make("SVC", kernel="poly", degree=5, gamma=5e-6, coef0=0.5, C=1000)
         (dual,) = duals(model.fit(X + 1000, y), X + 1000, y)
         assert kkt_violation(dual) < 1.05 * model.tol  # the judge rounds too
+
+
+@pytest.mark.parametrize("name", ["rbf", "linear"])
+@pytest.mark.filterwarnings("error")
+def test_a_squared_loss_at_a_huge_c_gives_the_hard_margin(name):
+    X, y = sample("SVC", 80)
+    X[:, 2] += 8 * y
+    problem = c_svc_problem(np.arange(80), 2.0 * y - 1, np.full(80, 1e200)).with_squared_loss()
+    found = DualSolver(KernelSource(Kernel(name, 0.1), X)).solve(problem)
+    assert_solved(gram(X, X, name, 0.1), problem, found, 1e-3)
+
+
+@pytest.mark.parametrize("form", ["SVC", "nu-SVC", "one-class"])
+def test_a_batch_starts_from_samples_of_each_problem(form, monkeypatch):
+    monkeypatch.setattr(thresholds, "SAMPLED_PROBLEM", 1000)
+    monkeypatch.setattr(thresholds, "SAMPLED_NU_PROBLEM", 1000)
+    monkeypatch.setattr(thresholds, "SAMPLED_RARER_SIDE", 100)
+    guesses, rng = spy(monkeypatch, initial, "start_from_sample"), np.random.default_rng(0)
+    X = rng.normal(size=(2600, 2))
+    problem = DualProblem.join([random_problem(form, X[:n], rng) for n in (30, 2600, 1500)])
+    found = DualSolver(KernelSource(Kernel("rbf", 0.5), X)).solve(problem)
+    assert guesses
+    assert_solved(gram(X, X, gamma=0.5), problem, found, 1e-3)
+
+
+def test_a_linear_batch_with_too_many_columns_for_w_is_uncentered():
+    rng = np.random.default_rng(0)
+    X = rng.normal(1, size=(40, 3100)) * (rng.random((40, 3100)) < np.linspace(0, 2, 3100))
+    problem = DualProblem.join([random_problem("SVR", X, rng) for _ in range(2)])
+    found = DualSolver(KernelSource(Kernel("linear"), X)).solve(problem, [1e-4, 1.0])
+    assert found.direction is None
+    assert_solved(X @ X.T, problem, found, 1e-3, [1e-4, 1.0])

@@ -135,7 +135,7 @@ def reads_most_of_kernel(smo: SMO, problem: DualProblem, n_points: int) -> bool:
     source = smo.source
     if not source.is_wide:
         return False
-    if n_points > 1 or problem.sizes.max() <= thresholds.whole_problem_size(n_points):
+    if n_points > 1 or problem.longest <= thresholds.whole_problem_size(n_points):
         return True
     fits = source.holds_all(np.float32)
     if not fits or problem.ridge is not None or len(source.norms) <= thresholds.ESTIMATED_SUPPORT:

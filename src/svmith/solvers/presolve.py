@@ -103,7 +103,7 @@ def implied_bounds(problem: DualProblem) -> Vector:
     ridge = np.where(moves, problem.ridge, 1.0)
     numbers = problem.groups // 2
     totals = np.bincount(numbers, moves * problem.linear**2 / ridge)
-    return 2 * np.sqrt(np.where(totals > 0, totals, 1.0)[numbers] / ridge)
+    return 2 * np.sqrt(np.where(totals > 0, totals, 1.0))[numbers] / np.sqrt(ridge)
 
 
 def cap_bounds(problem: DualProblem, cap: Vector | float) -> DualProblem:

@@ -43,6 +43,11 @@ class DualProblem(NamedTuple):
         return self.offsets[1:] - self.offsets[:-1]
 
     @property
+    def longest(self) -> int:
+        """The number of variables in the largest problem."""
+        return len(self.rows) if len(self.offsets) == 2 else int(max(self.sizes.tolist()))
+
+    @property
     def group_offsets(self) -> Indices:
         """As `offsets`, with two groups for each problem. The second may be empty."""
         offsets = self.offsets.repeat(2)[1:]
@@ -105,7 +110,10 @@ class DualProblem(NamedTuple):
 
 
 class DualSolution(NamedTuple):
-    """The solutions of a batch at each point of a C path."""
+    """The solutions of a batch at each point of a C path.
+
+    A gradient may keep an error from float32, but never one that could hide a KKT violation.
+    """
 
     offsets: Indices  # as in the problem
     coef: Vector  # points x variables: the multipliers b

@@ -133,8 +133,7 @@ class DualSolver:
             cap = presolve.implied_bounds(scaled)
             rounding = worst_rounding(source, presolve.cap_bounds(scaled, cap))
             if rounding > tolerable:
-                longest = int(problem.sizes.max())
-                max_cycles = 0.0 if has_alternative else thresholds.hopeless_cycles(longest)
+                max_cycles = 0.0 if has_alternative else thresholds.hopeless_cycles(problem.longest)
                 cap = np.minimum(cap, presolve.widest_bounds(source, scaled, self.tol))
             yield _Segment(presolve.cap_bounds(scaled, cap), ONE_POINT, rounding, max_cycles, cap)
 
@@ -182,7 +181,7 @@ class DualSolver:
             problem = segment.problem.scaled(ratio)
             here = found.at_point(point)
             if not is_safe:
-                max_cycles = min(segment.max_cycles, thresholds.hopeless_cycles(len(problem.rows)))
+                max_cycles = min(segment.max_cycles, thresholds.hopeless_cycles(problem.longest))
                 verify(self._smo, problem, here, self.tol, max_cycles)
                 withdraw(here, may_hide_violation(self.source, problem, here, hidden))
             if segment.cap is not None:

@@ -7,6 +7,7 @@ count the variables of one problem, unless they say otherwise.
 import numpy as np
 
 from svmith.kernels.source import FEW_VARIABLES, KernelSource
+from svmith.solvers.problem import DualProblem
 
 # Presolve
 MERGED_PROBLEM = 1000  # from here, merging duplicate rows can repay the search for them
@@ -26,6 +27,7 @@ LARGEST_WORKING_SET = 1536  # its kernel matrix takes 19 MB, and Newton steps gr
 SMALL_PROBLEM = 4000  # up to here, a phase's set-up costs more than its shrinking saves
 THREADED_WORK = 2e7  # variables^2 x the cost of a kernel value; from here, helpers pay their start
 LARGE_PROBLEM = 8000  # from here, one problem keeps all threads busy
+RIDGE_WORKING_SET = 512  # with a ridge most variables are free, so no working set can hold them
 KEPT_WORKSPACE = 50_000  # up to here, allocating a workspace anew would show in the time
 
 
@@ -37,10 +39,13 @@ def whole_problem_size(n_points: int) -> int:
     return 900 if n_points > 2 else FEW_VARIABLES
 
 
-def first_working_set(source: KernelSource, n: int) -> int:
+def first_working_set(source: KernelSource, problem: DualProblem) -> int:
     """Larger working sets take fewer rounds, but their own kernel must stay a small share."""
+    n = problem.longest
     if source.is_stored:
         return 64
+    if problem.ridge is not None and n > SMALL_PROBLEM:
+        return RIDGE_WORKING_SET
     return 128 if n < SMALL_PROBLEM or source.layout.n_dense > 100 else 256
 
 
@@ -49,12 +54,15 @@ def phase_reduction(n: int) -> float:
     return 0.25 if n > SMALL_PROBLEM else 0.1
 
 
-def patience(source: KernelSource, n: int) -> float:
+def patience(source: KernelSource, problem: DualProblem) -> float:
     """How many working sets' worth of repeated moves make the working set grow.
 
     Growth pays later where a larger block is costly to fill, and where rows lie so far apart that
-    they are only weakly coupled.
+    they are only weakly coupled. With a ridge, a few sweeps over all variables are normal.
     """
+    n = problem.longest
+    if problem.ridge is not None and n > SMALL_PROBLEM:
+        return 10 * n / RIDGE_WORKING_SET
     if source.is_stored:
         return 8.0
     rounds = max(1.5, float(source.cost) / 50)

@@ -31,7 +31,7 @@ def tolerable_rounding(tol: float) -> float:
 def worst_rounding(source: KernelSource, problem: DualProblem) -> float:
     """Return the largest rounding of a fresh gradient at any multipliers within the bounds."""
     reach = float(max(problem.high.max(initial=0), -problem.low.min(initial=0)))
-    return reach * EPSILON * math.sqrt(problem.sizes.max()) * source.largest**2
+    return reach * EPSILON * math.sqrt(problem.longest) * source.largest**2
 
 
 def verify(

@@ -21,6 +21,9 @@ from svmith.solvers.smo.path import run_paths
 from svmith.solvers.smo.state import Batch, Settings, Workspace
 
 ONE_POINT = np.ones(1)  # the path of a problem that is solved as it stands
+_STOPS = np.full(state.STALLED + 1, "conditioning")  # by status
+_STOPS[state.CONVERGED] = "tol"
+_STOPS[state.OUT_OF_TIME] = "max_time"
 
 reuse_freed_pages()
 
@@ -42,11 +45,6 @@ class SMO:
         self.deadline = deadline
         self.n_jobs = n_jobs
         self.workspaces: dict[Any, Workspace] = {}
-        self._stops = np.full(state.STALLED + 1, "conditioning")
-        self._stops[state.CONVERGED] = "tol"
-        self._stops[state.OUT_OF_TIME] = "max_time"
-        if max_iter >= 0:
-            self._stops[state.OUT_OF_STEPS] = "max_iter"
 
     def run(
         self,
@@ -69,9 +67,9 @@ class SMO:
         """
         source = self.source
         batch = self._make_batch(problem, path, screened_out)
-        longest = int(problem.sizes.max())
+        longest = problem.longest
         is_whole = longest <= thresholds.whole_problem_size(len(path))
-        first_size = longest if is_whole else thresholds.first_working_set(source, longest)
+        first_size = longest if is_whole else thresholds.first_working_set(source, problem)
         batch.progress["working_set_size"] = first_size
         batch.progress["cycle_limit"] = max_cycles
         settings = self._settings(problem, tol, longest, max_cycles)
@@ -87,7 +85,9 @@ class SMO:
             batch.gradient[:] += problem.ridge * batch.coef
         outcomes = batch.outcomes
         violation = outcomes["violation"]
-        stop = self._stops[outcomes["status"]]
+        stop = _STOPS.take(outcomes["status"])
+        if self.max_iter >= 0:  # else the limit on steps is the solver's own
+            stop[outcomes["status"] == state.OUT_OF_STEPS] = "max_iter"
         if settings.tol > tol:
             stop[(violation >= tol) & (stop == "tol")] = "conditioning"
         intercepts = outcomes["intercepts"]
@@ -111,7 +111,7 @@ class SMO:
             variables["status"] = state.STALE
         fixed = problem.low == problem.high
         ignored = fixed if screened_out is None else fixed | screened_out
-        variables["status"][ignored] = state.SCREENED_OUT
+        np.copyto(variables["status"], state.SCREENED_OUT, where=ignored)
         splits = problem.sizes if problem.splits is None else problem.splits
         return Batch(  # the compiled entry does not check these types
             offsets=np.ascontiguousarray(problem.offsets, np.intp),
@@ -134,7 +134,7 @@ class SMO:
             tol=float(max(tol, floor)),
             readmission_tol=thresholds.READMISSION_TOL,
             phase_reduction=thresholds.phase_reduction(n),
-            patience=thresholds.patience(self.source, n),
+            patience=thresholds.patience(self.source, problem),
             negligible=max(1e-4 * tol, floor) / max(self.source.largest, 1.0),
             max_steps=float(self.max_iter if self.max_iter >= 0 else max(1e7, 1000 * n)),
             max_cycles=float(max_cycles),

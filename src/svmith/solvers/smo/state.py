@@ -146,11 +146,14 @@ class Workspace(NamedTuple):
 
 def make_subproblem(size: int, dtype: DTypeLike) -> Subproblem:
     """Allocate for up to `size` variables, a multiple of 64."""
+    basis_at = (size + 4) * (size + 8)
+    vectors_at = basis_at + MOST_CONSTRAINTS * (size + 8)
+    memory = aligned_empty(vectors_at + 5 * size, np.float64)  # one call, for the sake of tiny fits
     newton = NewtonWork(
         free=np.empty(size, np.intp),
-        factor=aligned_empty((size + 4) * (size + 8), np.float64),
-        basis=aligned_empty(MOST_CONSTRAINTS * (size + 8), np.float64),
-        vectors=aligned_empty(5 * size, np.float64).reshape(5, size),
+        factor=memory[:basis_at],
+        basis=memory[basis_at:vectors_at],
+        vectors=memory[vectors_at:].reshape(5, size),
     )
     vectors = aligned_empty(6 * size, dtype).reshape(6, size)
     return Subproblem(np.empty((3, size)), vectors, float(np.finfo(dtype).eps), newton)
