@@ -1,15 +1,17 @@
 """The kernels that LIBSVM lacks, through each kind of estimator and format."""
 
+import dask.array as da
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import assert_optimal, gram
 from scipy import sparse
 from sklearn.base import clone, is_regressor
+from sklearn.model_selection import KFold, cross_val_score
 
 import svmith
+from oracles import assert_optimal, gram
 from svmith.kernels.definitions import DEFINITIONS
 
 pytestmark = pytest.mark.parametrize(
@@ -39,6 +41,16 @@ def test_a_fit_is_optimal_and_the_same_on_sparse_rows(kernel, name, n_rows, n_ca
     assert_optimal(model.fit(X, y), X, y)
     rows = sparse.csr_array(X)
     assert_array_equal(clone(model).fit(rows, y).predict(rows), model.predict(X))
+
+
+@pytest.mark.parametrize("n_categorical", [0, 25])
+def test_a_grid_search_scores_as_separate_fits_do(kernel, n_categorical):
+    X, y = table(150, n_categorical)
+    gammas = [0.01, 0.05]
+    search = svmith.SVRCV([3.0], gammas, kernel=kernel, cv=KFold(3), scoring="r2").fit(X, y)
+    models = [svmith.SVR(kernel=kernel, C=3.0, gamma=gamma) for gamma in gammas]
+    expected = max(cross_val_score(model, X, y, cv=KFold(3)).mean() for model in models)
+    assert search.best_score_ == pytest.approx(expected, abs=2e-3)
 
 
 @pytest.mark.parametrize("n_categorical", [0, 3])
@@ -85,3 +97,12 @@ def test_the_analyses_agree_with_the_precomputed_matrix(kernel):
         svmith.confusion_degree(K, y, kernel="precomputed"),
     )
     assert not svmith.null_solution(X, y, kernel=kernel, gamma=0.2).is_null
+
+
+def test_partitions_give_the_kernel_and_the_answers_of_rows_in_memory(kernel):
+    X, target = table(400)
+    X[200:] += 1  # so that the partitions' own means differ
+    y = target > 0
+    whole = svmith.SVC(kernel=kernel, tol=1e-5).fit(X, y)
+    parts = clone(whole).fit(da.from_array(X, (100, -1)), da.from_array(y, 100))
+    assert_allclose(parts.decision_function(X), whole.decision_function(X), atol=1e-3)
