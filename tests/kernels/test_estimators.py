@@ -6,12 +6,12 @@ import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from oracles import assert_optimal, gram
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import KFold, cross_val_score
 
 import svmith
-from oracles import assert_optimal, gram
 from svmith.kernels.definitions import DEFINITIONS
 
 pytestmark = pytest.mark.parametrize(

@@ -24,8 +24,8 @@ from svmith import SVC, SVCCV, NuSVC, SparseSVC, SparseSVCCV
 from svmith.cli.app import main
 from svmith.data.partitions.collection import Partitions
 from svmith.runtime import cluster as runtime_cluster
-from svmith.runtime.cluster import chosen_cluster
 from svmith.runtime.deadline import Deadline
+from svmith.runtime.executor import choose_executor
 
 X, y = make_blobs(3000, 3, centers=5, cluster_std=2.0, random_state=0)
 LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
@@ -84,11 +84,11 @@ def test_a_search_has_a_task_for_each_gamma_and_fold(client, search, task):
 
 def test_data_reaches_each_worker_once(client):
     def rounds():
-        cluster = chosen_cluster()
+        cluster = choose_executor(1)
         for _ in range(2):
-            rows = cluster.send(np.arange(300_000.0))
+            rows = cluster.share(np.arange(300_000.0))
             tasks = [(rows, at) for at in range(8)]
-            found = cluster.run(lambda _, rows, at: (time.sleep(0.03), rows[at])[1], tasks)
+            found = cluster.map(lambda _, rows, at: (time.sleep(0.03), rows[at])[1], tasks)
             assert found == list(range(8))
         return rows.key
 
@@ -100,10 +100,10 @@ def test_data_reaches_each_worker_once(client):
 
 def test_tasks_get_the_deadline_and_their_errors_come_back(client):
     with joblib.parallel_config(backend="dask"):
-        left = chosen_cluster().run(lambda deadline: deadline.remaining, [(), ()], Deadline(600))
+        left = choose_executor(1).map(lambda deadline: deadline.remaining, [(), ()], Deadline(600))
         assert 0 < min(left) <= max(left) < 600
         with pytest.raises(ValueError, match="invalid literal"):
-            chosen_cluster().run(lambda _, text: int(text), [("1",), ("x",)])
+            choose_executor(1).map(lambda _, text: int(text), [("1",), ("x",)])
 
 
 def test_nothing_fans_out_unasked_or_from_a_worker(client):

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from svmith.analysis.checks.finding import counted
 from svmith.data.names import first_few
+from svmith.kernels import Kernel
 from svmith.report.words import byte_size, number, score_name, score_text, shortened
 
 Record = dict[str, Any]
@@ -128,7 +129,7 @@ def column_facts(record: Record) -> Iterator[Fact]:
 
 def model_facts(record: Record) -> Iterator[Fact]:
     best = record["best_params"]
-    parts = [f"{best['kernel'].replace('rbf', 'RBF')} kernel"]
+    parts = [f"{Kernel(best['kernel']).title} kernel"]
     parts += [f"{key} = {number(best[key])}" for key in ("C", "gamma", "epsilon") if best.get(key)]
     parts.append(f"scale = {best['scale']}")
     yield "Setting", ", ".join(parts)

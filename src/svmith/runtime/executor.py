@@ -1,16 +1,23 @@
 """One interface for coarse tasks, whether they run on threads or on a Dask cluster."""
 
+import time
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
-from svmith.runtime.cluster import Cluster, chosen_cluster
+from svmith.runtime.cluster import dask_backend
 from svmith.runtime.deadline import Deadline
-from svmith.runtime.threads import fan_out
+from svmith.runtime.threads import fan_out, single_threaded_blas
 
 Result = TypeVar("Result")
 Task = tuple[Any, ...]
 Progress = Callable[[], object] | None
+
+_KEPT = 16  # shared values that stay on a cluster between rounds of tasks
+_sent: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
 
 class Executor(ABC):
@@ -91,17 +98,32 @@ class Threads(Executor):
         return fan_out(run, tasks, self.task_jobs)
 
 
-class _Workers(Executor):
-    """The workers of a Dask cluster, with one thread for each task."""
+class Cluster(Executor):
+    """The workers of joblib's Dask backend, with one thread for each task.
+
+    Tasks go straight to the backend's client. `joblib.Parallel` would regroup them, and it
+    scatters their data, which Dask cannot restore once the worker that holds it has died.
+    Each worker fetches a shared value once. Those values are freed together with the backend.
+    """
 
     is_remote = True
     task_jobs = 1
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, backend: Any) -> None:
+        self._client = backend.client
+        self._sent = _sent.setdefault(backend, {})
 
     def share(self, value: Any) -> Any:
-        return self._cluster.send(value)
+        import dask
+
+        key = f"svmith-data-{dask.base.tokenize(value)}"
+        # As part of a task, the value stays with the scheduler and outlives any worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            self._sent.pop(key, None)
+            future = self._sent[key] = self._client.submit(partial(_same, value), key=key)
+        if len(self._sent) > _KEPT:
+            del self._sent[next(iter(self._sent))]
+        return future
 
     def _run(
         self,
@@ -110,10 +132,38 @@ class _Workers(Executor):
         deadline: Deadline,
         progress: Progress,
     ) -> list[Result]:
-        return self._cluster.run(function, tasks, deadline, progress)
+        from distributed import as_completed
+
+        end_time = time.time() + deadline.remaining
+        work = partial(_on_worker, function, end_time)
+        name = f"svmith{function.__name__}"
+        futures = [
+            self._client.submit(work, *task, key=f"{name}-{uuid.uuid4()}", priority=-at)
+            for at, task in enumerate(tasks)
+        ]
+        results = {}
+        try:
+            for batch in as_completed(futures, loop=self._client.loop).batches():
+                for future, result in zip(batch, self._client.gather(batch), strict=True):
+                    results[future.key] = result
+                    if progress:
+                        progress()
+            return [results[future.key] for future in futures]
+        finally:
+            for future in futures:  # after a failure or Ctrl-C, this withdraws the waiting tasks
+                future.release()
+
+
+def _same(value: Result) -> Result:
+    return value
+
+
+def _on_worker(function: Callable[..., Result], end_time: float, *arguments: Any) -> Result:
+    with single_threaded_blas():
+        return function(Deadline(end_time - time.time()), *arguments)
 
 
 def choose_executor(n_jobs: int | None) -> Executor:
     """The cluster of an enclosing `joblib.parallel_config(backend="dask")`, or else threads."""
-    cluster = chosen_cluster()
-    return _Workers(cluster) if cluster else Threads(n_jobs)
+    backend = dask_backend()
+    return Threads(n_jobs) if backend is None else Cluster(backend)

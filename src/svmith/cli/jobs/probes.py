@@ -11,7 +11,7 @@ from scipy import sparse
 
 from svmith.cli.jobs.training import Training
 from svmith.data.columns import dense
-from svmith.kernels import Matrix
+from svmith.kernels import Kernel, Matrix
 from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.tuning.auto import refits
 from svmith.tuning.scoring import CLASS_METRICS, VALUE_METRICS
@@ -85,7 +85,7 @@ def probe(model: Any, training: Training) -> Probe | None:
 
 def _sizes(n_support: int, kernel: str) -> list[int]:
     """The exact model's size, then round numbers of centers well below it."""
-    limit = min(n_support / 2, _MOST_CENTERS) if kernel == "rbf" else 0
+    limit = min(n_support / 2, _MOST_CENTERS) if Kernel(kernel).is_shift_invariant else 0
     return [n_support, *[size for size in (3, 10, 30, 100, 300) if size <= limit][-4:]]
 
 

@@ -16,8 +16,7 @@ from svmith.estimators.validation.parameters import POSITIVE, RULES
 from svmith.kernels import Vector
 from svmith.kernels.log_sums import DISTANCES
 from svmith.preprocessing.scaling import SCALINGS
-from svmith.runtime.cluster import chosen_cluster
-from svmith.runtime.threads import fan_out
+from svmith.runtime.executor import choose_executor
 from svmith.tuning.study.records import Comparison, Result
 from svmith.tuning.study.sweeps import Settings, sweep
 from svmith.tuning.study.table import StudyTable
@@ -217,17 +216,10 @@ class _Study:
             if self.progress:
                 self.progress(start + (end - start) * next(done) / len(jobs))
 
-        def run_here(job: Job) -> Swept:
-            swept = _study_split(None, *job, gammas(job), self.settings)
-            advance()
-            return swept
-
-        if cluster := chosen_cluster():
-            sent = {table: cluster.send(table) for table in self.tables}
-            tasks = [(sent[job[0]], *job[1:], gammas(job), self.settings) for job in jobs]
-            found = cluster.run(_study_split, tasks, progress=advance)
-        else:
-            found = fan_out(run_here, jobs, self.n_jobs)
+        executor = choose_executor(self.n_jobs)
+        shared = {table: executor.share(table) for table in self.tables}
+        tasks = [(shared[job[0]], *job[1:], gammas(job), self.settings) for job in jobs]
+        found = executor.map(_study_split, tasks, progress=advance)
         if not all(exact for _, exact in found):
             C = self.settings.C
             message = f"Some SVMs are too ill-conditioned to solve exactly at C={C:g}. Lower C."
