@@ -59,7 +59,7 @@ def on_cluster(client, work):
 def test_class_pairs_fan_out(client, model):
     found, tasks = on_cluster(client, lambda: clone(model).fit(X, y))
     expected = clone(model).fit(X, y)
-    assert tasks["svmith_fit_pairs"] > 2
+    assert tasks["svmith_fit_batch_remotely"] > 2
     for name in ("support_", "dual_coef_", "intercept_", "probA_"):
         assert_allclose(getattr(found, name), getattr(expected, name), atol=1e-9)
 
@@ -67,8 +67,8 @@ def test_class_pairs_fan_out(client, model):
 @pytest.mark.parametrize(
     ("search", "task"),
     [
-        (SVCCV([0.1, 1, 10], [0.01, 0.1]), "svmith_grid_path"),
-        (svmith.SVRCV([0.1, 1], [0.01, 0.1], scoring="neg_max_error"), "svmith_grid_path"),
+        (SVCCV([0.1, 1, 10], [0.01, 0.1]), "svmith_evaluate_remotely"),
+        (svmith.SVRCV([0.1, 1], [0.01, 0.1], scoring="neg_max_error"), "svmith_evaluate_remotely"),
         (SparseSVCCV(gammas=[0.05, 0.2], Ds=[1, 5]), "svmith_sparse_fold"),
     ],
 )
@@ -113,7 +113,7 @@ def test_nothing_fans_out_unasked_or_from_a_worker(client):
     search = GridSearchCV(SVC(), {"C": [1.0]}, cv=2, n_jobs=2, refit=False)
     _, tasks = on_cluster(client, lambda: search.fit(X, y))
     assert tasks
-    assert "svmith_fit_pairs" not in tasks
+    assert "svmith_fit_batch_remotely" not in tasks
 
 
 def test_the_commands_take_a_scheduler(client, table, tmp_path, capsys):
@@ -128,7 +128,7 @@ def test_the_commands_take_a_scheduler(client, table, tmp_path, capsys):
         printed(*fit, str(tmp_path / "there"), *remote)
         results = printed(*compare, *remote)["results"]
     keys = " ".join(str(task["key"]) for task in stream.data)
-    assert "svmith_grid_path" in keys
+    assert "svmith_evaluate_remotely" in keys
     assert "svmith_study_split" in keys
     assert results == printed(*compare)["results"]
     printed(*fit, str(tmp_path / "here"))
