@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from svmith.data.sampling import first_equal_rows
 from svmith.kernels import rounding
 from svmith.kernels.cache import RowCache, make_cache
 from svmith.kernels.definitions import PRECOMPUTED
@@ -18,7 +19,6 @@ from svmith.kernels.tiles.rows import (
     Rows,
     cost_per_value,
     encode,
-    first_equals,
     plan_rows,
     stored_rows,
 )
@@ -126,7 +126,7 @@ class KernelSource:
         most_distinct = 0.8 * len(self.norms)
         if self.is_stored or np.count_nonzero(np.diff(np.sort(self.norms))) > most_distinct:
             return None
-        originals = first_equals(self.rows())
+        originals = first_equal_rows(self._X if self._order is None else self._X[self._order])
         n_distinct = np.count_nonzero(originals == np.arange(len(originals)))
         return None if n_distinct > most_distinct else originals
 

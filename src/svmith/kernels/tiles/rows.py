@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from scipy import sparse
 
 from svmith.kernels.kernel import Indices, Kernel, Matrix, Vector
 from svmith.kernels.rounding import EPSILON, SPAN
@@ -292,22 +291,6 @@ def _encode(
         out.norms[row] = dense_norm + sparse_term
         n_roundings = min(rows.n_dense, 2 * SPAN) + rows.n_dense // SPAN + len(stored) + 2.0
         out.units[row] = EPSILON * formula_error(formula, np.sqrt(n_roundings), out.norms[row])
-
-
-def first_equals(rows: Rows) -> Indices:
-    """For each row, the first with the same random projection if the two are equal; else itself."""
-    count = len(rows.offsets)
-    random = np.random.default_rng(0)
-    stored = sparse.csr_array((rows.values, rows.columns, rows.starts), (count, rows.n_sparse))
-    keys = np.einsum("ij,j->i", rows.dense, random.normal(size=rows.n_dense))
-    keys += stored @ random.normal(size=rows.n_sparse)
-    _, originals, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    originals = originals[inverse]
-    differs = np.diff((stored[originals] != stored).indptr) > 0
-    step = _TASK // max(1, rows.n_dense) + 1
-    for span in (slice(first, first + step) for first in range(0, count, step)):
-        differs[span] |= (rows.dense[originals[span]] != rows.dense[span]).any(axis=1)
-    return np.where(differs, np.arange(count), originals)
 
 
 def cost_per_value(rows: Rows) -> float:
