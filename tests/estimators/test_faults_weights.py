@@ -100,7 +100,7 @@ def test_probabilities_come_from_held_out_rows(name, classes):
     assert log_loss(y[400:], model.predict_proba(X[400:])) < np.log(classes)
 
 
-def test_calibration_keeps_the_class_weights():
+def test_calibrated_labels_follow_the_class_weights():
     X = np.random.default_rng(0).normal(size=(600, 2))
     y = np.arange(600) % 10 == 0
     X[y] += 1.0

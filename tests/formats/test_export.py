@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -14,6 +15,8 @@ from sklearn.base import clone, is_classifier
 
 import svmith
 from svmith.cli.app import main
+from svmith.estimators.base import adopt_model, model_of
+from svmith.training.model import DecisionRule, LogTarget
 
 NEW = np.random.default_rng(5).normal(size=(600, 5)).astype(np.float32)
 FIVE = [7, -2, 9, 4, 0]
@@ -237,3 +240,34 @@ def test_the_command_writes_files_for_the_real_programs(classes, options, tmp_pa
     }
     assert facts["columns"] == list(new)
     assert main(["export", str(saved), "--format", "onnx", "-o", str(saved)]) == 2
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [0, 1, 2]])
+@pytest.mark.parametrize("model", [svmith.SVC(probability=True), svmith.SparseSVC(max_centers=8)])
+def test_costs_decide_in_memory_in_a_file_and_in_both_runtimes(model, labels, tmp_path):
+    costs = np.array([1.0, 6.0, 0.5])[: len(labels)]
+    record = model_of(clone(model).fit(*rows(labels)))
+    model = adopt_model(clone(model), replace(record, rule=DecisionRule(True, costs)))
+    chances = model.predict_proba(NEW)
+    assert_array_equal(model.predict(NEW), (chances * costs).argmax(axis=1))
+    assert (model.predict(NEW) != chances.argmax(axis=1)).any()
+    svmith.save(model, tmp_path / "m")
+    assert_array_equal(svmith.load(tmp_path / "m").predict(NEW), model.predict(NEW))
+    svmith.export(model, tmp_path / "m.onnx")
+    assert_same_answers(run_onnx(tmp_path / "m.onnx", NEW), model, NEW)
+    written = svmith.export(model, tmp_path / "m.model")
+    assert_same_in_libsvm(written, model, NEW)
+    voted = svmutil.svm_predict([], NEW.astype(float), svmutil.svm_load_model(written[0]), "-q")[0]
+    assert np.mean(voted == model.predict(NEW)) > 0.9
+
+
+def test_a_model_of_the_log_target_predicts_in_the_targets_units(tmp_path):
+    plain = svmith.SVR().fit(*rows([]))
+    model = adopt_model(svmith.SVR(), replace(model_of(plain), target=LogTarget(1.2, 1.0)))
+    assert_allclose(model.predict(NEW), 1.2 * np.exp(plain.predict(NEW)) - 1)
+    svmith.save(model, tmp_path / "m")
+    assert_array_equal(svmith.load(tmp_path / "m").predict(NEW), model.predict(NEW))
+    svmith.export(model, tmp_path / "m.onnx")
+    assert_same_answers(run_onnx(tmp_path / "m.onnx", NEW), model, NEW)
+    with pytest.raises(ValueError, match="logarithm"):
+        svmith.export(model, tmp_path / "m.model")

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import f1_score, make_scorer
+from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -128,3 +129,32 @@ def test_estimator_checks(search):
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     estimator = search([1.0, 10.0], [0.1, 1.0], cv=2)
     check_estimator(estimator, expected_failed_checks=dict.fromkeys(names, reason))
+
+
+@pytest.mark.parametrize("scoring", [None, "roc_auc", lambda model, X, y: model.intercept_[0]])
+@pytest.mark.parametrize("kernel", ["precomputed", laplacian_kernel])
+def test_a_kernel_matrix_or_function_is_searched(kernel, scoring):
+    X, y = classes(2)
+    X = laplacian_kernel(X) if kernel == "precomputed" else X
+    options = {"kernel": kernel, "scoring": scoring}
+    assert_same_search(SVCCV, sklearn.svm.SVC, X, y, options, atol=1e-3)
+
+
+def test_a_search_on_a_kernel_matrix_can_be_nested():
+    X, y = make_friedman1(90, random_state=0)
+    on_matrix = cross_val_score(SVRCV(CS, kernel="precomputed"), laplacian_kernel(X), y, cv=2)
+    on_rows = cross_val_score(SVRCV(CS, [0.1], kernel="laplacian"), X, y, cv=2)
+    assert_allclose(on_matrix, on_rows, atol=1e-3)
+
+
+@pytest.mark.parametrize("kernel", ["laplacian", "matern", "tanimoto", "sigmoid"])
+def test_every_built_in_kernel_is_searched(kernel):
+    assert_same_search(
+        SVCCV, SVC, *classes(2), {"kernel": kernel}, atol=0.03 if kernel == "sigmoid" else 1e-4
+    )
+
+
+def test_a_score_of_decision_values_fits_no_further_model(monkeypatch):
+    search = SVCCV(CS, GAMMAS, scoring="roc_auc", refit=False)
+    monkeypatch.setattr(SVC, "fit", lambda *_: pytest.fail("a model was fitted"))
+    assert search.fit(*classes(2)).best_score_ > 0.5

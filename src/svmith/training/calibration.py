@@ -16,9 +16,9 @@ from svmith.training.model import Calibration
 from svmith.training.pairs import ClassPairs, pair_numbers, pair_signs, rivals
 
 _FEWEST_ROWS = 3  # of a class, from which held-out rows may move the boundaries of its pairs
+_FEWEST_PAIR_ROWS = 5  # for a sigmoid of its own; a smaller pair takes the others' median slope
 _PRIOR_SLOPE = 1.5  # in log odds for each standard deviation of the decision values
 _LEAST_SLOPE = 0.05
-_PLAIN_SLOPE = 3.0  # if no pair has held-out rows of both its classes
 _PRIOR_ROWS = 10.0  # the weight of the belief that the common factor is 1
 _MOST_MARGINS = 2**20  # are enough to fit that one factor
 _BINS = 256
@@ -35,9 +35,7 @@ def pairwise_margins(values: Vector, codes: Indices, n_classes: int) -> Vector:
     return taken * pair_signs(own, others, n_classes)
 
 
-def fit_calibration(
-    margins: Vector, codes: Indices, weights: Vector, *, trained_with: Vector | None = None
-) -> Calibration:
+def fit_calibration(margins: Vector, codes: Indices, weights: Vector) -> Calibration:
     """Fit the pairs' sigmoids.
 
     Parameters
@@ -48,19 +46,14 @@ def fit_calibration(
         Each row's class, or -1 to leave the row out.
     weights : ndarray of shape (n_rows,)
         The sample weights. Class weights do not belong in them.
-    trained_with : ndarray of shape (n_classes,), optional
-        The SVM's class weights. A pair with too few rows to find its own boundary keeps the
-        SVM's, and these say which odds that stands for.
     """
     n_classes = margins.shape[1] + 1
     pairs = ClassPairs(np.where(weights > 0, codes, -1), n_classes)
     counts = np.bincount(pairs.codes, minlength=n_classes)
     is_tiny = np.minimum(counts[pairs.positive], counts[pairs.negative]) < _FEWEST_ROWS
-    anchors: Vector = np.zeros(len(is_tiny))  # the log odds at a value of 0, for the tiny pairs
-    if trained_with is not None:
-        anchors = np.log(trained_with[pairs.negative] / trained_with[pairs.positive]) * is_tiny
 
-    slope, offset = np.full((2, len(is_tiny)), np.nan)
+    slope = np.full(len(is_tiny), np.nan)
+    offset = np.zeros(len(is_tiny))
     for span in pairs.batches(large=len(codes) + 1):
         places, signs, offsets = pairs.variables(span)
         rows = pairs.order[places]
@@ -68,17 +61,14 @@ def fit_calibration(
         known = np.flatnonzero(~np.isnan(values))
         values, signs, shares = values[known], signs[known], weights[rows[known]]
         for pair, (first, last) in enumerate(pairwise(known.searchsorted(offsets)), span.start):
-            if first == last or signs[first] == signs[last - 1]:
-                continue  # one of the classes is missing
+            if last - first < _FEWEST_PAIR_ROWS or signs[first] == signs[last - 1]:
+                continue  # the rows are too few, or of one class
             sample = values[first:last], signs[first:last], shares[first:last]
             slope[pair], offset[pair] = fit_sigmoid(*sample)
             if is_tiny[pair]:
-                slope[pair], offset[pair] = _anchored(
-                    slope[pair], offset[pair], anchors[pair], *sample[:2]
-                )
+                slope[pair], offset[pair] = _through_zero(slope[pair], offset[pair], *sample[:2])
     if (unknown := np.isnan(slope)).any():
-        slope[unknown] = _PLAIN_SLOPE if unknown.all() else np.median(slope[~unknown])
-        offset[unknown] = anchors[unknown]
+        slope[unknown] = _plain_slope(margins) if unknown.all() else np.median(slope[~unknown])
     if n_classes == 2:
         return Calibration(slope, offset)
 
@@ -89,16 +79,22 @@ def fit_calibration(
     own = codes[rows, None]
     others = rivals(codes[rows], n_classes)
     numbers = pair_numbers(own, others, n_classes)
-    signs = pair_signs(own, others, n_classes)
-    evidence = slope[numbers] * margins[rows] + signs * (offset - anchors)[numbers]
-    factor = fit_common_factor(evidence, weights[rows], signs * anchors[numbers])
-    return Calibration(factor * slope, factor * (offset - anchors) + anchors)
+    log_odds = slope[numbers] * margins[rows] + offset[numbers] * pair_signs(own, others, n_classes)
+    factor = fit_common_factor(log_odds, weights[rows])
+    return Calibration(factor * slope, factor * offset)
 
 
-def _anchored(
-    slope: float, offset: float, anchor: float, values: Vector, signs: Vector
+def _plain_slope(margins: Vector) -> float:
+    """Return the slope that the prior alone gives to values of this size."""
+    known = margins[~np.isnan(margins)]
+    size = np.sqrt(np.mean(known**2)) if len(known) else 1.0
+    return float(_PRIOR_SLOPE / size) if size > 1e-9 else 0.0
+
+
+def _through_zero(
+    slope: float, offset: float, values: Vector, signs: Vector
 ) -> tuple[float, float]:
-    """Move a sigmoid so that it has the log odds `anchor` at 0, if 0 parts the classes.
+    """Move a sigmoid's midpoint to the SVM's own boundary, if that parts the classes.
 
     One or two rows cannot show a better boundary than the SVM's. The larger class keeps at least
     its fitted log odds.
@@ -108,26 +104,25 @@ def _anchored(
     if not negative < 0 < positive:
         return slope, offset
     larger = positive if signs.sum() > 0 else negative
-    return max(slope, slope + (offset - anchor) / larger), anchor
+    return max(slope, slope + offset / larger), 0.0
 
 
-def fit_common_factor(evidence: Vector, weights: Vector, fixed: Vector | float = 0.0) -> float:
+def fit_common_factor(log_odds: Vector, weights: Vector) -> float:
     """Return the factor on all pairs' log odds that makes held-out rows' classes most likely.
 
-    `factor * evidence + fixed` holds the log odds of each row's own class against every other.
-    Each sigmoid concedes a share to the losing class, about 1 / (the pair's rows), and over many
-    rivals those shares add up.
+    `log_odds` has each row's own class against every other. Each sigmoid concedes a share to the
+    losing class, about 1 / (the pair's rows), and over many rivals those shares add up.
     """
     factor = 1.0
     if len(weights) == 0:
         return factor
     weights = weights / weights.mean()
     for _ in range(20):  # Newton's method, with a prior on log(factor) for rows that never lose
-        odds = np.exp(np.minimum(-factor * evidence - fixed, 300))
-        pulls = odds / (1 + odds.sum(axis=1, keepdims=True)) * evidence
+        odds = np.exp(np.minimum(-factor * log_odds, 300))
+        pulls = odds / (1 + odds.sum(axis=1, keepdims=True)) * log_odds
         means = pulls.sum(axis=1)
         gradient = _PRIOR_ROWS * np.log(factor) / factor - weights @ means
-        curvature = _PRIOR_ROWS / factor**2 + weights @ ((pulls * evidence).sum(axis=1) - means**2)
+        curvature = _PRIOR_ROWS / factor**2 + weights @ ((pulls * log_odds).sum(axis=1) - means**2)
         step = max(-gradient / curvature, -factor / 2)
         factor += step
         if abs(step) < 0.02 * factor:

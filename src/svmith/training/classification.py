@@ -112,7 +112,7 @@ def fit_classifier(
             margins[rows, rivals] = values
         rates = data.weights if calibration_weights is None else calibration_weights
         costs = data.class_weights if np.ptp(data.class_weights) else None
-        calibration = fit_calibration(margins, data.codes, rates, trained_with=costs)
+        calibration = fit_calibration(margins, data.codes, rates)
         rule = DecisionRule(by_probability=True, costs=costs)
 
     weights = terms.matrix(len(support))
@@ -217,9 +217,14 @@ def _require_feasible(data: LabeledRows, nu: float) -> None:
 
 def _calibration_folds(pairs: ClassPairs, data: LabeledRows, seed: int) -> Indices:
     """Return a stratified fold for each row, or -1 for the only row of its class."""
+    sizes = np.bincount(pairs.codes)[pairs.codes]
+    by_class = assign_folds(pairs.codes, N_FOLDS, seed=seed)
+    # Classes of two rows share their two folds. Otherwise a held-out row's class would have one
+    # row left against a rival's two, and lose more often than in the full fit.
+    by_class[sizes == 2] = np.arange(np.count_nonzero(sizes == 2)) % 2
+    by_class[sizes == 1] = -1
     folds = np.full(len(data.codes), -1)
-    has_company = np.bincount(pairs.codes)[pairs.codes] > 1
-    folds[pairs.order] = np.where(has_company, assign_folds(pairs.codes, N_FOLDS, seed=seed), -1)
+    folds[pairs.order] = by_class
     return folds
 
 

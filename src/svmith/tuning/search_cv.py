@@ -50,7 +50,7 @@ def search_results(params: list[dict[str, Any]], scores: Vector) -> dict[str, An
         )
     losses = np.nan_to_num(-means.round(12), nan=np.inf)
     return {
-        **{f"param_{key}": np.array([each[key] for each in params]) for key in params[0]},
+        **{f"param_{key}": np.array([each[key] for each in params], float) for key in params[0]},
         "params": params,
         **{f"split{fold}_test_score": column.copy() for fold, column in enumerate(scores.T)},
         "mean_test_score": means,
@@ -63,7 +63,9 @@ def check_axis(name: str, values: Any) -> list[float]:
     """Return one axis of a grid as a list."""
     numbers: list[float] = np.atleast_1d(values).tolist()
     if not numbers or not all(map(POSITIVE.accepts, numbers)):
-        raise ParameterError(f"{name} must be a list of numbers above 0. Got {values!r} instead.")
+        raise ParameterError(
+            f"The {name!r} parameter must be a list of numbers above 0. Got {values!r} instead."
+        )
     return numbers
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
@@ -17,7 +16,6 @@ from svmith.estimators.base import adopt_model, model_of
 from svmith.estimators.sparse import SparseSVC
 from svmith.estimators.sparse_base import BaseSparseSVC
 from svmith.estimators.validation.parameters import (
-    ParameterError,
     draw_seed,
     keep_arguments,
     kernel_of,
@@ -30,6 +28,7 @@ from svmith.runtime.threads import single_threaded_blas
 from svmith.training.model import KernelModel
 from svmith.training.reduced_set.fit import fit_reduced_classifier
 from svmith.training.reduced_set.published import VoteSettings, fit_vote_path
+from svmith.tuning.search_cv import check_axis, search_results
 
 _PAPER_GAMMAS = 2.0 ** np.arange(-10, 11)
 _PAPER_DS = 2.0 ** np.arange(11)
@@ -160,8 +159,8 @@ class SparseSVCCV(BaseSparseSVC):
     def _grid(self, kernel: Kernel) -> tuple[Vector, list[Any]]:
         on_path = self.Ds is not None or self.max_centers is None
         default = _PAPER_GAMMAS if on_path else (kernel.gamma or 1) * _GAMMA_FACTORS
-        gammas = _positive("gammas", default if self.gammas is None else self.gammas)
-        Ds = _positive("Ds", _PAPER_DS if self.Ds is None else self.Ds).tolist()
+        gammas = _axis("gammas", default if self.gammas is None else self.gammas)
+        Ds = _axis("Ds", _PAPER_DS if self.Ds is None else self.Ds).tolist()
         return gammas if kernel.gamma else gammas[:1], Ds if on_path else [None]
 
     def _splits(self, rows: RowBlocks, y: Any, groups: Any) -> list[tuple[Indices, Indices]]:
@@ -180,34 +179,16 @@ class SparseSVCCV(BaseSparseSVC):
     def _keep_results(self, gammas: Vector, Ds: list[Any], scores: Vector, sizes: Vector) -> None:
         scores = scores.reshape(-1, scores.shape[2])
         sizes = sizes.mean(axis=2).ravel()
-        means = scores.mean(axis=1)
-        if np.isnan(means).all():
-            raise ValueError(f"scoring={self.scoring!r} gave NaN for every setting. Use another.")
-        losses = -np.nan_to_num(means.round(12), nan=-np.inf)
         params = [{"gamma": gamma, "D": D} for gamma in gammas.tolist() for D in Ds]
-        self.cv_results_ = {
-            "params": params,
-            "param_gamma": np.repeat(gammas, len(Ds)),
-            "param_D": np.tile(np.array(Ds, float), len(gammas)),
-            **{f"split{at}_test_score": column.copy() for at, column in enumerate(scores.T)},
-            "mean_test_score": means,
-            "std_test_score": scores.std(axis=1),
-            "rank_test_score": stats.rankdata(losses, "min").astype(np.int32),
-            "mean_n_centers": sizes,
-        }
-        self.best_index_, self.n_splits_ = int(np.lexsort((sizes, losses))[0]), scores.shape[1]
+        results = self.cv_results_ = search_results(params, scores) | {"mean_n_centers": sizes}
+        self.n_splits_ = scores.shape[1]
+        self.best_index_ = int(np.lexsort((sizes, results["rank_test_score"]))[0])
         self.best_params_ = params[self.best_index_]
-        self.best_score_ = float(means[self.best_index_])
+        self.best_score_ = float(results["mean_test_score"][self.best_index_])
 
 
-def _positive(name: str, values: ArrayLike) -> Vector:
-    grid = np.ravel(values)
-    if not (len(grid) and grid.dtype.kind in "fiu" and (np.isfinite(grid) & (grid > 0)).all()):
-        raise ParameterError(
-            f"The {name!r} parameter of SparseSVCCV must be None or a list of numbers above 0. "
-            f"Got {values!r} instead."
-        )
-    return np.unique(grid).astype(np.float64)
+def _axis(name: str, values: ArrayLike) -> Vector:
+    return np.unique(check_axis(name, values)).astype(np.float64)
 
 
 class _Folds(NamedTuple):
