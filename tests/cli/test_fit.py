@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from command import FIXED, output, plants, refusal, written
+from command import FIXED, output, plants, refusal, run, written
 
 import svmith
 
@@ -73,6 +73,9 @@ def test_whole_numbers_stay_numbers_in_python(data):
     ("change", "flags", "words"),
     [
         ({}, "--target knid", "Did you mean 'kind'"),
+        ({}, "--as soil", "COL=ROLE"),
+        ({}, "--as soil=number", "declared as number"),
+        ({}, "--missing soyl=peat", "Did you mean 'soil'"),
         ({}, "--ignore kind", "both the target"),
         ({}, "--ignore 1,2,3,4", "no column to learn from"),
         ({}, "--weight soil", "weight 'soil' holds"),
@@ -112,3 +115,61 @@ def test_the_date_that_orders_the_folds_stays_an_input(data):
     assert record["columns"][0]["role"] == "date"
     assert "later" in record["validation"]
     assert record["cv_score"] > 0
+
+
+def test_roles_can_be_overruled_by_the_flag_that_is_named(data):
+    written(plants().assign(plant_id=np.arange(150)), data)
+    assert "--as plant_id=" in fitted(data)["columns"][0]["flag"]
+    record = fitted(data, "--as", "plant_id=number", "--as", "SOIL=ignore")
+    assert [x["role"] for x in record["columns"][:4]] == ["number", "number", "number", "ignored"]
+
+
+def test_a_code_for_missing_values_is_named_and_can_be_declared(data):
+    frame = plants().drop(columns="kind")[["noise", "soil", "height"]]
+    frame.loc[:9, "noise"] = frame.loc[20:24, "height"] = -200
+    warning = output("check", written(frame, data))
+    assert all(x in warning for x in ("-200 recurs in the target, 'noise'", "--missing -200"))
+    record = fitted(data, "--missing", "-200")
+    assert record["rows_without_target"] == 5
+    assert "missing_code" not in [item["kind"] for item in record["findings"]]
+    plan = svmith.load("plants.svmith").plan_
+    assert (plan.transform(frame[:9]) == plan.transform(frame[:9].assign(noise=np.nan))).all()
+
+
+def test_na_can_be_a_class(data):
+    written(plants(labels=("NA", "EU", "AS")), data)
+    assert fitted(data)["rows"] == 100
+    assert fitted(data, "--missing", "")["rows"] == 150
+    assert json.loads(output("evaluate", "plants.svmith", data, "--json"))["rows"] == 150
+
+
+def test_rows_that_are_not_used_cannot_stop_a_fit(data):
+    frame = plants().astype(object).assign(w=1.0)
+    frame.loc[7, ["height", "kind", "w"]] = "14.6 9", None, None
+    frame.loc[9, ["noise", "w"]] = np.inf, 0
+    assert fitted(written(frame, data), "--target", "kind", "--weight", "w")["rows"] == 148
+
+
+def test_what_the_file_declares_is_used(data):
+    rows = plants(labels=(1, 2, 3))[["kind", "height", "noise"]].assign(batch=np.arange(150) % 4)
+    head = "kind\theight\tnoise\tbatch\nd\tc\tc\td\nclass\t\tmeta\t\n"
+    data.write_text(head + rows.to_csv(sep="\t", header=False, index=False))
+    assert [x["role"] for x in fitted(data)["columns"]] == [
+        "target",
+        "number",
+        "ignored",
+        "category",
+    ]
+    lines = (
+        f"{x % 2},{'ab'[x % 2]},{{9}}\n{x % 2},{'ba'[x % 2]}\n" * 2 + f"{x % 2},{'ba'[x % 2]}\n"
+        for x in range(20)
+    )
+    data.write_text("@relation r\n@attribute x real\n@attribute y {a,b}\n@data\n" + "".join(lines))
+    fitted(data)
+    assert svmith.load("plants.svmith").predict({"x": [0, 1]}).tolist() == ["a", "b"]
+
+
+def test_a_doubt_is_told_with_its_flag(data):
+    status, _, err = run("check", written(plants(labels=("Polish", "polish", "wax")), data))
+    assert (status, "--as kind=category" in err) == (0, True)
+    assert len(fitted(data, "--as", "kind=category")["classes"]) == 3

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from command import FIXED, output, plants, refusal, written
+from command import FIXED, output, plants, refusal, run, written
 from numpy.testing import assert_allclose
 from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file, load_iris
@@ -80,9 +80,9 @@ def test_standard_input(model, new, monkeypatch):
 
 
 def test_a_failure_in_a_late_block_leaves_the_old_output(model, new, tmp_path):
-    written(NEW.assign(height=[*NEW["height"][:-1], "tall"]), new)
+    written(NEW.assign(height=[*NEW["height"][:-1], np.inf]), new)
     (out := tmp_path / "out.csv").write_text("old")
-    assert "'tall' in row 90" in refusal("predict", model, new, "-o", out)
+    assert "infinite value in row 90" in refusal("predict", model, new, "-o", out)
     assert out.read_text() == "old"
     assert sorted(tmp_path.iterdir()) == [new, out]
 
@@ -154,3 +154,68 @@ def test_a_blank_line_in_one_column_gets_its_prediction(tmp_path):
     output("fit", written(plants()[["height", "kind"]], tmp_path / "t.csv"), "-o", model, *FIXED)
     rows.write_text("height\n0\n\n4\n")
     assert output("predict", model, rows).split() == ["prediction", "007", "+1", "érable"]
+
+
+@pytest.fixture(scope="module")
+def damage_model(tmp_path_factory):
+    kinds = np.resize(["total", "minor", "minor", "NA"], 150)
+    frame = plants().assign(soil=kinds, height=plants()["height"].map("{} m".format))
+    return fit(tmp_path_factory.mktemp("damage"), frame[["soil", "height", "noise", "kind"]])
+
+
+@pytest.mark.parametrize("header", ["soil,height,noise\n", ""])
+@pytest.mark.parametrize("odd", [",-,-", ",,", "NA,NA,NA", "total,2,1", "minor,,", ",,0.5"])
+@pytest.mark.parametrize("place", [0, 2, 4])
+def test_every_row_gets_its_answer(damage_model, new, header, odd, place):
+    rows = ["minor,0,0.5", "minor,4,0.5"] * 2
+    rows.insert(place, odd)
+    new.write_text(header + "\n".join(rows) + "\n")
+    answers = output("predict", damage_model, new).split()[1:]
+    del answers[place]
+    assert answers == ["007", "érable"] * 2
+
+
+def test_skipped_lines_are_named(damage_model, new):
+    new.write_text("Claims\nsoil,height,noise\nminor,0,1\n# checked\nminor,4,1\n")
+    _, out, err = run("predict", damage_model, new)
+    assert out.split()[1:] == ["007", "érable"]
+    assert "skipped line 1 " in err
+    assert "on line 4" in err
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+@pytest.mark.parametrize(
+    ("column", "cells", "evidence"),
+    [
+        ("height", NEW["height"].map("{} ft".format), "ft' in row 1, where the model expects"),
+        ("height", NEW["height"].map("about {}".format), "'about "),
+        ("height", 100 + NEW["height"], "far outside"),
+        ("soil", "big", "'big'"),
+    ],
+    ids=["unit", "unreadable", "range", "categories"],
+)
+def test_a_column_unlike_the_training_column_is_refused(
+    damage_model, new, command, column, cells, evidence
+):
+    written(NEW.assign(soil="minor").assign(**{column: cells}), new)
+    message = refusal(command, damage_model, new)
+    assert all(words in message for words in (f"'{column}'", evidence, "--force"))
+    status, out, err = run(command, damage_model, new, "--force")
+    assert (status, bool(out), evidence in err) == (0, True, True)
+
+
+def test_a_few_odd_cells_are_counted(model, new):
+    odd = NEW.astype(object)
+    odd.loc[[3, 80], "height"] = "tall"
+    odd.loc[5, "soil"] = "peat"
+    status, out, err = run("predict", model, written(odd, new))
+    assert (status, len(out.split())) == (0, 91)
+    assert all(x in err for x in ("'tall' in row 4", "2 of 90 rows", "'peat': 1 of 90"))
+
+
+def test_no_output_lands_in_an_input_folder(model, tmp_path):
+    NEW.to_parquet(tmp_path / "0.parquet")
+    for name in ("0.parquet", "answers.csv"):
+        assert "inside the input folder" in refusal(
+            "predict", model, tmp_path, "-o", tmp_path / name
+        )

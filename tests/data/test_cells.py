@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from svmith.data.cells import category_key, decimal_mark, is_number, match_categories, parse_numbers
+from svmith.data.columns import as_text_column
 from svmith.data.dates import date_order, is_date, parse_dates
 from svmith.data.names import find_column, match_names, unique_names
 
@@ -14,7 +15,7 @@ EPOCH = datetime(1970, 1, 1)
 
 @given(st.lists(st.floats(allow_nan=False), min_size=1), st.sampled_from(".,"))
 def test_any_float_reads_back_exactly(values, mark):
-    numbers, bad = parse_numbers([repr(x).replace(".", mark) for x in values], mark)
+    numbers, bad, *_ = parse_numbers([repr(x).replace(".", mark) for x in values], mark)
     assert numbers.tolist() == values
     assert not bad.any()
 
@@ -71,7 +72,7 @@ def test_dates_agree_with_strptime(moment, day, time):
 
 def test_time_zones_name_the_same_instant():
     texts = ["2024-03-01T12:00:00Z", "2024-03-01 17:30:00+05:30", "01 Mar 2024 07:00 -0500"]
-    assert len(set(parse_dates(texts, None)[0])) == 1
+    assert len(set(parse_dates(texts, None, utc=True)[0])) == 1
 
 
 def test_day_and_month_are_never_guessed():
@@ -105,3 +106,55 @@ def test_a_column_by_name_or_number():
         find_column("Specis", names)
     with pytest.raises(ValueError, match="from 1 to 5"):
         find_column(0, names)
+
+
+@pytest.mark.parametrize(
+    ("texts", "values", "unit"),
+    [
+        (["950", "1.2 K", "3M"], [950, 1200, 3e6], ""),
+        (["$950", "$1.2K"], [950, 1200], "$"),
+        (["293 K", "295.5 K"], [293, 295.5], "K"),
+        (["CHF 1'200.50", "7"], [1200.5, 7], "CHF"),
+        (["5 kg", "7"], [5, 7], "kg"),
+        (["1.2 kg", "950"], [np.nan, 950], "?"),
+        (["45%", "0.5"], [np.nan, 0.5], "?"),
+    ],
+)
+def test_a_column_is_read_in_one_unit(texts, values, unit):
+    parsed = parse_numbers(texts, ".")
+    np.testing.assert_array_equal(parsed.values, values)
+    assert parsed.unit == unit
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("Mon Jan  3 12:00:05 2022", datetime(2022, 1, 3, 12, 0, 5)),
+        ("Mon Jan 03 12:00:05 -0800 2022", datetime(2022, 1, 3, 12, 0, 5)),
+        ("03/Jan/2022:12:00:05 +0100", datetime(2022, 1, 3, 12, 0, 5)),
+        ("Mon, 03 Jan 2022 12:00:05 GMT", datetime(2022, 1, 3, 12, 0, 5)),
+        ("2022-01-03T12:00:05.5+05:30", datetime(2022, 1, 3, 12, 0, 5, 500000)),
+        ("Sept. 3rd, 2020", datetime(2020, 9, 3)),
+        ("August 2020", datetime(2020, 8, 1)),
+        ("2020-08", datetime(2020, 8, 1)),
+        ("6:30 pm", datetime(1970, 1, 1, 18, 30)),
+        ("50:00:07", datetime(1970, 1, 3, 2, 0, 7)),
+    ],
+)
+def test_other_spellings_of_a_time(text, moment):
+    expected = (moment - EPOCH).total_seconds() / 86400
+    assert parse_dates([text], None).days[0] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("text", ["1.2.10", "4711-03", "10-20", "1:2", "May", "2020", "31/02/2020"])
+def test_codes_are_not_dates(text):
+    assert not is_date(text)
+
+
+def test_letter_case_sets_codes_apart():
+    def levels(*values):
+        return len(as_text_column(list(values)).merged().values)
+
+    assert levels("AaBb", "AABB", "aabb") == levels("CM7", "Cm7", "G7") == 3
+    assert levels("Yes", "yes", "YES", "McLean") == 2
+    assert match_categories(["AaBb", "MCLEAN"], ["AABB", "McLean"]).tolist() == [-1, 1]

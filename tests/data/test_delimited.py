@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,8 @@ CLEAN = pd.DataFrame(
 TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
 HEADER, *ROWS = TEXT.splitlines(keepends=True)
 BODY = "".join(ROWS)
+FRENCH = "La crème brûlée a été servie très tôt à côté de la fenêtre"
+POLISH = "Przesyłka z Łodzi dotarła później niż się spodziewałem a część zamówienia zaginęła"
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +58,6 @@ MESSY = {
     "quoted": CLEAN.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "bom": TEXT.encode("utf-8-sig"),
     "utf-16": TEXT.encode("utf-16"),
-    "cp1252": TEXT.encode("cp1252"),
     "gzip": gzip.compress(TEXT.encode()),
     "bzip2": bz2.compress(TEXT.encode()),
     "xz": lzma.compress(TEXT.encode()),
@@ -70,13 +72,68 @@ MESSY = {
     "blank rows": HEADER + "\n  \n".join(ROWS) + ",,,\n,,,\n",
     "empty edges": "".join(f",{line.strip()},\n" for line in TEXT.splitlines()),
     "repeated header": HEADER + "".join(ROWS[:9]) + HEADER + "".join(ROWS[9:]),
+    "footnotes": TEXT + "\nSource: a survey\nAll rights reserved\n",
+    "padded footnote": TEXT + ",,,\nSource: a survey,,,\n",
+    "second part": HEADER + "".join(ROWS[:9]) + ",,,\nSouth,,,\n" + HEADER + "".join(ROWS[9:]),
+    "types": HEADER + "string,float,int,nominal\n" + BODY,
     "totals": TEXT + "Total,2100,120,\n",
 }
 
 
+@pytest.fixture(params=["python", "duckdb"])
+def parser(request, monkeypatch):
+    """Short files too take the way of long ones."""
+    if request.param == "duckdb":
+        monkeypatch.setattr(grid_columns, "_FEW_ROWS", 0)
+
+
+@pytest.mark.usefixtures("parser")
 @pytest.mark.parametrize("form", MESSY)
 def test_messy_forms_read_as_the_clean_file(saved, form):
     assert_frame_equal(read_table(saved(MESSY[form])), CLEAN, check_dtype=False)
+
+
+@pytest.mark.parametrize(("page", "text"), [("cp1252", FRENCH), ("cp1250", POLISH)])
+def test_a_code_page_is_guessed_and_named(saved, page, text):
+    table = load_table(saved(f"n;text\n1;{text}\n".encode(page)))
+    assert table.frame["text"][0] == text
+    assert f"{page} (a guess)" in table.description
+
+
+@pytest.mark.parametrize("decimal", ".,")
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("2020_01;1.5;x", "7;1_5;x", "007;1.5;x", f"{10**17 + 1};1.5;x", '7;1.5;  "x"', "7;-;NA"),
+        *(' 7 ;1.5;"x;y"', "7;1.5 kg;x", "7;1.2 K;x", "7;>9;x", '7;1.5;5" disk', "7;1e400;?"),
+        *('"7";"";"two\nlines"', "0x10;1.5;x", "\u0663;\u22121.5;x", ";;", "7.25;1.5;x"),
+    ],
+)
+def test_a_cell_means_the_same_early_and_late(saved, line, decimal):
+    def read(place):
+        rows = [f"{n % 9};{n % 7}.5;{'xy'[n % 2]}" for n in range(2300)]
+        rows[place] = line
+        text = "\n".join(["n;amount;kind", *rows, ""]).replace(".", decimal)
+        frame = read_table(saved(text), encoding="utf-8", every_row=True)
+        return len(frame), cells(frame.iloc[[place, 100]])
+
+    assert read(5) == read(2200)
+
+
+@pytest.mark.usefixtures("parser")
+def test_declared_missing_values(saved):
+    path = saved("region,level,age\nNA,-200,0\nEU,0,NA\n?,unknown,31\n")
+    assert cells(read_table(path, missing=[-200], text=["level"]))[0] == [None, None, 0]
+    expected = [["NA", -200, 0], ["EU", 0, None], ["?", None, 31]]
+    assert cells(read_table(path, missing=["unknown"])) == expected
+    by_column = read_table(path, missing={"Age": 0, "level": ["unknown", "-200.0"]})
+    assert cells(by_column) == [[None, None, None], ["EU", 0, None], [None, None, 31]]
+
+
+def test_a_name_with_a_tilde_is_a_file_here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~x.csv").write_text(TEXT, encoding="utf-8")
+    assert len(read_table("~x.csv")) == 30
 
 
 @pytest.mark.parametrize(
@@ -115,6 +172,7 @@ def test_messy_forms_read_as_the_clean_file(saved, form):
         ("1,12:30,a\n2,12:45,b\n", ["column 1", "column 2", "column 3"], 2),
     ],
 )
+@pytest.mark.usefixtures("parser")
 def test_the_header_is_found_and_no_row_is_lost(saved, text, names, n_rows):
     frame = read_table(saved(text))
     assert (list(frame), len(frame)) == (names, n_rows)
@@ -140,6 +198,7 @@ def test_the_header_is_found_and_no_row_is_lost(saved, text, names, n_rows):
     ],
     ids=range(14),
 )
+@pytest.mark.usefixtures("parser")
 def test_faults_are_named(saved, text, message):
     with pytest.raises(ValueError, match=message):
         read_table(saved(text))
@@ -165,7 +224,7 @@ def test_thousands_points_beside_decimal_points(saved):
     assert table.frame["a"].tolist() == [950, 5678]
     assert table.target("b", "regression").values.tolist() == [0.5, 2.25]
     assert cells(read_table(path, decimal=".")) == [[950, 0.5], [5.678, 2.25]]
-    assert cells(read_table(path, like=table.habits)) == [[950, 0.5], [5678, 2.25]]
+    assert cells(read_table(path, like=table.dialect)) == [[950, 0.5], [5678, 2.25]]
     assert read_table(saved("a;b\n1.000.025;0.5\n5.678;1\n"))["a"].tolist() == [1000025, 5678]
     assert read_table(saved("a,b\n192.168.100.200,1.234\n"))["b"][0] == 1.234
     assert read_table(saved("a,b\n100,0.5\n33.333,1\n"))["a"].tolist() == [100, 33.333]
@@ -187,11 +246,11 @@ def test_a_blank_line_in_one_column_is_a_gap(saved, text, values, lines):
     assert table.lines().tolist() == lines
 
 
-def test_habits_settle_a_small_later_file(saved):
-    habits = load_table(saved("a;b\n1,5;x\n2,25;y\n")).habits
-    assert read_table(saved("A;B\n1,234;x\n"), like=habits)["A"][0] == 1.234
-    habits = load_table(saved("x,u\ny,u\nx,v\n")).habits
-    assert cells(read_table(saved("y,v\n"), like=habits)) == [["y", "v"]]
+def test_dialect_settle_a_small_later_file(saved):
+    dialect = load_table(saved("a;b\n1,5;x\n2,25;y\n")).dialect
+    assert read_table(saved("A;B\n1,234;x\n"), like=dialect)["A"][0] == 1.234
+    dialect = load_table(saved("x,u\ny,u\nx,v\n")).dialect
+    assert cells(read_table(saved("y,v\n"), like=dialect)) == [["y", "v"]]
 
 
 @pytest.mark.parametrize("word", ["\u22125", "Baë Dïvö", "\u2705 \U0001f527", "да", "東京"])
@@ -205,9 +264,9 @@ def test_utf8_is_never_taken_for_a_code_page(saved, word):
 )
 def test_a_later_file_is_taken_to_have_the_same_code_page(saved, page, word):
     text = f"a,b\n1,{word}\n"
-    habits = load_table(saved(text.encode(page)), encoding=page).habits
+    dialect = load_table(saved(text.encode(page)), encoding=page).dialect
     for encoding in (page, "utf-8", "utf-16"):
-        assert read_table(saved(text.encode(encoding)), like=habits)["b"][0] == word
+        assert read_table(saved(text.encode(encoding)), like=dialect)["b"][0] == word
 
 
 @pytest.mark.parametrize("rows", [None, 2048])
@@ -235,8 +294,10 @@ def test_a_decimal_mark_far_down_is_judged_as_one_at_the_top(saved, rows, late, 
 
 
 def test_a_late_accent_decides_the_encoding(saved):
-    table = load_table(saved(("a,b\n" + "1,plain\n" * 40_000 + "2,crème\n").encode("cp1252")))
-    assert table.frame["b"].iloc[-1] == "crème"
+    table = load_table(
+        saved(("a,b\n" + "1,plain\n" * 40_000 + f"2,{FRENCH}\n" * 900).encode("cp1252"))
+    )
+    assert table.frame["b"].iloc[-1] == FRENCH
     assert "cp1252 (a guess)" in table.description
 
 
@@ -267,7 +328,7 @@ def test_late_surprises_give_the_same_rows_whole_and_in_blocks(saved, late):
 
 def test_a_regular_file_is_read_without_a_copy(saved, monkeypatch):
     monkeypatch.setattr(grid_columns, "_copy", None)
-    frame = read_table(saved("Title\n\n" + HEADER + BODY * 40 + "Bern,-,,maybe\n"))
+    frame = read_table(saved("Title\n\n" + HEADER + BODY * 80 + "Bern,-,,maybe\n"))
     assert cells(frame)[-2:] == [cells(CLEAN)[-1], ["Bern", None, None, "maybe"]]
 
 
@@ -285,21 +346,33 @@ def test_what_the_csv_module_writes_reads_back(saved, rows, delimiter, ending, t
     stream = io.StringIO(newline="")
     writer = csv.writer(stream, delimiter=delimiter, lineterminator=ending)
     writer.writerows([["Report"]] * title + [["word", "x", "n"], *rows])
-    assert cells(read_table(saved(stream.getvalue()))) == [list(row) for row in rows]
+    for few_rows in (0, 100):
+        with mock.patch.object(grid_columns, "_FEW_ROWS", few_rows):
+            assert cells(read_table(saved(stream.getvalue()))) == [list(row) for row in rows]
 
 
 @settings(max_examples=150)
 @given(st.text('a1.,;:" \t\n\r#?{}[@', max_size=40))
 def test_any_text_gives_a_table_or_a_message(saved, text):
-    try:
-        table = load_table(saved(text))
-    except ValueError as error:
-        message = str(error)
+    """DuckDB and Python agree on it too, and the rows lie on distinct lines of the file."""
+
+    def outcome(few_rows):
+        with mock.patch.object(grid_columns, "_FEW_ROWS", few_rows):
+            try:
+                table = load_table(saved(text))
+            except ValueError as error:
+                return str(error), None
+        return cells(table.frame), None if table.find_lines is None else table.lines().tolist()
+
+    rows, lines = outcome(100)
+    assert outcome(0) == (rows, lines)
+    if isinstance(rows, str):
+        assert "table [1].csv" in rows
+    elif lines is None:
+        assert text.strip()[0] in "[{"  # only a JSON document has no lines
     else:
-        message = "table [1].csv" * (
-            len(table) == len(table.lines() if table.find_lines else table)
-        )
-    assert "table [1].csv" in message
+        assert len(rows) == len(lines) > 0
+        assert lines == sorted(set(lines) & set(range(1, len(text.splitlines()) + 1)))
 
 
 def test_standard_input_may_be_gzipped(monkeypatch):

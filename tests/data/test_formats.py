@@ -1,8 +1,7 @@
 import json
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
-import arff
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -32,7 +31,7 @@ def test_libsvm_text_reads_back(path, X, zero_based):
     table = load_table(path)
     assert_array_equal(table.features().toarray(), X)
     assert_array_equal(read_table(path).to_numpy(), np.column_stack([X, np.arange(6)]))
-    blocks = [block.matrix for block in read_blocks(path, 4, like=table.habits)]
+    blocks = [block.matrix for block in read_blocks(path, 4, like=table.dialect)]
     assert_array_equal(sparse.vstack(blocks).toarray(), X)
 
 
@@ -46,9 +45,9 @@ def test_libsvm_text_stays_sparse_with_labels_as_typed(path):
 
 def test_a_later_libsvm_file_takes_the_columns_of_the_first(path):
     path.write_text("1 0:1 2:3\n")
-    habits = load_table(path).habits
+    dialect = load_table(path).dialect
     path.write_text("1:7\n2:8 9:9\n")
-    table = load_table(path, like=habits)
+    table = load_table(path, like=dialect)
     assert table.matrix.toarray().tolist() == [[0, 7, 0], [0, 0, 8]]
     assert not table.target().known.any()
 
@@ -64,12 +63,13 @@ def test_a_bad_libsvm_line_is_named(path, pairs):
 @pytest.mark.parametrize("is_sparse", [False, True])
 def test_arff_reads_back(path, is_sparse, X, labels):
     rows = [[*row, label] for row, label in zip(X.tolist(), labels, strict=True)]
-    attributes = [(f"x {j}", "INTEGER") for j in range(4)] + [("class", ["007", "a b", "it's"])]
-    data = [{j: x for j, x in enumerate(row) if x not in (0, "007")} for row in rows]
-    content = {"relation": "r", "attributes": attributes, "data": data if is_sparse else rows}
-    path.write_text(arff.dumps(content))
+    head = "@relation r\n" + "".join(f"@attribute 'x {j}' INTEGER\n" for j in range(4))
+    head += "@attribute class {'007', 'a b', \"it's\"}\n@data\n"
+    pairs = [[f"{j} {x!r}" for j, x in enumerate(row) if x not in (0, "007")] for row in rows]
+    lines = [f"{{{', '.join(x)}}}" for x in pairs] if is_sparse else [repr(x)[1:-1] for x in rows]
+    path.write_text(head + "\n".join(lines))
     frame = read_table(path)
-    assert list(frame) == [name for name, _ in attributes]
+    assert list(frame) == ["x 0", "x 1", "x 2", "x 3", "class"]
     assert frame.to_numpy().tolist() == rows
     assert isinstance(frame["x 0"].dtype, pd.SparseDtype) == is_sparse
 
@@ -77,7 +77,7 @@ def test_arff_reads_back(path, is_sparse, X, labels):
 def test_arff_dates_gaps_and_faults(path):
     text = "% note\n@RELATION r\n@attribute d date 'yyyy-MM-dd'\n@attribute\tx\treal\n@data\n"
     path.write_text(text + "2024-01-31,?\n")
-    assert read_table(path)["d"][0] == "2024-01-31"
+    assert read_table(path)["d"][0] == pd.Timestamp("2024-01-31")
     assert read_table(path)["x"].isna().all()
     path.write_text(text + "2024-01-31,1\n\n2024-01-31\n")
     with pytest.raises(ValueError, match="Line 8 "):
@@ -183,3 +183,105 @@ def test_a_parquet_folder_beyond_memory_is_refused_but_streams(tmp_path, monkeyp
     with pytest.raises(MemoryError, match="block by block"):
         read_table(tmp_path)
     assert sum(map(len, read_blocks(tmp_path))) == 2
+
+
+ARFF = "@relation r\n@attribute x numeric\n@attribute y {NA,'a, b%'} % the class\n@data\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "row", "weight"),
+    [
+        ("1,NA,", [1, "NA"], 1),
+        ("1\t\tNA", [1, "NA"], 1),
+        ("1,,NA", [1, "NA"], 1),
+        ("1,NA % checked, twice", [1, "NA"], 1),
+        ("?, 'a, b%'%new", [None, "a, b%"], 1),
+        ("1,?,{2.5}", [1, None], 2.5),
+        (",NA", [None, "NA"], 1),
+        ("1,'?'", [1, "?"], 1),
+        ("{0 3}, {4}", [3, "NA"], 4),
+        ("{}", [0, "NA"], 1),
+    ],
+)
+def test_arff_rows_as_weka_reads_them(path, line, row, weight):
+    path.write_text(f"{ARFF}5,NA\n{line}\n")
+    table = load_table(path)
+    assert [None if pd.isna(x) else x for x in table.frame.iloc[1]] == row
+    assert table.target().known.tolist() == [True, row[1] is not None]
+    assert (1 if table.weights is None else table.weights[1]) == weight
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell"),
+    [
+        ("", "2021-02-03T00:00:00"),
+        ("yy-MM-dd", "21-02-03"),
+        ("MM/dd/yyyy", "02/03/2021"),
+        ("yyyyMMdd", "20210203"),
+        ("\"d MMM yyyy 'at' HH:mm\"", "'3 Feb 2021 at 00:00'"),
+    ],
+)
+def test_arff_dates_follow_their_declared_format(path, pattern, cell):
+    path.write_text(f"@relation r\n@attribute d date {pattern}\n@data\n{cell}\n")
+    assert read_table(path)["d"][0] == pd.Timestamp("2021-02-03")
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "records", "lists"])
+def test_json_as_pandas_writes_it(path, orient):
+    frame = pd.DataFrame({"x": np.arange(12) / 2, "region": ["NA", "EU", None] * 4})
+    lists = json.dumps(frame.to_dict("list"))
+    path.write_text(lists if orient == "lists" else frame.to_json(orient=orient))
+    assert read_table(path).fillna("none").to_dict("list") == frame.fillna("none").to_dict("list")
+
+
+def test_a_duration_in_a_workbook_runs_past_a_day(path):
+    workbook = openpyxl.Workbook()
+    for row in (["worked", "pay"], [timedelta(hours=50, seconds=7), 1], [timedelta(minutes=5), 2]):
+        workbook.active.append(row)
+    workbook.save(path)
+    assert read_table(path)["worked"].tolist() == ["50:00:07", "0:05:00"]
+
+
+def test_percentages_of_a_workbook_and_of_text_come_on_one_scale(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in (["rate", "n"], [0.45, 1], [0.5, 2]):
+        workbook.active.append(row)
+    workbook.active["A2"].number_format = workbook.active["A3"].number_format = "0%"
+    workbook.save(book := tmp_path / "rates.xlsx")
+    (text := tmp_path / "rates.csv").write_text("Rate,n\n45%,1\n50%,2\n")
+    assert read_table(text, like=load_table(book).dialect)["Rate"].tolist() == [0.45, 0.5]
+    assert read_table(book, like=load_table(text).dialect)["rate"].tolist() == [45, 50]
+
+
+def test_parquet_keeps_what_pandas_declares(path):
+    frame = pd.DataFrame(
+        {
+            "at": pd.date_range("2024-01-01", periods=3, tz="Asia/Tokyo"),
+            "line": pd.Categorical(["10", "20", "10"]),
+            "y": ["NA", "EU", None],
+        },
+        index=[7, 3, 4],
+    )
+    frame.to_parquet(path)
+    table = load_table(path)
+    assert table.names == ["at", "line", "y"]
+    assert table.frame["at"].dt.hour.tolist() == [0, 0, 0]
+    assert table.frame["line"].dtype == "category"
+    assert table.target().known.tolist() == [True, True, False]
+    frame.rename_axis("key").to_parquet(path)
+    table = load_table(path)
+    assert (table.names, table.roles) == (["key", "at", "line", "y"], {"key": "index"})
+
+
+def test_only_folders_below_the_given_one_hold_keys(tmp_path):
+    folder = tmp_path / "run=7" / "y=old" / "table"
+    folder.parent.mkdir(parents=True)
+    frame = pd.DataFrame({"y": list("abc"), "site": ["a/b", "east", "east"], "year": [1, 2, 3]})
+    frame.to_parquet(folder, partition_cols=["site", "year"], index=False)
+    assert read_table(folder).to_dict("list") == frame.to_dict("list")
+
+
+def test_a_list_of_libsvm_labels_is_a_class(path):
+    path.write_text("".join(f"{label} 1:1\n" for label in ["1", "1,2", "2,3", "1,0"]))
+    target = load_table(path).target()
+    assert (target.task, target.values.tolist()) == ("classification", ["1", "1,2", "2,3", "1,0"])

@@ -2,6 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from svmith.data.columns import as_columns
+from svmith.data.measures import read_measure
+from svmith.data.missing import mask_missing
 from svmith.data.roles import column_roles
 from svmith.data.targets import match_labels, read_target
 
@@ -86,3 +89,57 @@ def test_unusable_targets_are_refused():
     for cell in ("about 5", "inf"):
         with pytest.raises(ValueError, match=f"'{cell}' in row 201"):
             read_target([*map(str, MEASURED), cell])
+
+
+def measured(values, roles=None, missing=None, later=None):
+    """A column's role, and its own or some `later` cells as that role reads them."""
+    (role,) = column_roles({"x": values}, roles, missing)
+    return role, read_measure(as_columns({"x": values if later is None else later}), 0, role).values
+
+
+def test_a_bound_is_read_as_its_number_and_named():
+    role, values = measured([*map(str, MEASURED), ">90", "\u2264 1.5"])
+    assert values[-2:].tolist() == [90, 1.5]
+    assert "'>90' in 2" in role.reason
+
+
+def test_a_magnitude_means_the_same_in_any_company():
+    role, values = measured(["950", "1.2 K", "700"], later=["2 K"])
+    assert (values.tolist(), bool(role.doubt)) == ([2000], True)
+    assert measured(["293 K", "280 K"], later=["2 K"])[1].tolist() == [2]
+
+
+@pytest.mark.parametrize(("first", "last"), [(1940, 1999), (1955, 2012), (2018, 2024)])
+def test_short_years_lie_together_and_begin_in_the_past(first, last):
+    dates = pd.date_range(f"{first}-01-13", f"{last}-12-13", periods=N).normalize()
+    days = (dates - pd.Timestamp(0)).days
+    role, values = measured(dates.strftime("%m/%d/%y"))
+    assert values.tolist() == days.tolist()
+    assert f"{first} to {last}" in role.reason
+    later = dates[:1].strftime("%m/%d/%y")
+    assert measured(dates.strftime("%m/%d/%Y"), later=later)[1].tolist() == [days[0]]
+
+
+def test_declared_roles_overrule_the_guesses():
+    frame = pd.DataFrame({"user_id": ROW, "doors": ROW % 3, "x": MEASURED})
+    roles = column_roles(frame, {"User ID": "number", 2: "category", "x": "ignore"})
+    assert [role.kind for role in roles] == ["number", "category", "ignored"]
+    assert measured([19700102, 19700103], {"x": "date"})[1].tolist() == [1, 2]
+    assert measured(["70-02-01", "70-03-01"], {"x": "date:%y-%d-%m"})[1].tolist() == [1, 2]
+    assert measured(["1", "2", "more"], {"x": "number"})[0].strays
+    for role, message in (("numbr", "is unknown"), ("date", "cells such as 'a'")):
+        with pytest.raises(ValueError, match=message):
+            measured(["a", "b"], {"x": role})
+
+
+@pytest.mark.parametrize("values", [[1, -200, 3], ["1", "-200.0", "3"], ["1", "n/k", "3"]])
+def test_declared_values_are_missing_in_inputs_and_targets(values):
+    assert np.isnan(measured(values, missing=[-200, "n/k"])[1]).tolist() == [False, True, False]
+    masked = mask_missing(values, [-200, "n/k"])
+    assert masked.tolist() == [values[0], None, values[2]]
+
+
+def test_a_doubtful_task_or_label_names_its_flag():
+    assert read_target(101 + ROW % 12, name="class").task == "classification"
+    assert "--task classification" in read_target(101 + ROW % 12).doubts[0]
+    assert "--as y=category" in read_target(["Polish", "polish"] * 10).doubts[0]

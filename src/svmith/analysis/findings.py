@@ -10,6 +10,7 @@ from svmith.analysis.checks import columns as column_checks
 from svmith.analysis.checks import labels as label_checks
 from svmith.analysis.checks import leaks
 from svmith.analysis.checks.finding import Finding
+from svmith.analysis.checks.missing_codes import missing_codes
 from svmith.analysis.checks.null_solutions import null_splits
 from svmith.analysis.inputs import LINEAR, Labeled, as_rows, weigh
 from svmith.analysis.null.solution import WeightedProblem
@@ -84,6 +85,7 @@ def check_data(
                     problem = WeightedProblem(data, LINEAR, penalties, class_weights)
                     found += null_splits(problem, deadline)
             found += label_checks.class_sizes(data)
+        found += missing_codes(columns, np.asarray(y, float) if task == "regression" else None)
         found += column_checks.unused_columns(roles)
         found += column_checks.hidden_ids(columns)
         if plain_svm:

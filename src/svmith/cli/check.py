@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from svmith.cli.messages import announce_compiling, progress, write_report
-from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Task, in_flags
+from svmith.cli.messages import announce_compiling, progress, say_doubts, write_report
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Roles, Task, in_flags
 from svmith.data.output import check_outputs
 
 
@@ -16,6 +16,7 @@ def check(
     json: bool = False,
     task: Task = None,
     ignore: list[str] | None = None,
+    roles: Roles = None,
     weight: str | None = None,
     jobs: Jobs = None,
     reading: Reading = FROM_CONTENT,
@@ -36,6 +37,9 @@ def check(
         Default: text or a few whole numbers mean classes.
     ignore
         Columns to leave out, with commas between them or the option repeated.
+    roles
+        Overrule a column's role, as COL=ROLE; repeat it for more. The roles are number, category,
+        date, date:FORMAT (such as date:%d/%m/%Y), id, text and ignore.
     weight
         A column of row weights.
     jobs
@@ -49,7 +53,9 @@ def check(
 
     announce_compiling()
     with progress("Reading") as update:
-        training = read_training(data, reading.keywords(), target, task, ignore or [], weight)
+        training = read_training(
+            data, reading.keywords(), target, task, ignore or [], weight, roles=roles or []
+        )
         update(stage="Checking")
         record, plan = check_training(training, jobs)
         record = in_flags(record)
@@ -58,4 +64,5 @@ def check(
 
             update(stage="Drawing the report")
             write_report(check_page(record, plan, training), report)
+    say_doubts(record)
     print(terminal.as_json(record) if json else terminal.check_text(record))

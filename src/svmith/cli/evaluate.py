@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from svmith.cli.messages import announce_compiling, progress, write_report
+from svmith.cli.messages import announce_compiling, progress, say, write_report
 from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading
 from svmith.data.output import check_outputs
 
@@ -15,6 +15,7 @@ def evaluate(
     target: str | None = None,
     report: str | None = None,
     json: bool = False,
+    force: bool = False,
     jobs: Jobs = None,
     reading: Reading = FROM_CONTENT,
 ) -> None:
@@ -32,6 +33,8 @@ def evaluate(
         Also write this HTML page.
     json
         Print the scores as JSON.
+    force
+        Go on even if a whole column is unlike that of the training rows.
     jobs
         Threads. Default: all cores.
     """
@@ -42,7 +45,7 @@ def evaluate(
     from svmith.report import terminal
 
     announce_compiling()
-    predictor = Predictor(model, jobs)
+    predictor = Predictor(model, jobs, force)
     with progress("Scoring") as update:
 
         def count(n_rows: int) -> None:
@@ -54,5 +57,8 @@ def evaluate(
 
             update(stage="Drawing the report")
             write_report(evaluation_page(evaluation, predictor), report)
-    record = evaluation.record
+    remarks = list(predictor.remarks())
+    for remark in remarks:
+        say(remark)
+    record = evaluation.record | {"remarks": remarks}
     print(terminal.as_json(record) if json else terminal.evaluation_text(record))

@@ -10,8 +10,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from svmith.cli.messages import announce_compiling, progress, write_report
-from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Task, in_flags
+from svmith.cli.messages import announce_compiling, progress, say_doubts, write_report
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Roles, Task, in_flags
 from svmith.data.output import check_outputs
 
 Positive = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
@@ -28,6 +28,7 @@ def fit(
     json: bool = False,
     task: Task = None,
     ignore: list[str] | None = None,
+    roles: Roles = None,
     weight: str | None = None,
     group: str | None = None,
     time: str | None = None,
@@ -64,6 +65,9 @@ def fit(
         Default: text or a few whole numbers mean classes.
     ignore
         Columns to leave out, with commas between them or the option repeated.
+    roles
+        Overrule a column's role, as COL=ROLE; repeat it for more. The roles are number, category,
+        date, date:FORMAT (such as date:%d/%m/%Y), id, text and ignore.
     weight
         A column of row weights. A weight of k counts as k copies of the row.
     group
@@ -113,7 +117,7 @@ def fit(
     announce_compiling()
     with use_scheduler(scheduler):
         with progress("Reading"):
-            columns = target, task, ignore or [], weight, group, time
+            columns = target, task, ignore or [], weight, group, time, roles or []
             training = read_training(data, reading.keywords(), *columns)
         if not json:
             print(terminal.training_text(training.record), flush=True)
@@ -137,10 +141,11 @@ def fit(
             model = fit_model(training, settings, update)
     save(model, output)
     record = in_flags(training.record | fit_summary(model)) | {
-        "columns": training.columns(model.plan_.roles),
+        **training.column_record(model.plan_.roles),
         "model": output,
         "model_bytes": os.path.getsize(output),
     }
+    say_doubts(record)
     try:
         print(terminal.as_json(record) if json else terminal.fit_text(record), flush=True)
     finally:  # a reader that has gone, such as `head`, must not cost the report

@@ -22,6 +22,12 @@ def say(message: str) -> None:
         print(printable(message), file=sys.stderr, flush=True)
 
 
+def say_doubts(record: dict[str, Any]) -> None:
+    """Print the guesses about a table that its user should look at."""
+    for doubt in record["doubts"]:
+        say(f"svmith: note: {doubt}")
+
+
 def announce_compiling() -> None:
     """Make a first run say why it waits. This imports numba."""
     from svmith.runtime.compiler import announce_compilation

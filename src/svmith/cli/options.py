@@ -11,6 +11,7 @@ from cyclopts import Group, Parameter, validators
 # "-" is standard input or output, so such a value may start with a hyphen.
 File = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Jobs = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
+Roles = Annotated[list[str] | None, Parameter(name="--as")]
 Task = Literal["classification", "regression"] | None
 
 
@@ -35,6 +36,9 @@ class Reading:
         Whether the first row names the columns.
     date_order
         How to read 01/02/2024: dmy or mdy.
+    missing
+        A value that stands for a missing one, as VALUE or COL=VALUE; repeat it for more. A number
+        such as -200 adds to the usual words. A word replaces them, so "" makes NA a value.
     """
 
     format: str | None = None
@@ -44,10 +48,15 @@ class Reading:
     decimal: str | None = None
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     date_order: str | None = None
+    missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
 
     def keywords(self) -> dict[str, Any]:
         """The options as `read_table` takes them."""
-        return asdict(self)
+        by_column: dict[str | None, list[str]] = {}
+        for entry in self.missing or ():
+            column, _, value = entry.rpartition("=")
+            by_column.setdefault(column or None, []).append(value)
+        return asdict(self) | {"missing": by_column or None}
 
 
 FROM_CONTENT = Reading()
@@ -59,6 +68,7 @@ def in_flags(record: dict[str, Any]) -> dict[str, Any]:
     def reworded(text: str) -> str:
         text = text.replace('class_weight="balanced"', "--class-weight balanced")
         text = re.sub(r'\bscoring="(\w+)"', r"--scoring \1", text)
+        text = re.sub(r"missing=\[(.+?)\]", r"--missing \1", text)
         return re.sub(r"\bmax_(time|centers)\b", r"--max-\1", text)
 
     findings = [item | {"advice": reworded(item["advice"])} for item in record["findings"]]

@@ -21,6 +21,7 @@ def predict(
     output: Annotated[File, Parameter(alias="-o")] = "-",
     proba: bool = False,
     keep: Annotated[list[str] | None, Parameter(alias="--id")] = None,
+    force: bool = False,
     jobs: Jobs = None,
     reading: Reading = FROM_CONTENT,
 ) -> None:
@@ -39,6 +40,8 @@ def predict(
     keep
         Columns to copy to the output, such as ids, with commas between them or the option
         repeated.
+    force
+        Go on even if a whole column is unlike that of the training rows.
     jobs
         Threads. Default: all cores.
     """
@@ -47,7 +50,7 @@ def predict(
     from svmith.cli.jobs.predictor import Predictor
 
     announce_compiling()
-    predictor = Predictor(model, jobs)
+    predictor = Predictor(model, jobs, force)
     with progress("Predicting", show=output != "-" or not sys.stdout.isatty()) as update:
 
         def blocks() -> Iterator[dict[str, Any]]:
@@ -58,8 +61,7 @@ def predict(
                 yield block
 
         n_rows = write_csv(blocks(), output)
-    for note in predictor.reading:
-        if note.endswith("(a guess)"):
-            say(f"Read with {note}. If that is wrong, give --encoding.")
+    for remark in predictor.remarks():
+        say(remark)
     if output != "-":
         say(f"Wrote {n_rows:,} prediction{'s' * (n_rows != 1)} to {output}.")

@@ -1,29 +1,33 @@
-"""What a typed cell means: a gap, a number in one of its usual spellings, or a category."""
+"""What a typed cell means: a missing value, a number in a usual spelling, or a category."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-GAPS = frozenset(
+MISSING = frozenset(
     {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "NaT", "\\N"}
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 )
-# Among numbers these are gaps too; among words they may be real answers.
-_NUMBER_GAPS = frozenset(gap.lower() for gap in GAPS) | {
+# Among numbers these are missing values too; among words they may be real answers.
+_MISSING_NUMBERS = frozenset(word.lower() for word in MISSING) | {
     *("-", "--", "\u2013", "\u2014", ".", "..", "none", "missing", "n.a.", "nd", "n.d."),
 }
-_CURRENCY = "[$\u20ac\u00a3\u00a5\u20b9]"
-_UNITS = "%|\u00b0[CF]?|[kmc\u03bc]m|[km]g|ml|ms|lbs?|oz|ft|min|kWh?"
-_DRESSED = re.compile(
-    rf"(?P<sign>[-+(]?)(?P<before>{_CURRENCY}?) ?(?P<inner>-?)"
+_MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9}
+_CURRENCY = (
+    r"[A-Z]{0,2}\$|[\u20ac\u00a3\u00a5\u20a0-\u20bf]|Rs\.?|kr\.?|Fr\.|z\u0142|USD|EUR|GBP|CHF|JPY|"
+    "CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RON|RUB|TRY|BRL|MXN|ZAR|KRW|SGD|HKD|AED|IDR|NGN"
+)
+_UNITS = "%|\u00b0[CF]?|[kmc\u03bc]m|[km]g|ml|ms|lbs?|oz|ft|min|kWh?|" + "|".join(_MAGNITUDES)
+_DECORATED = re.compile(
+    rf"(?P<sign>[-+(]?)(?P<before>{_CURRENCY}|) ?(?P<inner>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]{0,40}\d)?[.]?)(?P<exponent>[eE][-+]?\d+)?"
     rf"(?P<after> ?(?:{_CURRENCY}|{_UNITS})| [^\W\d][\w/]{{0,5}}|)(?P<end>[-)]?)"
 )
@@ -39,19 +43,28 @@ _FRACTION = re.compile(r"[.,eE]")
 _WHOLE = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?")
 
 
-def is_gap(text: str) -> bool:
+class Parsed(NamedTuple):
+    """Cells as numbers."""
+
+    values: NDArray[np.float64]  # NaN where a cell is missing or `bad`
+    bad: NDArray[np.bool_]  # neither missing, nor a number in the column's unit
+    unit: str = ""
+    multiplied: bool = False  # whether a suffix such as K was read as a factor
+
+
+def is_missing(text: str) -> bool:
     """Tell whether a cell in a column of numbers or dates stands for a missing value."""
-    return text.strip().lower() in _NUMBER_GAPS
+    return text.strip().lower() in _MISSING_NUMBERS
 
 
 def is_number(text: str) -> bool:
     """Tell whether a cell is a number, with either decimal mark."""
-    return not is_gap(text) and bool(_number(text, ".") or _number(text, ","))
+    return not is_missing(text) and bool(split_unit(text, ".") or split_unit(text, ","))
 
 
 def mostly_numbers(cells: Sequence[str]) -> bool:
-    """Tell whether most of the first cells that are not gaps are numbers."""
-    known = list(islice((cell for cell in cells if cell not in GAPS and not is_gap(cell)), 20))
+    """Tell whether most of the first cells that are not missing are numbers."""
+    known = list(islice((x for x in cells if x not in MISSING and not is_missing(x)), 20))
     return 2 * sum(map(is_number, known)) > len(known)
 
 
@@ -60,13 +73,13 @@ def decimal_votes(texts: Iterable[str]) -> Counter[str]:
     votes: Counter[str] = Counter()
     for text in texts:
         if "," in text:
-            point, comma = _number(text, "."), _number(text, ",")
+            point, comma = split_unit(text, "."), split_unit(text, ",")
             if point or comma:
                 votes["?" if point and comma else "." if point else ","] += 1
         elif text.count(".") > 1:  # 1.234.567
-            votes[","] += bool(_number(text, ","))
-        elif "." in text and not votes["."] and _number(text, ".") and not _number(text, ","):
-            votes["."] += 1
+            votes[","] += bool(split_unit(text, ","))
+        elif "." in text and not votes["."] and split_unit(text, "."):
+            votes["."] += not split_unit(text, ",")
     return votes
 
 
@@ -77,7 +90,7 @@ def decimal_mark(texts: Iterable[str], usual: str | None = None) -> str:
 
 
 def plain_numbers(texts: Sequence[str], decimal: str) -> NDArray[np.float64] | None:
-    """Convert cells in bulk if each is a bare number or a common gap; else return None."""
+    """Convert cells in bulk if each is a bare number or in `MISSING`; else return None."""
     joined = "\0".join(texts)
     # Python's float() takes 2020_01 for a number.
     if "_" in joined or (decimal == "," and "." in joined):
@@ -85,41 +98,82 @@ def plain_numbers(texts: Sequence[str], decimal: str) -> NDArray[np.float64] | N
     if decimal == ",":
         texts = [text.replace(",", ".") for text in texts]
     try:
-        return np.array([np.nan if text in GAPS else float(text) for text in texts], np.float64)
+        return np.array([np.nan if x in MISSING else float(x) for x in texts], np.float64)
     except ValueError:
         return None
 
 
-def parse_numbers(
-    texts: Sequence[str], decimal: str
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Return the cells as numbers (NaN for the others), and which are neither number nor gap.
-
-    A currency sign or unit is dropped as long as the cells agree on it.
-    """
+def parse_numbers(texts: Sequence[str], decimal: str, unit: str | None = None) -> Parsed:
+    """Return cells as numbers in one unit: the given one, or else the one that they agree on."""
     values = plain_numbers(texts, decimal)
     if values is not None:
-        return values, np.zeros(len(texts), dtype=bool)
-    parsed = {text: (np.nan, "") if is_gap(text) else _number(text, decimal) for text in set(texts)}
-    if len({number[1] for number in parsed.values() if number} - {""}) > 1:
-        parsed = {text: None if n and n[1] else n for text, n in parsed.items()}
-    numbers = [parsed[text] for text in texts]
-    values = np.array([number[0] if number else np.nan for number in numbers], np.float64)
-    return values, np.array([number is None for number in numbers], dtype=bool)
+        return Parsed(values, np.zeros(len(texts), dtype=bool))
+    distinct = {x: (np.nan, "") if is_missing(x) else split_unit(x, decimal) for x in set(texts)}
+    pairs = [distinct[text] or (np.nan, None) for text in texts]
+    values = np.array([value for value, _ in pairs], np.float64)
+    units = np.array([written for _, written in pairs], object)
+    if unit is None:
+        unit = _common_unit(values, units)
+    bad = np.ones(len(texts), dtype=bool)
+    multiplied = False
+    for written in set(units.tolist()) - {None}:
+        factor = unit_factor(written, unit)
+        rows = units == written
+        values[rows] *= factor
+        bad[rows] = np.isnan(factor)
+        multiplied |= factor > 1
+    return Parsed(values, bad, unit, multiplied)
 
 
-def typed(cells: Sequence[str], decimal: str | None) -> NDArray[Any]:
-    """Return cells as whole numbers, numbers or text. Without a decimal mark, always as text."""
+def unit_factor(written: str, unit: str) -> float:
+    """Return what turns a number with the `written` unit into `unit`, or NaN if nothing does."""
+    if written in ("", unit):
+        return 1.0
+    rest, _, last = written.rpartition(" ")
+    if last in _MAGNITUDES and (rest in ("", unit) or not unit):
+        return _MAGNITUDES[last]
+    return np.nan if unit else 1.0
+
+
+def _common_unit(values: NDArray[np.float64], units: NDArray[np.object_]) -> str:
+    """Return the unit of a column, or "" if it has none, or "?" if its cells disagree."""
+    known = ~np.isnan(values)
+    counts = Counter(units[known].tolist())
+    if len(counts) == 1:
+        return str(next(iter(counts)))
+    plain: Counter[str] = Counter()  # without magnitudes: "$" for "$ K"
+    for written, count in counts.items():
+        rest, _, last = written.rpartition(" ")
+        plain[rest if last in _MAGNITUDES else written] += count
+    del plain[""]
+    unit, count = max(plain.items(), key=lambda item: item[1], default=("", 0))
+    if count < 0.9 * plain.total():
+        return "?"
+    # Bare numbers of quite another size, such as 950 beside 1.2 kg, may be in another unit.
+    bare, marked = (np.abs(values[known & (values != 0) & (units == x)]) for x in ("", unit))
+    if len(bare) and len(marked) and not re.fullmatch(_CURRENCY, unit):
+        return unit if 0.05 < np.median(bare) / np.median(marked) < 20 else "?"
+    return unit
+
+
+def typed(
+    cells: Sequence[str], decimal: str | None, missing: Collection[str] = MISSING
+) -> tuple[NDArray[Any], str]:
+    """Return cells as whole numbers, numbers or text, and the unit that the numbers had.
+
+    Without a decimal mark they are always text, and so they are if a number is in doubt.
+    """
     joined = "\0" + "\0".join(cells) + "\0"
     if decimal and not _CODE.search(joined):
         values = plain_numbers(cells, decimal)
+        unit = ""
         if values is None and mostly_numbers(cells):
-            values, bad = parse_numbers(cells, decimal)
-            values = None if bad.any() else values
+            values, bad, unit, multiplied = parse_numbers(cells, decimal)
+            values = None if bad.any() or multiplied else values
         if values is not None:
-            return values if _FRACTION.search(joined) else whole_if_possible(values)
-    texts = {cell: None if (text := cell.strip()) in GAPS else text for cell in set(cells)}
-    return np.array([texts[cell] for cell in cells], dtype=object)
+            return values if _FRACTION.search(joined) else whole_if_possible(values), unit
+    texts = {cell: None if (text := cell.strip()) in missing else text for cell in set(cells)}
+    return np.array([texts[cell] for cell in cells], dtype=object), ""
 
 
 def whole_if_possible(values: NDArray[np.float64]) -> NDArray[Any]:
@@ -138,27 +192,37 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def category_key(text: str) -> str:
+def is_word(text: str) -> bool:
+    """Tell a word, whose letter case is only style, from a code such as Aa, AaBb or Cm7."""
+    if len(text) <= 2:
+        return text.lower() == "no"
+    return text in (text.lower(), text.upper(), text.title(), text.capitalize())
+
+
+def category_key(text: str, fold: bool = True) -> str:
     """Return what the spellings of one category share: ``Yes`` and ``yes``, ``1`` and ``1.0``."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
     text = " ".join(text.split())
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
-    # In short codes the case carries meaning: genotypes AA and Aa, letters a and A.
-    return text.casefold().removesuffix(".") if len(text) > 2 or text.lower() == "no" else text
+    return text.casefold().removesuffix(".") if fold and is_word(text) else text
 
 
 def match_categories(texts: Sequence[str], categories: Sequence[str]) -> NDArray[np.intp]:
     """Return the position of each text among the categories, or -1 for a new one."""
     found = np.full(len(texts), -1, dtype=np.intp)
     for key in (str, category_key, _loose_key):
-        if not len(open_ := np.flatnonzero(found < 0)):
+        if not len(unmatched := np.flatnonzero(found < 0)):
             break
         known: dict[str, int] = {}
         for position, category in enumerate(map(key, categories)):
             known[category] = -1 if category in known else position
-        found[open_] = [known.get(key(texts[index]), -1) for index in open_.tolist()]
+        found[unmatched] = [known.get(key(texts[index]), -1) for index in unmatched.tolist()]
+    for index, text in enumerate(texts):  # AaBb is not AABB, though MCLEAN is McLean
+        level = categories[found[index]] if found[index] >= 0 else text
+        if len(text) > 2 and not is_word(text) and category_key(text) != category_key(level):
+            found[index] = -1
     return found
 
 
@@ -167,11 +231,11 @@ def _loose_key(text: str) -> str:
     key = category_key(text).casefold()
     if key in ("true", "false"):
         return str(int(key == "true"))
-    number = _number(key, ".") if len(key) < 16 else None
+    number = split_unit(key, ".") if len(key) < 16 else None
     return as_text(number[0]) if number and not number[1] else key
 
 
-def _number(text: str, decimal: str) -> tuple[float, str] | None:
+def split_unit(text: str, decimal: str) -> tuple[float, str] | None:
     """Return a cell's value and its unit, or None if it is no number."""
     if "_" not in text and (decimal == "." or "." not in text):
         try:
@@ -179,7 +243,7 @@ def _number(text: str, decimal: str) -> tuple[float, str] | None:
         except ValueError:
             pass
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2019", "'")
-    parts = _DRESSED.fullmatch(text.strip())
+    parts = _DECORATED.fullmatch(text.strip())
     if not parts or not _DIGITS[decimal].fullmatch(parts["digits"]):
         return None
     signs = parts["sign"] + parts["inner"] + parts["end"]
@@ -187,4 +251,5 @@ def _number(text: str, decimal: str) -> tuple[float, str] | None:
         return None
     digits = re.sub(rf"[^\d{decimal}]", "", parts["digits"]).replace(",", ".")
     value = float(digits + (parts["exponent"] or ""))
-    return -value if signs in ("-", "()") else value, parts["before"] + parts["after"].strip()
+    unit = f"{parts['before']} {parts['after'].strip()}".strip()
+    return -value if signs in ("-", "()") else value, unit

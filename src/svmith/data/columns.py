@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,19 +11,27 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmith.data.cells import GAPS, as_text, category_key, decimal_mark, parse_numbers
+from svmith.data.cells import (
+    MISSING,
+    Parsed,
+    as_text,
+    category_key,
+    decimal_mark,
+    is_word,
+    parse_numbers,
+)
 
 
 class Text(NamedTuple):
     """A column as its distinct values, so that each is parsed once."""
 
-    codes: NDArray[np.intp]  # for each row, its place in `values`; -1 is a gap
+    codes: NDArray[np.intp]  # for each row, its place in `values`; -1 is a missing value
     values: list[str]
     declared: bool = False  # its type says that these are categories
 
-    def spread(self, per_value: NDArray[Any], gap: Any) -> NDArray[Any]:
+    def spread(self, per_value: NDArray[Any], missing: Any) -> NDArray[Any]:
         """Return, for each row, the entry of its value."""
-        return np.append(per_value, np.array(gap, dtype=per_value.dtype))[self.codes]
+        return np.append(per_value, np.array(missing, dtype=per_value.dtype))[self.codes]
 
     def strings(self) -> NDArray[np.object_]:
         """Return each row's text, or None."""
@@ -32,21 +41,51 @@ class Text(NamedTuple):
         """Return how many rows, or how much weight, each value has."""
         return np.bincount(self.codes + 1, weights, len(self.values) + 1)[1:]
 
-    def numbers(self, decimal: str | None) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        """Return each row's number, and which rows hold neither a number nor a gap."""
-        values, bad = parse_numbers(self.values, decimal_mark(self.values, decimal))
-        return self.spread(values, np.nan), self.spread(bad, False)
+    def numbers(self, decimal: str | None, unit: str | None = None) -> Parsed:
+        """Return each row's number. The `decimal` mark holds unless the cells show another."""
+        mark = "." if self.declared else decimal_mark(self.values, decimal)
+        parsed = parse_numbers(self.values, mark, unit)
+        values = self.spread(parsed.values, np.nan)
+        return parsed._replace(values=values, bad=self.spread(parsed.bad, False))
+
+    def respelled(self, values: Sequence[str | None]) -> Text:
+        """Give each value another spelling, or None to make it missing. Equal ones are joined."""
+        codes, distinct = pd.factorize(np.array(values, dtype=object))
+        return Text(self.spread(codes, -1), distinct.tolist(), self.declared)
+
+    def without(self, words: Collection[str]) -> Text:
+        """Make these words missing values."""
+        if set(words).isdisjoint(self.values):
+            return self
+        return self.respelled([None if value in words else value for value in self.values])
 
     def merged(self) -> Text:
-        """Join the spellings of each category under the most common one."""
-        counts, codes = self.counts(), np.full(len(self.values), -1, dtype=np.intp)
-        groups: dict[str, int] = {}
-        values: list[str] = []
-        for index in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
-            codes[index] = group = groups.setdefault(category_key(self.values[index]), len(groups))
-            if group == len(values):
-                values.append(self.values[index])
-        return Text(self.spread(codes, -1), values, self.declared)
+        """Join the spellings of each category under the most common one, and drop unused ones.
+
+        Declared categories stay apart. So does letter case if it sets apart codes such as AaBb.
+        """
+        counts = self.counts()
+        used = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+        spellings = Counter(self.values[index].casefold() for index in used)
+        twins = [value for value in self.values if spellings[value.casefold()] > 1]
+        fold = all(len(x) <= 2 or (is_word(x) and not any(map(str.isdigit, x))) for x in twins)
+        usual: dict[str, str] = {}
+        values: list[str | None] = [None] * len(self.values)
+        for index in used:
+            value = self.values[index]
+            key = value if self.declared else category_key(value, fold)
+            values[index] = usual.setdefault(key, value)
+        return self.respelled(values)
+
+    def joined_spellings(self) -> str:
+        """Name two spellings that `merged` joins though both are common, or return ""."""
+        common = np.flatnonzero(self.counts() >= max(5, len(self.codes) / 20))
+        kept = self.merged().values if len(common) > 1 else self.values
+        for value in (self.values[index] for index in common if self.values[index] not in kept):
+            for other in kept:
+                if value.casefold() == other.casefold():
+                    return f"has both '{other}' and '{value}', read as one"
+        return ""
 
 
 # An array holds numbers. A pandas SparseArray holds numbers around zeros.
@@ -61,6 +100,8 @@ class Columns(NamedTuple):
     matrix: Any  # an array of numbers, a CSR matrix, or None
     get: Callable[[int], Column]
     row_number: Callable[[int], int] = lambda row: row + 1  # what messages call a row
+    units: Mapping[int, str] = {}  # by position, those that a reader took off the numbers
+    date_order: str | None = None  # as the user gave it
 
     def name(self, position: int) -> str:
         """Return what messages call a column."""
@@ -77,18 +118,27 @@ class Columns(NamedTuple):
 
         matrix = None if self.matrix is None else self.matrix[rows]
         shape = (len(rows), self.shape[1])
-        return Columns(self.names, shape, matrix, get, lambda row: self.row_number(rows[row]))
+        return self._replace(
+            shape=shape, matrix=matrix, get=get, row_number=lambda row: self.row_number(rows[row])
+        )
 
 
 def as_columns(X: Any) -> Columns:
-    """View an array, a list of rows, a sparse matrix, or a pandas, polars or Arrow table."""
+    """View an array, a sparse matrix, a data frame, a dict, or a list of rows or of dicts."""
     if isinstance(X, Columns):
         return X
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # of columns, or of one row's cells
+        X = pd.DataFrame(dict(X) if any(map(np.ndim, X.values())) else [X])
+    elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        X = pd.DataFrame(list(X))
     if isinstance(X, pd.DataFrame):
         named = not all(isinstance(name, int | np.integer) for name in X.columns)
         names = [str(name) for name in X.columns] if named else None
         series = [column for _, column in X.items()]
-        return Columns(names, X.shape, None, lambda j: as_column(series[j]))
+        columns = Columns(names, X.shape, None, lambda j: as_column(series[j]))
+        units, order = X.attrs.get("svmith", ({}, None))  # see `Table.features`
+        units = {j: units[name] for j, name in enumerate(names or ()) if name in units}
+        return columns._replace(units=units, date_order=order)
     if not (isinstance(X, np.ndarray | list | tuple) or sparse.issparse(X)):
         import narwhals as nw
 
@@ -99,13 +149,13 @@ def as_columns(X: Any) -> Columns:
 
 
 def as_column(values: Any) -> Column:
-    """View one pandas series, array or list."""
+    """View one pandas series, array or list. Words such as NA are still there in its text."""
     series = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
     if isinstance(series.dtype, pd.SparseDtype):
         if series.dtype.fill_value == 0:
             return series.array
         series = series.sparse.to_dense()
-    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind in "Mm":
+    if isinstance(series.dtype, pd.ArrowDtype):
         series = series.array.__arrow_array__().to_pandas(date_as_object=False)
     if series.dtype == object:
         kind = pd.api.types.infer_dtype(series)
@@ -119,16 +169,22 @@ def as_column(values: Any) -> Column:
     if kind == "m":
         return series.dt.total_seconds().to_numpy()
     if kind not in "iuf":
-        return as_text_column(series)
+        return as_text_column(series, [""])
     if isinstance(series.dtype, np.dtype):
         return series.to_numpy()
     return series.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
-def as_text_column(values: Any) -> Text:
-    """View any column as text, without stray spaces and with its gaps marked."""
-    if isinstance(values, Text):
-        return values
+def as_text_column(values: Any, missing: Collection[str] | None = None) -> Text:
+    """View any column as text without stray spaces, in which the `missing` words are missing.
+
+    By default those are the usual words, or none in declared categories.
+    """
+    text = values if isinstance(values, Text) else _factorize(values)
+    return text.without(missing or ([""] if text.declared else MISSING))
+
+
+def _factorize(values: Any) -> Text:
     if isinstance(values, list | tuple):
         values = np.array(values, dtype=object)
     try:
@@ -137,17 +193,7 @@ def as_text_column(values: Any) -> Text:
         codes, distinct = pd.factorize(np.array([as_text(value) for value in values], object))
     texts = [(x if type(x) is str else as_text(x)).strip() for x in distinct.tolist()]
     text = Text(codes, texts, isinstance(values.dtype, pd.CategoricalDtype))
-    if GAPS.isdisjoint(texts) and len(set(texts)) == len(texts):
-        return text
-    codes, distinct = pd.factorize(np.array([None if x in GAPS else x for x in texts], object))
-    return Text(text.spread(codes, -1), distinct.tolist(), text.declared)
-
-
-def as_days(dates: Any, utc: bool = False) -> NDArray[np.float64]:
-    """Return pandas timestamps as days since 1970 on their own clock or in UTC, or NaN."""
-    if dates.tz is not None:
-        dates = dates.tz_convert(None) if utc else dates.tz_localize(None)
-    return (dates.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s") / 86400
+    return text if len(set(texts)) == len(texts) else text.respelled(texts)
 
 
 def sparse_columns(columns: Sequence[Any], n_rows: int) -> sparse.csr_matrix:
@@ -173,7 +219,7 @@ def _from_narwhals(series: Any) -> Column:
     import narwhals as nw
 
     if series.dtype == nw.Categorical or series.dtype == nw.Enum:
-        return as_text_column(series.cast(nw.String).to_numpy())._replace(declared=True)
+        return as_text_column(series.cast(nw.String).to_numpy(), [""])._replace(declared=True)
     if zone := getattr(series.dtype, "time_zone", None):
         return as_column(pd.to_datetime(series.to_numpy(), utc=True).tz_convert(zone))
     return as_column(series.to_numpy() if not series.dtype.is_nested() else series.to_list())

@@ -22,7 +22,8 @@ def check_outputs(
     outputs: Iterable[str | None], inputs: Iterable[str], standard_output: bool = True
 ) -> None:
     """Before any work, refuse outputs that would replace an input or each other, or must fail."""
-    taken = dict.fromkeys(inputs, "an input of this command")
+    paths = (path if os.path.exists(path) else os.path.expanduser(path) for path in inputs)
+    taken = dict.fromkeys(paths, "an input of this command")
     for output in outputs:
         if output == "-" and not standard_output:
             raise ValueError("This output cannot go to standard output. Give a file name.")
@@ -31,6 +32,11 @@ def check_outputs(
         for other, role in taken.items():
             if _same_file(output, other):
                 raise ValueError(f"Cannot write '{output}': it is {role}. Choose another name.")
+            if os.path.isdir(other) and _is_within(output, other):
+                raise ValueError(
+                    f"Cannot write '{output}': it is inside the input folder '{other}'. Choose a "
+                    "place outside it."
+                )
         _require_place(output)
         taken[output] = "another output of this command"
 
@@ -42,13 +48,19 @@ def _require_place(path: str | os.PathLike[str]) -> None:
         raise FileNotFoundError(f"Cannot write '{path}': its folder does not exist. Create it.")
 
 
+def _is_within(output: str, folder: str) -> bool:
+    """Whether the output, or the file that it links to, lies in a folder."""
+    places = (os.path.dirname(output), output)
+    return any(Path(os.path.realpath(x)).is_relative_to(os.path.realpath(folder)) for x in places)
+
+
 def _same_file(output: str, other: str) -> bool:
     if not os.path.exists(output):
         return os.path.realpath(output) == os.path.realpath(other)
     if not os.path.isfile(output):
         return False
     try:
-        source = os.fstat(0) if other == "-" else os.stat(os.path.expanduser(other))
+        source = os.fstat(0) if other == "-" else os.stat(other)
     except OSError:
         return False
     return os.path.samestat(os.stat(output), source)
@@ -102,7 +114,7 @@ def write_csv(
     """Write blocks of rows as one CSV table, and return the number of rows.
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front; signed numbers
-    such as ``+1`` stay as typed. Gaps become empty cells.
+    such as ``+1`` stay as typed. Missing values become empty cells.
 
     Parameters
     ----------
@@ -123,15 +135,15 @@ def _write_blocks(blocks: Iterable[Mapping[str, Any]], stream: IO[str]) -> int:
         if number == 0:
             stream.write(",".join(_text_cell(str(name)) for name in block) + "\n")
         # A lone empty cell would be a blank line, which readers skip.
-        gap = '""' if len(block.keys()) == 1 else ""
-        columns = [_cells(block[name], gap) for name in block]
+        empty = '""' if len(block.keys()) == 1 else ""
+        columns = [_cells(block[name], empty) for name in block]
         if columns[0]:
             stream.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
         n_rows += len(columns[0])
     return n_rows
 
 
-def _cells(column: Any, gap: str) -> list[str]:
+def _cells(column: Any, empty: str) -> list[str]:
     import numpy as np
     import pandas as pd
 
@@ -139,8 +151,8 @@ def _cells(column: Any, gap: str) -> list[str]:
     if values.dtype.kind in "fiub":
         spelled = list(map(str, values.tolist()))
     else:
-        spelled = [_text_cell(str(value)) or gap for value in values.tolist()]
-    return np.array([*spelled, gap], dtype=object)[codes].tolist()
+        spelled = [_text_cell(str(value)) or empty for value in values.tolist()]
+    return np.array([*spelled, empty], dtype=object)[codes].tolist()
 
 
 def _text_cell(text: str) -> str:

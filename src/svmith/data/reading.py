@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from svmith.data.columns import as_text_column
-from svmith.data.dates import ORDERS, parse_dates
+from svmith.data.cells import MISSING, decimal_mark, typed
+from svmith.data.columns import Text, as_column, as_text_column
+from svmith.data.dates import ORDERS, as_timestamps, parse_dates
+from svmith.data.missing import missing_by_column, missing_codes, without_missing
+from svmith.data.names import match_names
 from svmith.data.readers import arff, delimited, json_rows, libsvm_text, parquet, spreadsheet
 from svmith.data.readers.source import Source
 from svmith.data.table import ReadOptions, Table, require_room
@@ -27,6 +31,7 @@ _READERS = {
     "libsvm": libsvm_text.read,
 }
 FORMATS = tuple(_READERS)
+_TYPED = ("parquet", "json", "arff")  # these mark missing values, so the word NA is a value
 _ALIASES = {"xlsx": "excel", "xls": "excel", "jsonl": "json", "svmlight": "libsvm"}
 # These readers hold text until the end. Their memory, in a table's cells for each byte of the file:
 _CELLS_PER_BYTE = {"json": 0.9, "arff": 1.0, "libsvm": 0.25}
@@ -60,13 +65,18 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
         How to read 01/02/2024. If given, columns of dates become datetime columns.
     text : sequence of str or int, optional
         Columns to keep as typed, by name or by number from 1 (-1 is the last).
+    missing : list or dict, optional
+        The values that stand for a missing one, in all columns or by column. Numbers add to the
+        usual words such as ``NA``. Words replace those, so ``[""]`` makes ``NA`` a value.
     like : dict, optional
-        The `Table.habits` of an earlier file, which settle what this one leaves in doubt.
+        The `Table.dialect` of an earlier file, which settle what this one leaves in doubt.
+    every_row : bool, default=False
+        Keep the rows that hold only missing values, as for a file of rows to predict.
 
     Returns
     -------
     pandas.DataFrame
-        Columns of numbers or text, with NaN or None for gaps. Sparse files give sparse columns.
+        Columns of numbers or text, with NaN or None where missing. Sparse files stay sparse.
         ``frame.attrs["description"]`` says how the file was read.
 
     Raises
@@ -109,11 +119,16 @@ def read_blocks(
             continue
         if source.encoding not in (None, "utf-8"):
             note = f"encoding {source.encoding}" + " (a guess)" * (not settings.encoding)
-            table.habits["encoding"] = source.encoding
+            table.dialect["encoding"] = source.encoding
             table.notes += [note] * (note not in table.notes)
         if order := settings.date_order or settings.like.get("date_order"):
-            table.habits["date_order"] = order
-            _convert_dates(table, order, settings.text_positions(table.names))
+            table.dialect["date_order"] = order
+        if settings.date_order:
+            _convert_dates(table, settings.date_order, settings.text_positions(table.names))
+        table.dialect["typed"] = kind in _TYPED
+        if settings.missing is not None:
+            _mark_missing(table, settings, [] if kind in _TYPED else MISSING)
+        _match_percentages(table, settings.like)
         table.first_row = first_row
         first_row += len(table)
         yield table
@@ -161,12 +176,46 @@ def _text_format(source: Source, options: ReadOptions) -> str:
     return "csv"
 
 
+def _mark_missing(table: Table, options: ReadOptions, usual: Collection[str]) -> None:
+    """Apply `options.missing`. The reader has left every word but the empty one in place."""
+    as_typed = options.text_positions(table.names)
+    if table.matrix is not None:
+        (declared,) = missing_by_column(options.missing, ["features"])
+        table.matrix.data[np.isin(table.matrix.data, missing_codes(declared))] = np.nan
+    for position, declared in enumerate(missing_by_column(options.missing, table.names)):
+        name = table.names[position]
+        column = without_missing(as_column(table.frame[name]), declared, usual)
+        if isinstance(column, Text) and column.declared:
+            table.frame[name] = pd.Categorical(column.strings())
+        elif isinstance(column, Text):  # the rest may be numbers
+            mark = decimal_mark(column.values, table.dialect.get("decimal"))
+            cells = column.spread(np.array(column.values, dtype=object), "").tolist()
+            values, unit = typed(cells, None if position in as_typed else mark, [""])
+            table.frame[name] = pd.Series(values, dtype=values.dtype)
+            table.units |= {name: unit} if unit else {}
+        elif declared:
+            table.frame[name] = column
+
+
+def _match_percentages(table: Table, like: Mapping[str, Any]) -> None:
+    """Put percentages on the scale of an earlier file: a workbook holds 0.45 where text has 45%."""
+    table.dialect["percentages"] = [name for name, unit in table.units.items() if unit == "%"]
+    for earlier, now, factor in (
+        ("percentages", "fractions", 100),
+        ("fractions", "percentages", 0.01),
+    ):
+        names = table.dialect.get(now, [])
+        for position in set(match_names(like.get(earlier, []), names)) - {None}:
+            table.frame[names[position]] *= factor
+            table.units.pop(names[position], None)
+
+
 def _convert_dates(table: Table, order: str, keep: set[int]) -> None:
     for position, (name, column) in enumerate(table.frame.items()):
         if position not in keep and pd.api.types.is_string_dtype(column.dtype):
             text = as_text_column(column)
-            if text.values and not parse_dates(text.values[:20], order)[1].any():
-                days, bad = parse_dates(text.values, order)
-                if not bad.any():
-                    milliseconds = (text.spread(days, float("nan")) * 86_400_000).round()
-                    table.frame[name] = pd.to_datetime(milliseconds, unit="ms")
+            if text.values and not parse_dates(text.values[:20], order).bad.any():
+                dates = parse_dates(text.values, order)
+                # The century of a short year takes all rows to tell, so it is left to the model.
+                if not (dates.bad | dates.short).any():
+                    table.frame[name] = as_timestamps(text.spread(dates.days, np.nan))

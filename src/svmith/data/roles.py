@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import re
+import shlex
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
-from svmith.data.cells import decimal_mark, is_gap, is_number
-from svmith.data.columns import Column, Text, as_columns
-from svmith.data.dates import date_order, is_date, parse_dates
+from svmith.data.cells import decimal_mark, is_missing, is_number
+from svmith.data.columns import Column, Columns, Text, as_columns, as_text_column
+from svmith.data.dates import ORDERS, POSIX_LAST_YEAR, date_order, parse_dates, year_range
+from svmith.data.missing import Declared, missing_by_column, without_missing
+from svmith.data.names import find_column
 
 USED = ("number", "category", "date")
+DECLARED = "is set aside, as declared"
+BOUND = re.compile(r"^[<>\u2264\u2265]=? *")
+_SET_ASIDE = {"id": "id", "index": "index", "text": "text", "ignore": "ignored"}
 _FEW_VALUES = 20
 _SAMPLE = 200
 _MOSTLY = 0.9
@@ -36,11 +44,15 @@ class Role(NamedTuple):
     """What a column is. Numbers, categories and dates are used; the rest are set aside."""
 
     name: str
-    kind: str  # "number", "category", "date", "id", "index", "text" or "constant"
+    kind: str  # "number", "category", "date", "id", "index", "text", "constant" or "ignored"
     reason: str = ""  # why it is set aside, or what else a user should know
-    spelling: str | None = None  # of text: the decimal mark, or the order "dmy" or "mdy"
-    strays: bool = False  # a few cells are not numbers or dates, and count as gaps
+    spelling: str | None = None  # a decimal mark, a date order or format, or "exact" for categories
+    strays: bool = False  # a few cells are not numbers or dates, and count as missing
     utc: bool = False  # times are read in UTC, and not on the clock of each cell's own offset
+    unit: str | None = None  # of the numbers; None takes any one unit, and no bounds
+    last_year: int = POSIX_LAST_YEAR  # that two digits can stand for
+    missing: Declared = None  # the values that the user declared as missing
+    doubt: str = ""  # what to do if the guess that `reason` tells of is wrong
 
     @property
     def used(self) -> bool:
@@ -48,38 +60,104 @@ class Role(NamedTuple):
         return self.kind in USED
 
 
-def column_roles(X: Any) -> list[Role]:
+def column_roles(X: Any, roles: Mapping[Any, str] | None = None, missing: Any = None) -> list[Role]:
     """Return the role of each column of a data frame or an array.
 
     A column of numbers is an id only if its name says so too, or if it comes first in a file
     without a header. A plain matrix of numbers, which may have millions of columns, needs no
-    roles and gets an empty list.
+    roles and gets an empty list unless something is declared.
+
+    `roles` overrules the guess for some columns, given by name or by number from 1. `missing`
+    lists the values that stand for a missing one, or maps columns to such lists.
     """
     columns = as_columns(X)
-    if columns.matrix is not None:
+    if columns.matrix is not None and not roles and missing is None:
         return []
+    if sparse.issparse(columns.matrix):
+        raise ValueError(
+            "A sparse matrix takes no roles or missing values. Drop the columns that you do not "
+            "want, and store NaN for a missing value."
+        )
     names = [columns.name(position) for position in range(columns.shape[1])]
-    # A lone column is all there is to learn from, whatever it is called.
-    telling = columns.names is not None and len(names) > 1
+    declared = {find_column(column, names): kind for column, kind in (roles or {}).items()}
+    if columns.matrix is not None:
+        declared = dict.fromkeys(range(len(names)), "number") | declared
     return [
-        _role(name, _words(name) if telling else "?", columns.get(position))
-        for position, name in enumerate(names)
+        _column_role(columns, position, declared.get(position), values)
+        for position, values in enumerate(missing_by_column(missing, names, strict=True))
     ]
+
+
+def as_flag(name: str, kind: str) -> str:
+    """Return the flag that gives a column a role."""
+    return f"--as {shlex.quote(f'{name}={kind}')}"
+
+
+def _column_role(columns: Columns, position: int, declared: str | None, missing: Declared) -> Role:
+    name = columns.name(position)
+    column = without_missing(columns.get(position), missing)
+    if declared is not None:
+        role = _declared_role(name, declared, column, columns.date_order)
+    else:
+        # A lone column is all there is to learn from, whatever it is called.
+        telling = columns.names is not None and columns.shape[1] > 1
+        role = _guessed_role(name, _words(name) if telling else "?", column, columns.date_order)
+    return role._replace(unit=role.unit or columns.units.get(position, ""), missing=missing)
+
+
+def _declared_role(name: str, declared: str, column: Column, order: str | None) -> Role:
+    kind, _, spelling = str(declared).partition(":")
+    if declared in _SET_ASIDE:
+        return Role(name, _SET_ASIDE[kind], DECLARED)
+    if kind not in USED or (spelling and (kind != "date" or not _is_format(spelling))):
+        raise ValueError(
+            f"The role '{declared}' of '{name}' is unknown. Choose one of "
+            f"{', '.join([*USED, *_SET_ASIDE])}, or a date with its format, such as date:%d/%m/%Y."
+        )
+    if kind == "category":
+        return Role(name, kind, spelling="exact")
+    if not isinstance(column, Text) and (kind == "date") == (column.dtype.kind == "M"):
+        return _guessed_role(name, "?", column, order) if kind == "date" else Role(name, kind)
+    text = as_text_column(column)
+    if kind == "date":
+        compact = None if isinstance(column, Text) else "%Y%m%d"
+        role, values, bad = _as_dates(name, text, spelling or compact or order)
+    else:
+        role, values, bad = _as_numbers(name, "?", text._replace(declared=False))
+    if bad.any() and np.isnan(values).all():
+        raise ValueError(
+            f"Column '{name}' is declared as {declared}, but holds cells such as "
+            f"'{text.values[text.codes[bad.argmax()]][:60]}'. Give another role or format."
+        )
+    return _with_strays(role._replace(kind=kind), text, bad)
+
+
+def _is_format(spelling: str) -> bool:
+    return spelling in ORDERS or "%" in spelling
 
 
 def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def _role(name: str, words: str, column: Column) -> Role:
+def _guessed_role(name: str, words: str, column: Column, order: str | None) -> Role:
     if isinstance(column, Text):
-        return _text_role(name, words, column)
+        spelled = None if column.declared else _spelled_role(name, words, column, order)
+        return spelled or _text_role(name, words, column)
     if isinstance(column, pd.arrays.SparseArray):
         zero = [0.0] * (column.sp_index.npoints < len(column))
         return _number_role(name, "?", np.append(column.sp_values, zero))
-    if column.dtype.kind == "M":
-        return _constant(name, pd.Series(column).nunique()) or Role(name, "date")
+    if isinstance(column, pd.arrays.DatetimeArray):
+        stamps = column.dropna().unique()
+        return _constant(name, len(stamps)) or _date_role(
+            name, *stamps.year[[stamps.argmin(), stamps.argmax()]]
+        )
     return _number_role(name, words, column)
+
+
+def _date_role(name: str, first_year: int, last_year: int) -> Role:
+    """Later years of two digits will be those of the hundred years around these."""
+    return Role(name, "date", last_year=int(first_year + last_year + 100) // 2)
 
 
 def _constant(name: str, n_distinct: int) -> Role | None:
@@ -92,7 +170,7 @@ def _number_role(name: str, words: str, column: NDArray[Any]) -> Role:
     known = column[~np.isnan(column)]
     if not len(known) or (known.min() == known.max() and np.isfinite(known[0])):
         if 0 < len(known) < len(column):
-            return Role(name, "category", "has one value and gaps")
+            return Role(name, "category", "has one value, and missing values")
         return Role(name, "constant", "has only one value" if len(known) else "has no values")
     named = [pattern.fullmatch(words) for pattern in (_INDEX, _COUNTER, _ID, _POSTAL, _NAMELESS)]
     if not any(named) or not (np.isfinite(known) & (known == np.round(known))).all():
@@ -113,9 +191,9 @@ def _number_role(name: str, words: str, column: NDArray[Any]) -> Role:
         # Ids come first. Amounts of six digits are mostly rounded, and ids are not.
         if is_counter and np.median(known) >= 100_000 and np.mean(known % 10 == 0) < 0.3:
             reason = f"looks like an id: {n_distinct:,} long whole numbers in {len(known):,} rows"
-            return Role(name, "id", f"{reason}; to use it, add a header")
+            return Role(name, "id", reason)
         if known.min() >= 10_000:
-            return Role(name, "number", "may be an id: if so, leave it out with --ignore")
+            return Role(name, "number", "may be an id")
     return Role(name, "number")
 
 
@@ -124,10 +202,10 @@ def _named_id(name: str, n_distinct: int, n_known: int) -> Role:
 
 
 def _text_role(name: str, words: str, text: Text) -> Role:
-    if not text.declared and (role := _spelled_role(name, words, text)):
-        return role
+    joined = text.joined_spellings()
     text = text.merged()
-    counts, n_distinct = text.counts(), len(text.values)
+    counts = text.counts()
+    n_distinct = len(text.values)
     n_known = int(counts.sum())
     if role := _constant(name, n_distinct + (0 < n_known < len(text.codes))):
         return role
@@ -140,7 +218,8 @@ def _text_role(name: str, words: str, text: Text) -> Role:
         return Role(name, "text", "is free text")
     varied = n_distinct > max(_FEW_VALUES, n_known / 2) and counts[counts >= 5].sum() < n_known / 4
     if not (unique or varied):
-        return Role(name, "category")
+        doubt = f"If they differ, give {as_flag(name, 'category')}." if joined else ""
+        return Role(name, "category", joined, doubt=doubt)
     spread = f"{n_distinct:,} different values in {n_known:,} rows"
     if 2 * sum(map(is_number, sample)) > len(sample):
         return Role(name, "text", f"mixes numbers with codes or with several units: {spread}")
@@ -149,31 +228,71 @@ def _text_role(name: str, words: str, text: Text) -> Role:
     return Role(name, "id", f"looks like an id: {spread}")
 
 
-def _spelled_role(name: str, words: str, text: Text) -> Role | None:
+def _spelled_role(name: str, words: str, text: Text, order: str | None) -> Role | None:
     """Return the role of text that spells numbers or dates, or None for other text."""
-    sample = [value for value in text.values[:_SAMPLE] if not is_gap(value)]
-    spelling: str | None
+    text = text.respelled(
+        [x if n else None for x, n in zip(text.values, text.counts(), strict=True)]
+    )
+    sample = [value for value in text.values[:_SAMPLE] if not is_missing(value)]
     if 2 * sum(map(is_number, sample)) > len(sample):
-        spelling = decimal_mark(text.values)
-        values, bad = text.numbers(spelling)
-        role = _number_role(name, words, values)
-    elif 2 * sum(map(is_date, sample)) > len(sample):
-        spelling = date_order(text.values, name)
-        days, odd = parse_dates(text.values, spelling)
-        values, bad = text.spread(days, np.nan), text.spread(odd, False)
-        role = _constant(name, len(np.unique(days[~np.isnan(days)]))) or Role(name, "date")
+        role, values, bad = _as_numbers(name, words, text)
+    elif 2 * np.count_nonzero(
+        ~(parse_dates(sample, "dmy").bad & parse_dates(sample, "mdy").bad)
+    ) > len(sample):
+        role, values, bad = _as_dates(name, text, order)
     else:
         return None
     if not bad.any():
-        return role._replace(spelling=spelling)
-    known = values[~np.isnan(values)]
-    n_distinct, n_words = len(np.unique(known)), len(np.unique(text.codes[bad]))
+        return role
+    known = values[~np.isnan(values) & ~bad]
+    n_distinct = len(np.unique(known))
+    n_words = len(np.unique(text.codes[bad]))
     slips = n_distinct > 5 and len(known) >= _MOSTLY * (len(known) + bad.sum())
     # A word such as "unknown" or "<0.1" may stand in for any share of a measurement.
     stand_ins = n_distinct > 10 and (n_words <= 5 or (known != np.round(known)).any())
     # Otherwise these are codes, or a short scale with a word in it: 1, 2, 3, "more".
     if role.kind not in ("number", "date") or not (slips or stand_ins):
         return None
-    example = text.values[text.codes[bad.argmax()]]
-    reason = f"has text such as '{example[:40]}' in {bad.sum():,} of its rows, read as gaps"
-    return Role(name, role.kind, reason, spelling, strays=True)
+    return _with_strays(role, text, bad)
+
+
+def _as_numbers(name: str, words: str, text: Text) -> tuple[Role, NDArray[Any], NDArray[np.bool_]]:
+    """Return the role of text read as numbers, its values, and which rows hold no plain number."""
+    mark = decimal_mark(text.values)
+    values, bad, unit, multiplied = text.numbers(mark)
+    role = _number_role(name, words, values)._replace(spelling=mark, unit=unit)
+    if multiplied:
+        reason = "has K, M or B after some numbers, read as thousands, millions or billions"
+        role = role._replace(reason=reason, doubt="If that is wrong, write the numbers in full.")
+    return role, values, bad
+
+
+def _as_dates(
+    name: str, text: Text, spelling: str | None
+) -> tuple[Role, NDArray[Any], NDArray[np.bool_]]:
+    """Return the role of text read as dates, its days, and which rows hold no date."""
+    spelling = spelling or date_order(text.values, name)
+    dates = parse_dates(text.values, spelling)
+    role = _constant(name, len(np.unique(dates.days[~np.isnan(dates.days)])))
+    if role is None:
+        first, last = year_range(dates)
+        role = _date_role(name, first, last)._replace(spelling=spelling)
+        if dates.short.any():
+            reason = f"has years of two digits, read as {first} to {last}"
+            role = role._replace(reason=reason, doubt="If that is wrong, write the years in full.")
+    return role, text.spread(dates.days, np.nan), text.spread(dates.bad, False)
+
+
+def _with_strays(role: Role, text: Text, bad: NDArray[np.bool_]) -> Role:
+    """Say how the `bad` rows are read: a bound as its number, and other text as missing."""
+    is_bound = [bool(BOUND.match(x)) and is_number(BOUND.sub("", x)) for x in text.values]
+    bounds = bad & text.spread(np.array(is_bound, dtype=bool), False)
+    strays = bad & ~bounds
+    reasons = [role.reason] if role.reason else []
+    for rows, what, how in ((bounds, "bounds", "the bound"), (strays, "text", "missing")):
+        if rows.any():
+            example = text.values[text.codes[rows.argmax()]][:40]
+            reasons.append(
+                f"has {what} such as '{example}' in {rows.sum():,} of its rows, read as {how}"
+            )
+    return role._replace(reason="; ".join(reasons), strays=bool(strays.any()))

@@ -31,7 +31,9 @@ class ReadOptions:
     header: bool | None = None
     date_order: str | None = None
     text: Sequence[str | int] = ()
+    missing: Any = None
     like: Mapping[str, Any] = field(default_factory=dict)
+    every_row: bool = False
 
     def text_positions(self, names: Sequence[str]) -> set[int]:
         """Return the positions of the columns to keep as text, of those that the file has."""
@@ -50,21 +52,30 @@ class Table:
         The named columns. Of LIBSVM text, only ``label``.
     notes : list of str
         How the file was read, and every line that was skipped.
-    habits : dict
+    dialect : dict
         What a later file should be assumed to share with this one, as values that JSON can
         hold. Keep it with a model, and pass it as ``like=`` when reading rows to predict.
     matrix : scipy.sparse.csr_matrix or None
         The features of LIBSVM text.
     first_row : int
         How many rows came before this block.
+    units : dict
+        The unit that was taken off the numbers of a column, by its name.
+    roles : dict
+        What the file declares of a column, by its name: a role, "target" or "weight".
+    weights : numpy.ndarray or None
+        The weights that the file gives its rows.
     """
 
     frame: pd.DataFrame
     notes: list[str]
-    habits: dict[str, Any] = field(default_factory=dict)
+    dialect: dict[str, Any] = field(default_factory=dict)
     matrix: Any = None
     first_row: int = 0
     find_lines: Callable[[], Sequence[int] | NDArray[Any]] | None = None
+    units: dict[str, str] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)
+    weights: NDArray[np.float64] | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -90,13 +101,17 @@ class Table:
 
     def features(self, drop: Iterable[str | int] = ()) -> Any:
         """Return all but the given columns: a frame, or the sparse matrix of LIBSVM text."""
-        dropped = [self.find(column) for column in drop]
-        return self.frame.drop(columns=dropped) if self.matrix is None else self.matrix
+        if self.matrix is not None:
+            return self.matrix
+        frame = self.frame.drop(columns=[self.find(column) for column in drop])
+        if self.units or "date_order" in self.dialect:
+            frame.attrs["svmith"] = self.units, self.dialect.get("date_order")
+        return frame
 
     def target(self, column: str | int = -1, task: str | None = None) -> Target:
         """Return a column as classes or numbers. Name it in ``text=`` to get labels as typed."""
         name = self.find(column)
-        return read_target(self.frame[name], task, name, self.habits.get("decimal"))
+        return read_target(self.frame[name], task, name, self.dialect.get("decimal"))
 
     def lines(self) -> NDArray[np.int64] | None:
         """Return each row's line in the file or row in the sheet, from 1; None if it has none."""
@@ -106,7 +121,8 @@ class Table:
         """Return every column in one frame. LIBSVM features are sparse columns ``f1``, ``f2``..."""
         if self.matrix is None:
             return self.frame
-        first, width = self.habits["first_index"], self.matrix.shape[1]
+        first = self.dialect["first_index"]
+        width = self.matrix.shape[1]
         check_width(width, "The LIBSVM file")
         features = sparse_frame(self.matrix, [f"f{first + j}" for j in range(width)])
         return pd.concat([features, self.frame], axis=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,20 +11,23 @@ from numpy.typing import NDArray
 
 from svmith.data.cells import as_text, match_categories
 from svmith.data.columns import Text, as_column, as_text_column
+from svmith.data.roles import as_flag
 
 MAX_CLASSES = 1000
 TASKS = ("classification", "regression")
 _FEW_CLASSES = 10
 _SOME_CLASSES = 50
+_CLASS_NAME = re.compile(r"(.*[ _])?(class|category|type|species)([ _]?(id|code))?", re.IGNORECASE)
 
 
 class Target(NamedTuple):
     """A target column. `values[known]` is ready to fit."""
 
-    values: NDArray[Any]  # labels as typed (None for a gap), or numbers (NaN for a gap)
+    values: NDArray[Any]  # labels as typed or numbers; None or NaN where missing
     known: NDArray[np.bool_]
     task: str  # "classification" or "regression"
     reason: str  # why that task
+    doubts: Sequence[str] = ()  # guesses to tell the user of, each with the flag that settles it
 
 
 def read_target(
@@ -34,8 +38,8 @@ def read_target(
     Parameters
     ----------
     values : array-like
-        The column. Labels stay as typed; spellings of one label (``Yes`` and ``yes``, ``1`` and
-        ``1.0``) are joined under the most common one.
+        The column, with None or NaN for a missing value. Labels stay as typed; spellings of one
+        label (``Yes`` and ``yes``, ``1`` and ``1.0``) are joined under the most common one.
     task : {"classification", "regression"}, optional
         By default text or a few whole numbers mean classes.
     name : str
@@ -47,33 +51,45 @@ def read_target(
         raise ValueError(f"--task {task} is unknown. Choose classification or regression.")
     column = as_column(values)
     if isinstance(column, Text):
-        numbers, bad = column.numbers(decimal)
+        numbers, bad, *_ = column.numbers(decimal)
     elif column.dtype.kind == "M":
         raise ValueError(f"The target '{name}' holds dates. Choose another column with --target.")
     else:
-        numbers, bad = np.asarray(column, dtype=np.float64), np.zeros(len(column), dtype=bool)
+        numbers = np.asarray(column, dtype=np.float64)
+        bad = np.zeros(len(column), dtype=bool)
     reason = "as asked"
     if task is None:
-        task, reason = _task(column, numbers, bad)
+        task, reason = _task(column, numbers, bad, name)
     if task == "classification":
-        return _classes(as_text_column(column).merged(), name, reason)
+        return _classes(as_text_column(column, [""]), name, reason)
     if (bad := bad | np.isinf(numbers)).any():
         row = int(bad.argmax())
         raise ValueError(
-            f"The target '{name}' holds '{as_text_column(column).strings()[row]}' in row "
+            f"The target '{name}' holds '{as_text_column(column, ['']).strings()[row]}' in row "
             f"{row + 1:,}, where regression needs a finite number. Correct or empty that cell, "
             "or give --task classification."
         )
-    return Target(numbers, ~np.isnan(numbers), task, reason)
+    known = ~np.isnan(numbers)
+    distinct = np.unique(numbers[known])
+    few = len(distinct) <= min(_SOME_CLASSES, known.sum() / 5)
+    doubts = []
+    if reason != "as asked" and few and (distinct == distinct.round()).all():
+        doubts.append(
+            f"'{name}' holds {len(distinct)} different whole numbers, which are taken for a "
+            "quantity. If they are classes, give --task classification."
+        )
+    return Target(numbers, known, task, reason, doubts)
 
 
 def match_labels(labels: Any, classes: Sequence[Any]) -> NDArray[np.intp]:
     """Return each label's position in `classes` however it is spelled (``1`` for ``+1``), or -1."""
-    text = as_text_column(labels)
+    text = as_text_column(labels, [""])
     return text.spread(match_categories(text.values, [as_text(x) for x in classes]), -1)
 
 
-def _task(column: Any, numbers: NDArray[np.float64], bad: NDArray[np.bool_]) -> tuple[str, str]:
+def _task(
+    column: Any, numbers: NDArray[np.float64], bad: NDArray[np.bool_], name: str
+) -> tuple[str, str]:
     known = numbers[~np.isnan(numbers)]
     distinct = np.unique(known)
     n_distinct = len(distinct)
@@ -92,6 +108,8 @@ def _task(column: Any, numbers: NDArray[np.float64], bad: NDArray[np.bool_]) -> 
         return "regression", "it holds numbers with fractions"
     if n_distinct <= _FEW_CLASSES and n_distinct < len(known):
         return "classification", f"it holds only {n_distinct} different whole numbers"
+    if n_distinct <= len(known) / 5 and _CLASS_NAME.fullmatch(name):
+        return "classification", f"it is named as a class, and holds {n_distinct} whole numbers"
     if n_distinct <= _SOME_CLASSES and distinct[0] in (0, 1) and np.ptp(distinct) < n_distinct:
         # Numbered classes are of like size, while counts and scores thin out in their tails.
         sizes = np.unique(known, return_counts=True)[1]
@@ -101,11 +119,17 @@ def _task(column: Any, numbers: NDArray[np.float64], bad: NDArray[np.bool_]) -> 
 
 
 def _classes(text: Text, name: str, reason: str) -> Target:
-    n_classes, known = len(text.values), text.codes >= 0
+    joined = text.joined_spellings()
+    doubts = (
+        [f"'{name}' {joined}. If they differ, give {as_flag(name, 'category')}."] if joined else []
+    )
+    text = text.merged()
+    n_classes = len(text.values)
+    known = text.codes >= 0
     if n_classes > MAX_CLASSES or n_classes > max(_SOME_CLASSES, 0.75 * known.sum()):
         raise ValueError(
             f"The target '{name}' has {n_classes:,} different values in {known.sum():,} rows: too "
             f"many for classes (the limit is {MAX_CLASSES:,}, and they must repeat). Choose "
             "another column with --target, or give --task regression if it is a quantity."
         )
-    return Target(text.strings(), known, "classification", reason)
+    return Target(text.strings(), known, "classification", reason, doubts)

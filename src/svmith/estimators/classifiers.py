@@ -9,8 +9,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from svmith.data.partitions.lazy import by_partition, is_partitioned
+from svmith.data.partitions.lazy import is_partitioned
 from svmith.estimators.base import ExactSVM
+from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.reference import documented
 from svmith.estimators.validation.inputs import check_labels, check_weights
 from svmith.estimators.validation.parameters import (

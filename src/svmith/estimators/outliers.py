@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OutlierMixin
 
-from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.base import ExactSVM
+from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.reference import documented
 from svmith.estimators.validation.inputs import check_weights
 from svmith.estimators.validation.parameters import keep_arguments, kernel_of, solver_options

@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from svmith.data.partitions.lazy import by_partition
+from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.estimators.validation.inputs import check_labels, check_rows, check_weights
 from svmith.estimators.validation.parameters import (

@@ -5,8 +5,8 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.base import ExactSVM
+from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.outliers import OneClassSVM  # noqa: F401 (pickles of 0.1.0 look for it here)
 from svmith.estimators.reference import documented
 from svmith.estimators.validation.inputs import check_values, check_weights

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from svmith.data.partitions.lazy import by_partition, is_partitioned
+from svmith.data.partitions.lazy import is_partitioned
+from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.estimators.validation.inputs import check_weights
 from svmith.estimators.validation.parameters import check_parameters, one_of

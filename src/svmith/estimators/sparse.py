@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from svmith.data.blocks import RowBlocks
-from svmith.data.partitions.lazy import by_partition, is_partitioned
+from svmith.data.partitions.lazy import is_partitioned
 from svmith.estimators.base import NullSolutionWarning
+from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
 from svmith.estimators.validation.compact_targets import reduced_values, row_weights
 from svmith.estimators.validation.parameters import draw_seed, keep_arguments, kernel_of

@@ -11,8 +11,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from svmith.data.blocks import RowBlocks
-from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.base import BaseSVM, row_numbers
+from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.validation.compact_targets import class_numbers, row_weights
 from svmith.estimators.validation.parameters import (
     COUNT,

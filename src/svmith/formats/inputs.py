@@ -20,5 +20,5 @@ def inputs_of(estimator: Any) -> Inputs:
         estimator.n_features_in_,
         None if names is None else list(names),
         getattr(estimator, "plan_", None),
-        getattr(estimator, "source_", {}).get("habits", {}).get("first_index", 1),
+        getattr(estimator, "source_", {}).get("dialect", {}).get("first_index", 1),
     )

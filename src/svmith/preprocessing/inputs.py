@@ -11,8 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from svmith.data.cells import MISSING, match_categories
 from svmith.data.columns import Columns, Text, as_text_column, dense, sparse_columns
-from svmith.data.measures import read_measure
+from svmith.data.measures import Measure, read_measure
+from svmith.data.missing import without_missing
 from svmith.data.roles import Role
 from svmith.preprocessing.scaling import Vector, column_ranges
 
@@ -22,12 +24,21 @@ Positions = NDArray[np.intp]
 class Inputs:
     """A user's columns with their roles, which are none for a plain matrix of numbers."""
 
-    def __init__(self, columns: Columns, roles: Sequence[Role], as_sparse: bool = False) -> None:
+    def __init__(
+        self, columns: Columns, roles: Sequence[Role], as_sparse: bool = False, strict: bool = True
+    ) -> None:
         self.columns = columns
         self.roles = roles
         self.as_sparse = as_sparse  # whether the outputs will be joined as a CSR matrix
+        self.strict = strict  # whether an unreadable cell is refused, unless training had some too
         self.n_rows = columns.shape[0]
-        self._measures: dict[int, Any] = {}
+        self.measures: dict[int, Measure] = {}
+        self._categories: dict[int, tuple[Text, Positions]] = {}
+
+    @property
+    def has_unreadable_cells(self) -> bool:
+        """Whether the columns that were read so far had any."""
+        return any(len(measure.unreadable) for measure in self.measures.values())
 
     def positions(self, *kinds: str) -> Positions:
         """Return the positions of the columns whose role is one of these kinds."""
@@ -35,15 +46,32 @@ class Inputs:
 
     def text(self, position: int) -> Text:
         """Return one column as text."""
-        return as_text_column(self.columns.get(position))
+        column = without_missing(self.columns.get(position), self.roles[position].missing)
+        return as_text_column(column, [""])
+
+    def categories(self, position: int, levels: list[str]) -> tuple[Text, Positions]:
+        """Return a column as text, and each value's place among the levels, or -1.
+
+        A word such as NA is missing unless it is one of the levels.
+        """
+        if position not in self._categories:
+            column = self.columns.get(position)
+            text = column if isinstance(column, Text) else self.text(position)
+            text = text.without(
+                MISSING.union(self.roles[position].missing or ()).difference(levels)
+            )
+            self._categories[position] = text, match_categories(text.values, levels)
+        return self._categories[position]
 
     def numbers(self, positions: Positions) -> Any:
         """Return the columns at the sorted positions as a new float64 matrix.
 
         A date is its days since 1970, and a missing value is NaN. Sparse columns give a CSR
-        matrix. A cell that is infinite, or not of its column's kind, is refused.
+        matrix. An infinite cell is refused.
         """
         given = self.columns.matrix
+        if given is not None and any(role.missing for role in self.roles):
+            given = None  # declared codes are taken out column by column
         if sparse.issparse(given):
             matrix = _select_sparse(given, positions)
         elif given is None:
@@ -62,11 +90,17 @@ class Inputs:
         return matrix
 
     def _measure(self, position: int) -> Any:
-        if position not in self._measures:
-            columns = self.columns
-            role = self.roles[position] if self.roles else Role(columns.name(position), "number")
-            self._measures[position] = read_measure(columns.get(position), role, columns.row_number)
-        return self._measures[position]
+        if position in self.measures:
+            return self.measures[position].values
+        role = self.roles[position] if self.roles else Role(self.columns.name(position), "number")
+        measure = self.measures[position] = read_measure(self.columns, position, role)
+        if len(measure.unreadable) and self.strict and not role.strays:
+            raise ValueError(
+                f"Column '{role.name}' holds '{measure.example}' in row "
+                f"{self.columns.row_number(measure.unreadable[0]):,}, where the model expects a "
+                f"{role.kind}. Correct that cell, or leave it empty."
+            )
+        return measure.values
 
     def _stack(self, parts: list[Any]) -> Any:
         if any(isinstance(part, pd.arrays.SparseArray) for part in parts):

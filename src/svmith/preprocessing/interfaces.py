@@ -20,6 +20,9 @@ class GraphInputs(Protocol):
     def text(self, position: int) -> str:
         """Return one column of strings."""
 
+    def missing(self, position: int) -> tuple[str, ...]:
+        """Return the values that the user declared as missing in a column."""
+
 
 class Encoder(Protocol):
     """Turns the user's columns of one kind, however many they are, into finite numbers."""

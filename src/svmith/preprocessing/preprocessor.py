@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,15 +13,17 @@ import numpy as np
 from scipy import sparse
 
 from svmith.data.columns import Columns, as_columns, dense
-from svmith.data.names import listing, match_columns, numbered_names
+from svmith.data.names import first_few, listing, match_columns, numbered_names
 from svmith.data.roles import Role, column_roles
 from svmith.data.weights import row_weights
 from svmith.preprocessing.encoders import ENCODERS
 from svmith.preprocessing.encoders.numbers import Numbers
+from svmith.preprocessing.encoders.one_hot import OneHot
 from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs
 from svmith.preprocessing.interfaces import Encoder, Step
+from svmith.preprocessing.invariants import require
+from svmith.preprocessing.profile import MIN_ROWS, Comparison, Profile
 from svmith.preprocessing.scaling import Scaling, fit_scaling
-from svmith.runtime.invariants import require
 
 # Every kind of step that a model file may hold.
 STEPS: tuple[type[Step], ...] = (Scaling,)
@@ -49,6 +52,8 @@ class Preprocessor:
         Whether the output is a CSR matrix.
     steps : list of Step
         Applied in order.
+    profile : Profile or None
+        What new rows are compared with. See `with_profile`.
     """
 
     names: list[str] | None
@@ -57,6 +62,7 @@ class Preprocessor:
     encoders: list[Encoder]
     sparse: bool
     steps: list[Step] = field(default_factory=list)
+    profile: Profile | None = None
 
     @cached_property
     def sources(self) -> Positions:
@@ -73,13 +79,39 @@ class Preprocessor:
         """Return the encoder of this class, if any column needs it."""
         return next((encoder for encoder in self.encoders if isinstance(encoder, kind)), None)
 
-    def transform(self, X: Any) -> Any:
-        """Return the rows as the kernel sees them. A data frame's columns match by name."""
-        return self.apply_steps(self.encode(X), copy=False)
+    def transform(self, X: Any, comparison: Comparison | None = None) -> Any:
+        """Return the rows as the kernel sees them. A data frame's columns match by name.
+
+        With a profile, columns that are unlike the training columns give a warning, unless the
+        caller collects the differences in a `comparison`.
+        """
+        inputs = self._inputs(X)
+        rows = self._encode(inputs)
+        if comparison is not None:
+            comparison.add(inputs)
+        elif self.profile and (inputs.n_rows >= MIN_ROWS or inputs.has_unreadable_cells):
+            self._warn_of_differences(inputs)
+        return self.apply_steps(rows, copy=False)
 
     def encode(self, X: Any) -> Any:
         """Return the encoders' outputs, before any step, as a new float64 matrix."""
-        inputs = Inputs(self._match(as_columns(X)), self.roles, self.sparse)
+        return self._encode(self._inputs(X))
+
+    def _inputs(self, X: Any) -> Inputs:
+        return Inputs(self._match(as_columns(X)), self.roles, self.sparse, self.profile is None)
+
+    def _warn_of_differences(self, inputs: Inputs) -> None:
+        if comparison := self.new_comparison():
+            comparison.add(inputs)
+            found = [x.message for x in comparison.differences() if x.extent != "rows"]
+            if found:
+                warnings.warn(
+                    f"{first_few(found, separator=' ')} The predictions may be wrong: give the "
+                    "columns as they were in training.",
+                    stacklevel=3,
+                )
+
+    def _encode(self, inputs: Inputs) -> Any:
         parts = [encoder.transform(inputs) for encoder in self.encoders]
         if self.sparse:
             parts = [sparse.csr_matrix(part, dtype=np.float64) for part in parts]
@@ -103,6 +135,17 @@ class Preprocessor:
         """Return the same encoders with one step: a scaling of the numbers, fitted to `encoded`."""
         return self.with_steps(fit_scaling(encoded, method, sample_weight, len(self.numbers)))
 
+    def with_profile(self, X: Any) -> Preprocessor:
+        """Return a preprocessor that compares new rows with these, the training rows."""
+        inputs = Inputs(as_columns(X), self.roles)
+        return replace(self, profile=Profile.fit(inputs, self.numbers, self.encoder(OneHot)))
+
+    def new_comparison(self) -> Comparison | None:
+        """Return what `transform` counts differences in, or None if there is no profile."""
+        if self.profile is None:
+            return None
+        return Comparison(self.profile, self.encoder(OneHot), self.roles)
+
     def check(self) -> None:
         """Raise ValueError unless the parts, which may come from a file, agree."""
         for listed in (self.names, self.roles):
@@ -114,6 +157,8 @@ class Preprocessor:
         for step in self.steps:
             require(isinstance(step, STEPS), "a preprocessing step is of an unknown kind")
             step.check(len(self.sources))
+        if self.profile is not None:
+            self.profile.check(self.n_inputs, self.encoder(OneHot))
 
     def _match(self, columns: Columns) -> Columns:
         """Return the given columns in the order of the training columns."""
@@ -144,6 +189,9 @@ class Preprocessor:
             names=self.names,
             shape=(columns.shape[0], self.n_inputs),
             get=lambda position: columns.get(places[position]),
+            units={
+                j: columns.units[place] for j, place in places.items() if place in columns.units
+            },
         )
 
 

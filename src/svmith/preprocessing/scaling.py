@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmith.data.weights import row_weights
-from svmith.runtime.invariants import require, require_numbers
+from svmith.preprocessing.invariants import require, require_numbers
 
 SCALINGS = ("none", "symmetric", "unit", "meanabs", "standard")
 _BLOCK_CELLS = 1 << 17

@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from svmith.data.partitions.lazy import by_partition
 from svmith.estimators.classifiers import SVC
+from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.regressors import SVR
 from svmith.estimators.validation.parameters import keep_arguments
 from svmith.kernels import Vector

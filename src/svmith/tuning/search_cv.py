@@ -14,8 +14,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from svmith.data.partitions.lazy import by_partition
 from svmith.data.weights import class_factors
+from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.kernel_function import KernelFunction
 from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.estimators.validation.inputs import (

@@ -43,14 +43,14 @@ def evaluate_file(
     as_typed = [target or predictor.source.get("target", "label")] * classify
     for table in predictor.blocks(path, options, as_typed):
         name = predictor.find_target(table, target)
-        rows = predictor.encode(table, [name])
         if classify:
             true, known = _codes(table, name, labels, strangers)
         else:
-            true = read_numbers(table, name, "target", gaps=True)
+            true = read_numbers(table, name, "target", required=False)
             known = ~np.isnan(true)
         if known.any():
-            rows, true = (rows, true) if known.all() else (rows[known], true[known])
+            rows = predictor.encode(table, [name], known)
+            true = true[known]
             predicted, shares = predictor.answer(rows, hasattr(predictor.model, "predict_proba"))
             if classify:
                 tally.add(true, match_labels(predicted, labels), shares)
@@ -85,7 +85,8 @@ def _codes(
 ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """Each row's class, and whether it has a label. The first unknown labels join `strangers`."""
     column = table.frame[name]
-    codes, text = match_labels(column, labels), as_text_column(column).merged()
+    codes = match_labels(column, labels)
+    text = as_text_column(column, [""]).merged()
     known = text.codes >= 0
     for code in np.unique(text.codes[known & (codes < 0)])[: _NAMED_LABELS - len(strangers)]:
         strangers[text.values[code]] = None

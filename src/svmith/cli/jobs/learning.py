@@ -20,7 +20,11 @@ def fit_model(
     """Fit an Auto estimator. A setting of None keeps its default."""
     task, name = training.record["task"], training.record["target"]
     model: Any = AutoSVC() if task == "classification" else AutoSVR()
-    given = {key: value for key, value in settings.items() if value is not None}
+    given = {
+        key: value
+        for key, value in {**settings, **training.declarations}.items()
+        if value is not None
+    }
     if foreign := sorted(given.keys() - model.get_params().keys()):
         raise ValueError(
             f"--{foreign[0].replace('_', '-')} does not apply to {task}, which is the task of "
@@ -65,7 +69,7 @@ def class_weights(text: str, training: Training) -> Any:
 def check_training(training: Training, n_jobs: int | None) -> tuple[Record, Any]:
     """The findings about a file, and the plan that its rows were judged under."""
     weights = np.where(training.used, 1.0 if training.weights is None else training.weights, 0.0)
-    encoded = encode(as_columns(training.X), weights)
+    encoded = encode(as_columns(training.X), weights, **training.declarations)
     findings = encoded.findings(training.y, training.record["task"], training.lines, None, n_jobs)
     plan = encoded.plan.scaled(encoded.X, "standard", training.used)
-    return training.record | {"columns": training.columns(plan.roles), "findings": findings}, plan
+    return training.record | training.column_record(plan.roles) | {"findings": findings}, plan

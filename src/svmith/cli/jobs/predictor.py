@@ -11,50 +11,100 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmith.cli.jobs.training import find_columns
+from svmith.data.cells import MISSING
 from svmith.data.columns import as_columns
-from svmith.data.names import listing, match_names, numbered_names
+from svmith.data.names import first_few, listing, match_names, numbered_names
+from svmith.data.readers.grid import TOTAL
 from svmith.data.reading import BLOCK_ROWS, read_blocks
 from svmith.data.table import Table
 from svmith.formats.model_file.archive import load
 from svmith.preprocessing.encoders.numbers import Numbers
+from svmith.preprocessing.encoders.one_hot import OneHot
 from svmith.preprocessing.preprocessor import Preprocessor
 
 _BLOCK_VALUES = 1 << 22
+_MAX_REMARKS = 10
 
 
 class Predictor:
     """Any saved model as a plan, which matches and encodes columns, and an estimator after it."""
 
-    def __init__(self, path: str, n_jobs: int | None = None) -> None:
+    def __init__(self, path: str, n_jobs: int | None = None, force: bool = False) -> None:
         model = load(path)
         if not hasattr(model, "predict"):
             raise ValueError(
                 f"'{path}' holds a {type(model).__name__}, which does not predict. Give a model."
             )
-        self.path, self.source = path, getattr(model, "source_", {})
+        self.path = path
+        self.model = model
+        self.force = force  # whether to go on with columns that are unlike the training columns
+        self.source = getattr(model, "source_", {})
         self.prepares = hasattr(model, "plan_")
         self.plan: Preprocessor = model.plan_ if self.prepares else _plain_plan(model)
         self.estimator = model.best_estimator_ if self.prepares else model
+        self.estimator.n_jobs = n_jobs
         self.classes: NDArray[Any] | None = getattr(model, "classes_", None)
-        self.model, self.estimator.n_jobs = model, n_jobs
-        self.reading: list[str] = []  # how the last file was read
+        self._comparison = self.plan.new_comparison()
+        self._notes: list[str] = []  # how the last file was read
 
     def blocks(
-        self, path: str, options: Mapping[str, Any], as_typed: Sequence[str | int] = ()
+        self,
+        path: str,
+        options: Mapping[str, Any],
+        as_typed: Sequence[str | int] = (),
+        every_row: bool = False,
     ) -> Iterator[Table]:
         """The file's rows, under the training file's names if either of them has no header."""
         plan = self.plan
-        like = {"first_index": 1, "width": plan.n_inputs} | self.source.get("habits", {})
-        width = plan.n_inputs if plan.names else 1 if plan.sparse else len(plan.numbers)
-        width += 0 if plan.sparse else len(plan.sources) - len(plan.numbers)
-        width += 0 if self.classes is None else 8 * len(self.classes)
-        size = int(np.clip(_BLOCK_VALUES // width, 512, BLOCK_ROWS))
-        text = [*(role.name for role in plan.roles if role.kind == "category"), *as_typed]
-        for table in read_blocks(path, size, text=text, like=like, **options):
-            self.reading = table.notes
+        one_hot = plan.encoder(OneHot)
+        words = {level for levels in (one_hot.levels if one_hot else ()) for level in levels}
+        words.update(() if self.classes is None else map(str, self.classes))
+        like = {
+            "first_index": 1,
+            "width": plan.n_inputs,
+            "names": plan.names and plan.names[:50],
+            "totals": not every_row and not any(map(TOTAL.fullmatch, words)),
+        } | self.source.get("dialect", {})
+        missing = options.get("missing") or self.source.get("missing")
+        if missing is None and not words.isdisjoint(MISSING):  # the model knows NA as a value
+            missing = MISSING - words
+        options = {**options, "missing": missing, "like": like, "every_row": every_row}
+        text = [
+            *(
+                role.name
+                for role in plan.roles
+                if role.kind == "category" or "%" in (role.spelling or "")
+            ),
+            *as_typed,
+        ]
+        for table in read_blocks(path, self._block_rows(), text=text, **options):
+            self._notes = table.notes
             if table.matrix is None:
-                table.frame.columns = self._names(table.names, path)
+                names = dict(zip(table.names, self._names(table.names, path), strict=True))
+                table.frame.columns = list(names.values())
+                table.units = {names[name]: unit for name, unit in table.units.items()}
             yield table
+
+    def remarks(self) -> Iterator[str]:
+        """What to tell the user once a file is done: guesses, skipped lines and odd cells."""
+        for note in self._notes:
+            if note.endswith("(a guess)"):
+                yield f"Read with {note}. If that is wrong, give --encoding."
+            elif note.startswith("skipped"):
+                yield f"svmith: note: {note}."
+        differences = self._comparison.differences() if self._comparison else []
+        for extent, message in differences[:_MAX_REMARKS]:
+            yield f"svmith: {'note' if extent == 'rows' else 'warning'}: {message}"
+        if len(differences) > _MAX_REMARKS:
+            yield f"svmith: note: {len(differences) - _MAX_REMARKS:,} more columns differ."
+
+    def _block_rows(self) -> int:
+        """As many rows as make about `_BLOCK_VALUES` inputs, outputs and probabilities."""
+        plan = self.plan
+        width = plan.n_inputs if plan.names else 1
+        width += 0 if plan.sparse else len(plan.sources)
+        width += 0 if self.classes is None else 8 * len(self.classes)
+        return int(np.clip(_BLOCK_VALUES // width, 512, BLOCK_ROWS))
 
     def _names(self, names: list[str], path: str) -> list[str]:
         known = self.source.get("columns")
@@ -95,9 +145,13 @@ class Predictor:
             f"{fault}. Name one of {listing(table.names)} with --target, or use 'svmith predict'."
         )
 
-    def encode(self, table: Table, spare: Sequence[str] = ()) -> Any:
-        """A block as the estimator takes it. By position, `spare` columns are not inputs."""
-        X, plan = table.features(), self.plan
+    def encode(self, table: Table, spare: Sequence[str] = (), used: Any = None) -> Any:
+        """A block, or its `used` rows, as the estimator takes it.
+
+        If columns match by position, the `spare` ones are not inputs.
+        """
+        X = table.features()
+        plan = self.plan
         by_position = plan.names is None or table.names == numbered_names(len(table.names))
         if table.matrix is None and by_position and not self.source.get("columns"):
             X = table.features(spare) if X.shape[1] > plan.n_inputs else X
@@ -105,16 +159,28 @@ class Predictor:
                 X = X.iloc[:, :-1]
             X = X.set_axis(numbered_names(X.shape[1]), axis=1)
         columns = as_columns(X)._replace(row_number=lambda row: table.first_row + row + 1)
-        rows = plan.transform(columns)
+        if used is not None and not used.all():
+            columns = columns.take(np.flatnonzero(used))
+        rows = plan.transform(columns, self._comparison)
+        self._refuse_unlike_columns()
         if not self.prepares and np.isnan(rows.data if sparse.issparse(rows) else rows).any():
             row, column = (part[0] for part in (rows != rows).nonzero())
             name = f"'{plan.names[column]}'" if plan.names else f"input {column + 1}"
             raise ValueError(
-                f"Row {table.first_row + row + 1:,} has no value of {name}, and a "
-                f"plain {type(self.model).__name__} cannot fill gaps. Fill it in, or use a model "
+                f"Row {columns.row_number(row):,} has no value of {name}, and a "
+                f"plain {type(self.model).__name__} cannot impute one. Fill it in, or use a model "
                 "from 'svmith fit'."
             )
         return rows
+
+    def _refuse_unlike_columns(self) -> None:
+        if self.force or self._comparison is None:
+            return
+        if found := [x.message for x in self._comparison.differences() if x.extent == "column"]:
+            raise ValueError(
+                f"{first_few(found, separator=' ')} Give the columns as they were in training, "
+                "or add --force to go on regardless."
+            )
 
     def answer(self, rows: Any, probabilities: bool = False) -> tuple[NDArray[Any], Any]:
         """The predictions for encoded rows, and on request the probabilities of the classes."""
@@ -139,7 +205,7 @@ class Predictor:
                 "a classifier with 'svmith fit'."
             )
         as_typed = [*keep, *(word for column in keep for word in column.split(","))]
-        for table in self.blocks(path, options, as_typed):
+        for table in self.blocks(path, options, as_typed, every_row=True):
             kept = find_columns(table, keep)
             predicted, shares = self.answer(self.encode(table, kept), probabilities)
             answers = {"prediction": predicted}

@@ -11,14 +11,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from svmith.data.columns import as_text_column
+from svmith.data.measures import read_times
 from svmith.data.names import listing
 from svmith.data.reading import load_table
-from svmith.data.roles import Role, column_roles
+from svmith.data.roles import DECLARED, Role, as_flag, column_roles
 from svmith.data.table import Table
 from svmith.data.targets import Target
 
 Record = dict[str, Any]
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_OTHER_ROLES = {"index": "number", "category": "number"}
+_OTHER_ROLES |= dict.fromkeys(("id", "text", "number", "date"), "category")
 
 
 class Training(NamedTuple):
@@ -31,6 +34,7 @@ class Training(NamedTuple):
     groups: pd.Series | None
     times: pd.Series | None
     lines: NDArray[np.int64] | None
+    declarations: Record  # the estimator's `roles` and `missing`
     source: Record  # what a model keeps, to read later files as this one was read
     record: Record
 
@@ -38,13 +42,23 @@ class Training(NamedTuple):
         """Some rows of X."""
         return self.X.iloc[rows] if isinstance(self.X, pd.DataFrame) else self.X[rows]
 
-    def columns(self, roles: Sequence[Role]) -> list[Record]:
-        """What each named column of the file is used for, given the roles of X's."""
-        found = {role.name: (role.kind, role.reason) for role in roles}
-        found |= {name: (role, "") for name, role in self.source["set_aside"].items()}
-        names = self.source["columns"] or []
-        parts = ((name, *found.get(name, ("number", ""))) for name in names)
-        return [{"name": name, "role": role, "reason": reason} for name, role, reason in parts]
+    def column_record(self, roles: Sequence[Role]) -> Record:
+        """What each named column of the file is used for, given X's roles, and the doubts."""
+        found = {role.name: _describe(role) for role in roles}
+        found |= {name: {"role": role} for name, role in self.source["set_aside"].items()}
+        plain = {"role": "number", "reason": "", "flag": None}
+        columns = [{"name": x} | plain | found.get(x, {}) for x in self.source["columns"] or []]
+        doubts = [f"'{role.name}' {role.reason}. {role.doubt}" for role in roles if role.doubt]
+        return {"columns": columns, "doubts": [*self.record["doubts"], *doubts]}
+
+
+def _describe(role: Role) -> Record:
+    """A role, with the flag that overrules it if it is a guess that needed a reason."""
+    other = _OTHER_ROLES.get(role.kind)
+    if other is None or not role.reason or role.doubt or role.reason == DECLARED:
+        return {"role": role.kind, "reason": role.reason}
+    flag = as_flag(role.name, "id" if role.reason == "may be an id" else other)
+    return {"role": role.kind, "reason": f"{role.reason} (to overrule: {flag})", "flag": flag}
 
 
 def read_training(
@@ -56,14 +70,23 @@ def read_training(
     weight: str | None = None,
     group: str | None = None,
     time: str | None = None,
+    roles: Sequence[str] = (),
 ) -> Training:
-    """Read a file with the `options` of `read_table`. The target defaults to the last column."""
-    chosen: str | int = -1 if target is None else target
-    as_typed = [chosen] * (task != "regression") + ([] if group is None else [group])
+    """Read a file with the `options` of `read_table`.
+
+    The target defaults to the one that the file declares, or else to the last column.
+    """
+    asked_roles = dict(map(_split_role, roles))
+    as_typed: list[str | int] = [x for x, role in asked_roles.items() if role != "number"]
+    if task != "regression":
+        as_typed.append(-1 if target is None else target)
+    if group is not None:
+        as_typed.append(group)
     table = load_table(path, text=as_typed, **options)
-    name = table.find(chosen)
-    asked = {"weight": weight, "group": group, "time": time}
-    special = {role: table.find(column) for role, column in asked.items() if column is not None}
+    marked = {role: column for column, role in table.roles.items()}
+    name = table.find(marked.get("target", -1) if target is None else target)
+    asked = {"weight": weight or marked.get("weight"), "group": group, "time": time}
+    special = {flag: table.find(column) for flag, column in asked.items() if column is not None}
     ignored = find_columns(table, ignore)
     for flag, column in [*special.items(), *(("ignore", column) for column in ignored)]:
         if column == name:
@@ -71,11 +94,20 @@ def read_training(
                 f"'{name}' cannot be both the target{' (the last column)' * (target is None)} and "
                 f"given to --{flag}. Choose the target with --target."
             )
-    set_aside = dict.fromkeys(ignored, "ignored") | {x: role for role, x in special.items()}
-    if "time" in special and special["time"] not in ignored:
-        (role,) = column_roles(table.frame[[special["time"]]])
-        if role.kind == "date":  # its weekday, season and hour still serve as inputs
-            del set_aside[role.name]
+    declared = {x: role for x, role in table.roles.items() if role not in ("target", "weight")}
+    declared.pop(special.get("time", ""), None)
+    declared |= {table.find(column): role for column, role in asked_roles.items()}
+    set_aside = dict.fromkeys(ignored, "ignored") | {x: flag for flag, x in special.items()}
+    times = None
+    if "time" in special:
+        column = special["time"]
+        frame = table.features()[[column]]
+        (role,) = column_roles(frame, {column: declared[column]} if column in declared else None)
+        times = pd.Series(read_times(frame, role), name=column)
+        if (
+            role.kind == "date" and column not in ignored
+        ):  # its weekday, season and hour serve as inputs
+            del set_aside[column]
     X = table.features([name, *set_aside])
     if not X.shape[1]:
         raise ValueError(
@@ -83,8 +115,11 @@ def read_training(
             f"{table.description}, with the columns {listing(table.names)}. If that is wrong, "
             "give --delimiter or --format."
         )
-    found = table.target(name, task)
-    weights = read_numbers(table, special["weight"], "weight") if "weight" in special else None
+    found = _read_target(table, name, task, declared.get(name))
+    weights = table.weights
+    if "weight" in special:
+        given = np.nan_to_num(read_numbers(table, special["weight"], "weight", found.known))
+        weights = given if weights is None else given * weights
     used = found.known if weights is None else found.known & (weights > 0)
     y, classes = _values(found, used, name)
     record = {
@@ -95,19 +130,51 @@ def read_training(
         "rows_without_weight": int((found.known & ~used).sum()),
         "features": X.shape[1],
         "target": name,
-        "target_is_default": target is None and table.matrix is None,
+        "target_is_default": target is None and table.matrix is None and "target" not in marked,
         "task": found.task,
         "task_reason": found.reason,
         "classes": classes,
+        "doubts": list(found.doubts),
     }
     source = {
         "target": name,
         "columns": table.names if table.matrix is None else None,
         "set_aside": set_aside | {name: "target"},
-        "habits": table.habits,
+        "dialect": table.dialect,
+        "missing": options.get("missing"),
     }
-    groups, times = (table.frame[special[x]] if x in special else None for x in ("group", "time"))
-    return Training(X, y, used, weights, groups, times, table.lines(), source, record)
+    groups = table.frame[special["group"]] if "group" in special else None
+    declarations = {}
+    if table.matrix is None:
+        declarations["roles"] = {x: role for x, role in declared.items() if x in X.columns} or None
+        declarations["missing"] = _missing_in(X, table, options.get("missing"))
+    lines = table.lines()
+    return Training(X, y, used, weights, groups, times, lines, declarations, source, record)
+
+
+def _split_role(entry: str) -> tuple[str, str]:
+    column, _, role = entry.rpartition("=")
+    if not column:
+        raise ValueError(f"--as cannot use '{entry}'. Give COL=ROLE, such as zip=category.")
+    return column, role
+
+
+def _read_target(table: Table, name: str, task: str | None, role: str | None) -> Target:
+    """The target, whose role says what the task is unless that is given."""
+    if role == "category":
+        table.frame[name] = table.frame[name].astype("category")
+    found = table.target(name, task or {"number": "regression"}.get(role or ""))
+    if found.task == "classification" and re.search("whole numbers|groups", found.reason):
+        return found._replace(reason=f"{found.reason} (to overrule: --task regression)")
+    return found
+
+
+def _missing_in(X: pd.DataFrame, table: Table, missing: Mapping[Any, Any] | None) -> Any:
+    """The values that the model itself is to take for missing in its inputs."""
+    if missing is None:
+        return [] if table.dialect["typed"] else None
+    named = {x and table.find(x): values for x, values in missing.items()}
+    return {x: values for x, values in named.items() if x is None or x in X.columns}
 
 
 def find_columns(table: Table, columns: Sequence[str]) -> list[str]:
@@ -116,15 +183,18 @@ def find_columns(table: Table, columns: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(table.find(word) for word in words))
 
 
-def read_numbers(table: Table, name: str, role: str, gaps: bool = False) -> NDArray[np.float64]:
-    """A column that must hold finite numbers, or with `gaps` may be empty."""
+def read_numbers(table: Table, name: str, role: str, required: Any = True) -> NDArray[np.float64]:
+    """A column of finite numbers. The rows in which one is not `required` may be empty."""
     column = table.frame[name]
     if pd.api.types.is_numeric_dtype(column):
-        values, bad = column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        bad = np.zeros(len(column), dtype=bool)
     else:
-        values, bad = as_text_column(column).numbers(table.habits.get("decimal"))
-    if (bad := bad | (np.isinf(values) if gaps else ~np.isfinite(values))).any():
-        cell = column.iloc[row := int(bad.argmax())]
+        values, bad, *_ = as_text_column(column).numbers(table.dialect.get("decimal"))
+    bad = (bad | np.isinf(values)) if required is False else ~np.isfinite(values) & required
+    if bad.any():
+        row = int(bad.argmax())
+        cell = column.iloc[row]
         raise ValueError(
             f"The {role} '{name}' {'is empty' if pd.isna(cell) else f'holds {str(cell)!r}'} in row "
             f"{table.first_row + row + 1:,}. Put a finite number in that cell."

@@ -41,7 +41,8 @@ class Partitions:
     """
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, targets: str | None) -> None:
-        X, named = as_collection(X), {}
+        X = as_collection(X)
+        named = {}
         for role, given in (("y", y), ("sample_weight", sample_weight)):
             if isinstance(given, str):
                 named[role] = _find_column(X, given, role)
@@ -74,14 +75,16 @@ class Partitions:
 
     def total(self, function: Callable[[Part], Sequence[Any]]) -> list[Any]:
         """The term-by-term sum of `function(part)`, added up on the workers in a fixed order."""
-        terms, add = self._calls(function, ()), dask.delayed(_add)
+        terms = self._calls(function, ())
+        add = dask.delayed(_add)
         while len(terms) > 1:
             terms = [add(*terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)]
         return list(terms[0].compute())
 
     def _calls(self, function: Callable[..., Any], each: Sequence[Sequence[Any]]) -> list[Any]:
         # As one node of the graph, the function and all that it holds reach each worker once.
-        shared, visit = dask.delayed(partial(partial, function))(), dask.delayed(_visit)
+        shared = dask.delayed(partial(partial, function))()
+        visit = dask.delayed(_visit)
         return [
             visit(shared, part, at, int(self.starts[at]), mark, *(values[at] for values in each))
             for at, (part, mark) in enumerate(zip(self._parts, self._marks, strict=True))

@@ -1,26 +1,28 @@
-"""Predictions and transforms on Dask collections: lazy, and partition by partition."""
+"""Dask collections: recognizing one, and mapping a function over its partitions."""
 
-import copy
-import functools
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def is_partitioned(X: Any) -> bool:
     """Whether X is a Dask collection, or the path of Parquet files to be read as one."""
-    return type(X) is not np.ndarray and (
-        hasattr(type(X), "__dask_graph__") or isinstance(X, str | os.PathLike)
-    )
+    return type(X) is not np.ndarray and (_is_lazy(X) or isinstance(X, str | os.PathLike))
 
 
 def gathered(X: Any) -> Any:
     """X in memory, if it is a Dask collection."""
-    return X.compute() if hasattr(type(X), "__dask_graph__") else X
+    return X.compute() if _is_lazy(X) else X
+
+
+def _is_lazy(X: Any) -> bool:
+    # Every xarray has Dask's protocol. One that is in memory has no chunks.
+    return hasattr(type(X), "__dask_graph__") and (
+        is_frame(X) or getattr(X, "chunks", ()) is not None
+    )
 
 
 def as_collection(X: Any) -> Any:
@@ -35,13 +37,14 @@ def as_collection(X: Any) -> Any:
         )
     if is_frame(X):
         return X
+    X = X if hasattr(X, "rechunk") else X.data  # an xarray holds a Dask array
     if np.isnan(X.shape[1]):
         X = X.copy().compute_chunk_sizes()
     return X.rechunk({1: -1})
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(X, "map_partitions")
+    return hasattr(type(X), "map_partitions")
 
 
 def _read_parquet(path: str) -> Any:
@@ -65,86 +68,43 @@ def _read_parquet(path: str) -> Any:
     return frame
 
 
-def by_partition(method: Method) -> Method:
-    """Let a fitted model's method of X answer a Dask collection with one, computing nothing."""
-
-    @functools.wraps(method)
-    def dispatch(self: Any, X: Any) -> Any:
-        return _map(self, method.__name__, X) if is_partitioned(X) else method(self, X)
-
-    return cast(Method, dispatch)
-
-
-class _Answer(NamedTuple):
-    """What a method gives for each row. `columns` is None for a single value."""
+class Output(NamedTuple):
+    """What a function gives for each row. `columns` is None for a single value."""
 
     dtype: Any
-    columns: list[Any] | None
+    columns: list[Any] | None = None
     is_text: bool = False
 
-    @classmethod
-    def of(cls, model: Any, method: str, names: list[Any]) -> "_Answer":
-        from sklearn.base import is_outlier_detector
-
-        classes = getattr(model, "classes_", None)
-        if method.endswith("transform"):
-            return cls(float, names)
-        if classes is None:
-            return cls(
-                np.intp if method == "predict" and is_outlier_detector(model) else float, None
-            )
-        if method == "predict":
-            return cls(classes.dtype, None, isinstance(classes[0], str))
-        if method == "decision_function" and len(classes) == 2:
-            return cls(float, None)
-        if method == "decision_function" and vars(model).get("decision_function_shape") == "ovo":
-            return cls(float, list(range(len(classes) * (len(classes) - 1) // 2)))
-        return cls(float, classes.tolist())
-
-    def nothing(self) -> Any:
+    def empty(self) -> Any:
         return np.empty(0 if self.columns is None else (0, len(self.columns)), self.dtype)
 
+    def labeled(self, values: Any, index: Any) -> Any:
+        import pandas as pd
 
-def _map(model: Any, method: str, given: Any) -> Any:
+        if self.columns is None:
+            return pd.Series(values, index, "string" if self.is_text else None)
+        return pd.DataFrame(values, index, self.columns)
+
+
+def map_rows(function: Callable[[Any], Any], X: Any, output: Output) -> Any:
+    """Return the collection of `function(rows)` for the partitions of X, computing nothing."""
     import dask
-    from sklearn.utils.validation import check_is_fitted
 
-    check_is_fitted(model)
-    X, fitted_names = as_collection(given), getattr(model, "feature_names_in_", None)
-    if isinstance(given, str | os.PathLike) and fitted_names is not None:
-        X = X[[name for name in fitted_names if name in X.columns]]
-    if not is_frame(X) and X.shape[1] != getattr(model, "n_features_in_", X.shape[1]):
-        raise ValueError(
-            f"X has {X.shape[1]} features, but {type(model).__name__} is expecting "
-            f"{model.n_features_in_} features as input. Give the columns that it was fitted on."
-        )
-    answer = _Answer.of(model, method, list(X.columns if is_frame(X) else range(X.shape[1])))
-    # One node of the graph, so each worker gets it once; a copy, so a later fit changes nothing.
-    shared = dask.delayed(functools.partial(_Applier, copy.copy(model), method, answer))()
+    # As one node of the graph, the function and all that it holds reach each worker once.
+    shared = dask.delayed(partial(partial, _apply, function, output))()
     if is_frame(X):
-        meta = _labeled(answer.nothing(), X._meta.index, answer)
-        return X.map_partitions(_apply, shared, meta=meta, enforce_metadata=False)
+        meta = output.labeled(output.empty(), X._meta.index)
+        return X.map_partitions(_call, shared, meta=meta, enforce_metadata=False)
     shape: dict[str, Any] = {"drop_axis": 1}
-    if answer.columns is not None:
-        shape = {"chunks": (X.chunks[0], (len(answer.columns),))}
-    return X.map_blocks(_apply, shared, dtype=answer.dtype, meta=answer.nothing(), **shape)
+    if output.columns is not None:
+        shape = {"chunks": (X.chunks[0], (len(output.columns),))}
+    return X.map_blocks(_call, shared, dtype=output.dtype, meta=output.empty(), **shape)
 
 
-class _Applier(NamedTuple):
-    model: Any
-    method: str
-    answer: _Answer
+def _call(rows: Any, function: Callable[[Any], Any]) -> Any:
+    return function(rows)
 
 
-def _apply(rows: Any, applier: _Applier) -> Any:
-    model, method, answer = applier
-    values = np.asarray(getattr(model, method)(rows)) if rows.shape[0] else answer.nothing()
-    return _labeled(values, rows.index, answer) if hasattr(rows, "iloc") else values
-
-
-def _labeled(values: Any, index: Any, answer: _Answer) -> Any:
-    import pandas as pd
-
-    if answer.columns is None:
-        return pd.Series(values, index, "string" if answer.is_text else None)
-    return pd.DataFrame(values, index, answer.columns)
+def _apply(function: Callable[[Any], Any], output: Output, rows: Any) -> Any:
+    values = np.asarray(function(rows)) if rows.shape[0] else output.empty()
+    return output.labeled(values, rows.index) if hasattr(rows, "iloc") else values

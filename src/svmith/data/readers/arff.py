@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import date
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -13,22 +14,27 @@ from scipy import sparse
 
 from svmith.data.cells import parse_numbers, typed
 from svmith.data.columns import sparse_frame
+from svmith.data.dates import as_timestamps, parse_dates
 from svmith.data.names import unique_names
 from svmith.data.readers.source import Source, batches
 from svmith.data.table import ReadOptions, Table, as_frame, check_width
 
-_WORD = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|"""
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_WORD}[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
-_FIRST_LEVEL = re.compile(rf"\{{\s*({_WORD}[^,}}]*)")
-_NUMERIC = ("numeric", "real", "integer")
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+# As in Weka, any run of commas and white space parts two tokens, and % starts a comment.
+_TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}}]|[^\s,{{}}%]+")
+_SPECIAL = re.compile(r"""['"%{]""")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_JAVA_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "EEEE": "%A", "M": "%m"}
+_JAVA_FIELDS |= {"y": "%Y", "d": "%d", "D": "%j", "E": "%a", "H": "%H", "h": "%I", "m": "%M"}
+_JAVA_FIELDS |= {"s": "%S", "S": "%f", "a": "%p", "Z": "%z", "X": "%z", "z": "%Z"}
 
 Lines = Iterator[tuple[int, str]]
 
 
 class _Attribute(NamedTuple):
     name: str
-    numeric: bool
-    first_level: str | None  # of a nominal attribute: what a sparse row leaves out
+    kind: str  # "numeric", "nominal", "string" or "date"
+    details: list[str]  # the levels, of which a sparse row leaves out the first; or a date format
 
 
 def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterator[Table]:
@@ -39,30 +45,37 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
     names = unique_names([attribute.name for attribute in attributes])
     text = options.text_positions(names)
     for block in batches(lines, block_rows):
-        is_sparse = any(line[0] == "{" for _, line in block)
-        rows = _split(block, len(names), is_sparse, source)
-        if is_sparse:
+        split = (_row(number, line, len(names), source) for number, line in block)
+        rows, weights = zip(*split, strict=True)
+        if any(isinstance(row, dict) for row in rows):
+            notes = ["sparse ARFF"]
             frame = _sparse_rows(rows, attributes, names, source)
         else:
-            columns = zip(*([cell or "" for cell in row] for row in rows), strict=True)
+            notes = ["ARFF"]
             kept = (j in text for j in range(len(names)))
-            frame = as_frame(names, map(_column, columns, attributes, kept))
-        numbers = np.array([number for number, _ in block])
-        yield Table(frame, ["sparse ARFF" if is_sparse else "ARFF"], find_lines=numbers.copy)
+            frame = as_frame(names, map(_column, zip(*rows, strict=True), attributes, kept))
+        table = Table(frame, notes, find_lines=np.array([number for number, _ in block]).copy)
+        if set(weights) != {1}:
+            table.weights = np.array(weights)
+            notes.append("with the weights of its rows")
+        yield table
 
 
 def _header(lines: Lines, source: Source) -> list[_Attribute]:
     attributes: list[_Attribute] = []
     for number, line in lines:
-        if line.lower().startswith("@data") and attributes:
+        keyword, name, kind, *details = [*_tokens(line), "", "", ""]
+        keyword, kind = keyword.lower(), kind.lower().partition("[")[0]
+        if keyword == "@data" and attributes:
             check_width(len(attributes), f"'{source.name}'")
             return attributes
-        if (parts := _ATTRIBUTE.fullmatch(line)) and not parts[2].lower().startswith("relational"):
-            level = _FIRST_LEVEL.match(parts[2])
-            numeric = parts[2].lower().startswith(_NUMERIC)
-            first_level = _unquoted(level[1].strip()) if level else None
-            attributes.append(_Attribute(_unquoted(parts[1]), numeric, first_level))
-        elif line[0] == "@" and not line.lower().startswith(("@relation", "@input", "@output")):
+        if keyword == "@attribute" and kind == "{" and "}" in details:
+            levels = [_value(level) for level in details[: details.index("}")]]
+            attributes.append(_Attribute(_value(name), "nominal", levels))
+        elif keyword == "@attribute" and kind in ("numeric", "real", "integer", "string", "date"):
+            kind = kind if kind in ("string", "date") else "numeric"
+            attributes.append(_Attribute(_value(name), kind, [_value(details[0])]))
+        elif line[0] == "@" and not keyword.startswith(("@relation", "@input", "@output")):
             raise ValueError(
                 f"Line {number:,} of '{source.name}' does not declare a numeric, nominal, string "
                 f"or date attribute: {line[:60]!r}. Correct that line."
@@ -73,57 +86,90 @@ def _header(lines: Lines, source: Source) -> list[_Attribute]:
     )
 
 
-def _unquoted(word: str) -> str:
-    return re.sub(r"\\(.)", r"\1", word[1:-1]) if word[:1] in ("'", '"') else word
+def _tokens(line: str) -> list[str]:
+    return [token for token in _TOKEN.findall(line) if token[0] != "%"]
 
 
-def _split(block: list[tuple[int, str]], width: int, is_sparse: bool, source: Source) -> list[Any]:
-    """Return each row's cells as typed: a list, or a dict by position for a sparse row."""
-    import arff
+def _value(token: str) -> str:
+    """Return what a token says, which is "" for a missing value."""
+    if len(token) > 1 and token[0] == token[-1] and token[0] in "'\"":
+        return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
+    return "" if token == "?" else token
 
-    # Declared as strings, cells come back unconverted; liac-arff would cut 1.5 to an integer.
-    header = ["@relation r", *(f"@attribute a{j} string" for j in range(width)), "@data"]
-    rows: list[Any] = []
-    layout = arff.LOD_GEN if is_sparse else arff.DENSE_GEN
-    try:
-        for row in arff.load(chain(header, (line for _, line in block)), return_type=layout)[
-            "data"
-        ]:
-            rows.append(row)
-    except (arff.ArffException, ValueError):
-        number, line = block[len(rows)]
+
+def _row(number: int, line: str, width: int, source: Source) -> tuple[Any, float]:
+    """Return a row's cells, as a list or for a sparse row a dict by position, and its weight."""
+    weight = 1.0
+    if _SPECIAL.search(line):
+        cells = _tokens(line)
+        if (
+            len(cells) > 3
+            and cells[-3::2] == ["{", "}"]
+            and re.fullmatch(r"[\d.]+([eE]-?\d+)?", cells[-2])
+        ):
+            weight = float(cells[-2])
+            del cells[-3:]
+        if cells[:1] + cells[-1:] == ["{", "}"] and len(cells) % 2 == 0:
+            pairs = dict(zip(cells[1:-1:2], cells[2:-1:2], strict=True))
+            if all(key.isdecimal() and int(key) < width for key in pairs):
+                return {int(key): _value(cell) for key, cell in pairs.items()}, weight
+            cells = []
+        cells = list(map(_value, cells))
+    else:
+        cells = ["" if cell == "?" else cell for cell in line.replace(",", " ").split()]
+    if len(cells) != width and line.count(",") == width - 1 and line[0] != "{":
+        # Other writers leave a missing value empty, and words with spaces unquoted.
+        cells = [_value(cell.strip()) for cell in line.split(",")]
+    if len(cells) != width:
         raise ValueError(
             f"Line {number:,} of '{source.name}' does not fit the {width} declared attributes: "
             f"{line[:60]!r}. Correct that line."
-        ) from None
-    return rows
+        )
+    return cells, weight
 
 
-def _column(cells: Any, attribute: _Attribute, keep_text: bool) -> Any:
-    column = typed(cells, "." if attribute.numeric and not keep_text else None)
-    return column if attribute.first_level is None else pd.Categorical(column)
+def _column(cells: Sequence[str], attribute: _Attribute, keep_text: bool) -> Any:
+    if attribute.kind == "date" and not keep_text:
+        # Java puts a year of two digits at most 20 years ahead.
+        form = _strptime_format(attribute.details[0])
+        dates = parse_dates(cells, form, last_year=date.today().year + 20)
+        if not dates.bad.any():
+            return as_timestamps(dates.days)
+    is_numeric = attribute.kind == "numeric" and not keep_text
+    column = typed(cells, "." if is_numeric else None, missing=[""])[0]
+    return pd.Categorical(column) if attribute.kind == "nominal" else column
+
+
+def _strptime_format(pattern: str) -> str:
+    """Translate a pattern of Java's SimpleDateFormat."""
+
+    def translate(match: re.Match[str]) -> str:
+        if match[1] is not None:
+            return match[1]
+        return _JAVA_FIELDS.get(match[0]) or _JAVA_FIELDS.get(match[2], match[0])
+
+    return re.sub(r"'([^']*)'|([a-zA-Z])\2*", translate, pattern or "yyyy-MM-dd'T'HH:mm:ss")
 
 
 def _sparse_rows(
-    rows: list[dict[int, Any]], attributes: list[_Attribute], names: list[str], source: Source
+    given: Sequence[Any], attributes: list[_Attribute], names: list[str], source: Source
 ) -> pd.DataFrame:
-    cells = ["" if cell is None else cell for row in rows for cell in row.values()]
+    rows = [row if isinstance(row, dict) else dict(enumerate(row)) for row in given]
+    cells = [cell for row in rows for cell in row.values()]
     columns = np.fromiter(chain.from_iterable(rows), np.intp, len(cells))
-    values, bad = parse_numbers(cells, ".")
+    values, bad, *_ = parse_numbers(cells, ".")
     # A word that is present or not, declared as {0, 1}, is as good as a number.
-    wordy = set(columns[bad | (values != 1)].tolist()) | {len(names) - 1}
-    numeric = np.array(
-        [x.numeric or (x.first_level == "0" and j not in wordy) for j, x in enumerate(attributes)]
-    )
+    numeric = np.array([x.kind == "numeric" or x.details == ["0", "1"] for x in attributes])
+    numeric[-1] = attributes[-1].kind == "numeric"
     if (bad := bad & numeric[columns]).any():
         raise ValueError(
             f"'{source.name}' has '{cells[bad.argmax()]}' in the numeric attribute "
-            f"'{names[columns[bad.argmax()]]}'. Correct that value, or write ? for a gap."
+            f"'{names[columns[bad.argmax()]]}'. Correct that value, or write ? if it is missing."
         )
     starts = np.cumsum([0, *map(len, rows)])
     matrix = sparse.csr_matrix((values, columns, starts), shape=(len(rows), len(names)))
     frame = sparse_frame(matrix, names)
     for j in np.flatnonzero(~numeric).tolist():
-        absent = attributes[j].first_level
-        frame[names[j]] = _column([row.get(j, absent) or "" for row in rows], attributes[j], True)
+        absent = "".join(attributes[j].details[:1]) if attributes[j].kind == "nominal" else ""
+        frame[names[j]] = _column([row.get(j, absent) for row in rows], attributes[j], False)
     return frame

@@ -10,7 +10,7 @@ from itertools import islice
 from svmith.data.cells import is_number
 from svmith.data.readers.grid import Grid
 from svmith.data.readers.grid_columns import read_tables
-from svmith.data.readers.layout import COMMENT, Record, usual_width
+from svmith.data.readers.layout import COMMENT, Record, has_text, usual_width
 from svmith.data.readers.source import Source
 from svmith.data.table import ReadOptions, Table
 
@@ -32,11 +32,10 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
 
 
 def split(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]:
-    """Yield the records that are not blank. A space stands for any run of white space."""
+    """Yield the records; a blank line has no cells. A space stands for any run of white space."""
     if delimiter == " ":
         for number, line in enumerate(lines, 1):
-            if cells := line.split() if '"' not in line else _split_quoted(line):
-                yield number, cells
+            yield number, _split_quoted(line) if '"' in line else line.split()
         return
     raw: list[str] = []
 
@@ -51,9 +50,8 @@ def split(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]:
             if len(raw) > 1:  # a stray quote must not swallow the rows below it
                 tidy = (line.rstrip() + "\n" for line in raw)
                 next(csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=True))
-            filled = cells and (cells[0].strip() or "".join(cells).strip() or raw[0][:3] == '""\n')
-            if filled and not (number == 1 and _HINT.fullmatch(raw[0])):
-                yield number, cells
+            if not (number == 1 and _HINT.fullmatch(raw[0])):
+                yield number, cells if len(cells) > 1 or raw[0].strip() else []
             number += len(raw)
             raw.clear()
     except csv.Error:
@@ -81,7 +79,8 @@ def _delimiter(source: Source, options: ReadOptions) -> str:
     if hint := _HINT.fullmatch(next(source.lines(), "")):
         return hint[1]
     fits = {delimiter: _fit(source, delimiter) for delimiter in _DELIMITERS}
-    (tab_share, tab_width, _), (share, width, _) = fits["\t"], fits[" "]
+    tab_share, tab_width, _ = fits["\t"]
+    share, width, _ = fits[" "]
     if tab_width == width > 1 and tab_share < share == 1:  # aligned with runs of tabs
         return " "
     # Spaces also occur inside cells, so they must do clearly better than the rest.
@@ -97,7 +96,7 @@ def _fit(source: Source, delimiter: str) -> tuple[float, int, float]:
     """Return the share of rows of the usual width, that width, and the share of numeric cells."""
     records: list[Record] = []
     try:
-        for record in islice(split(source.lines(), delimiter, source.name), 200):
+        for record in islice(filter(has_text, split(source.lines(), delimiter, source.name)), 200):
             records.append(record)
             if len(records) >= 12 and len(records) * len(record[1]) > 20_000:
                 break

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice, pairwise
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import dropwhile, pairwise
 from typing import Any
 
-from svmith.data.cells import decimal_votes, is_gap, is_number, mostly_numbers
-from svmith.data.readers.layout import COMMENT, Record, find_layout
+from svmith.data.cells import decimal_votes, is_missing, is_number, mostly_numbers
+from svmith.data.names import first_few
+from svmith.data.readers.layout import COMMENT, Record, find_layout, has_text, is_measure, n_filled
 from svmith.data.table import ReadOptions, check_width
 
 TOTAL = re.compile(r"\W*((grand )?totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
 _HEAD_CELLS = 50_000
+_MAX_HELD = 50
 _HUNDREDS = re.compile(r"[1-9]\d\d")
-MARKED = re.compile(r"\d[.,]\d")
+_MARKED = re.compile(r"\d[.,]\d")
 _FEW_THOUSAND = re.compile(r"\d\.\d{3}")
 
 
@@ -30,27 +32,33 @@ class Grid:
         notes: list[str],
         delimiter: str | None = None,
     ) -> None:
-        self.records, self.name, self.notes, self.delimiter = records, name, notes, delimiter
+        self.records = records
+        self.name = name
+        self.options = options
+        self.notes = notes
+        self.delimiter = delimiter  # None for a sheet
         head = _take_head(records())
-        if not head:
+        if not any(map(has_text, head)):
             raise ValueError(f"'{name}' is empty. Give a file that holds a table.")
         check_width(max(len(cells) for _, cells in head), f"'{name}'")
-        self.layout = find_layout(head, options.header, options.like.get("names"))
+        self.layout = find_layout(head, options)
         self.names = self.layout.names
         self.notes += self.layout.notes
         self.text = options.text_positions(self.names)
+        self.dialect: dict[str, Any] = {"names": self.names[:50] if self.layout.header else []}
+        if self.layout.caption:
+            self.dialect["caption"] = self.layout.caption
         # With one column, a spreadsheet saves an empty cell as a blank line. A file in which
         # every row is followed by one is merely double-spaced.
-        lines = [line for line, _ in head[max(0, self.layout.start - 1) :]]
+        lines = [line for line, cells in head if cells and line >= self.layout.end]
         single_spaced = len(lines) < 4 or any(b - a == 1 for a, b in pairwise(lines))
-        self._blanks_are_gaps = len(self.names) == 1 and single_spaced
+        self._blanks_are_rows = len(self.names) == 1 and single_spaced
         self.head = list(self._rows(iter(head), []))
         if not self.head:
             raise ValueError(
-                f"'{name}' has a header on line {head[-1][0]} but no rows under it. If that line "
-                "is data, give --no-header."
+                f"'{name}' has a header on line {self.layout.end} but no rows under it. If that "
+                "line is data, give --no-header."
             )
-        self.habits: dict[str, Any] = {"names": self.names[:50] if self.layout.header else []}
         self.unmarked: set[int] = set()  # columns whose mark is open, and not needed in the head
         self.marks = self._decimal_marks(options)
         self.decimal = max(self.marks)  # a point, unless every column has commas
@@ -59,62 +67,116 @@ class Grid:
         """Yield each row of data, as wide as the table. Skipped lines go into the notes."""
         return self._rows(self.records(), self.notes)
 
-    def settle(self, columns: set[int]) -> None:
-        """Judge `unmarked` columns, in which a mark has now turned up, by all their rows."""
+    def settle(self, later: Mapping[int, Iterable[str]]) -> None:
+        """Judge the `unmarked` columns by all their rows, if these cells of theirs show a mark."""
+        columns = {j for j in later if j in self.unmarked and _MARKED.search("\0".join(later[j]))}
+        if not columns:
+            return
         self.unmarked -= columns
         doubts: dict[int, dict[str, int]] = {j: {} for j in columns}
         for line, cells in self.rows():
             for j, seen in list(doubts.items()):
-                if MARKED.search(cell := cells[j].strip()) or _HUNDREDS.fullmatch(cell):
+                if _MARKED.search(cell := cells[j].strip()) or _HUNDREDS.fullmatch(cell):
                     seen.setdefault(cell, line)
                     if (vote := decimal_votes([cell]))["."] or vote[","]:
                         del doubts[j]
                     if vote[","] and not self._commas_list:
                         self.marks[j] = ","
-                        self.habits.setdefault("decimal", ",")
+                        self.dialect.setdefault("decimal", ",")
                         self.notes += ["decimal commas"] * ("decimal commas" not in self.notes)
             if not doubts:
                 return
         for j, seen in doubts.items():
-            if self.habits.get("decimal") == ",":
+            if self.dialect.get("decimal") == ",":
                 self.marks[j] = ","
             else:
                 self._refuse_doubt(seen)
 
     def _rows(self, records: Iterator[Record], notes: list[str]) -> Iterator[Record]:
-        left, width = self.layout.left, len(self.names)
+        width = len(self.names)
+        left = self.layout.left
         skipped: list[int] = []
-        held: list[Record] = []  # a row of totals is data after all if more rows follow
-        totals = 0
-        if self._blanks_are_gaps:
-            records = self._with_blanks(records)
-        for line, cells in islice(records, self.layout.start, None):
-            if held:
-                yield self._fitted(*held.pop())
-            if cells == self.layout.header or (len(cells) < width and COMMENT.match(cells[0])):
+        held: list[Record] = []  # blank rows, lone cells and totals, until the next row tells
+        n_totals = 0
+        for line, cells in dropwhile(lambda record: record[0] <= self.layout.end, records):
+            first = cells[left] if len(cells) > left else ""
+            is_total = len(first) < 14 and TOTAL.fullmatch(first)
+            n_totals += bool(is_total)
+            if cells == self.layout.header:
+                yield from self._release(self._without_notes(held, skipped))
+                held = []
                 skipped.append(line)
-            elif len(cells[0]) < 14 and TOTAL.fullmatch(cells[0]):
-                totals += 1
+            elif len(cells) < width and COMMENT.match(first):
+                skipped.append(line)
+            elif is_total or (
+                (len(cells) < width or not cells[-1].strip() or not first.strip())
+                and n_filled(cells) < 2
+            ):
                 held.append((line, cells))
-            elif len(cells) == width and not left:
-                yield line, cells
+                if len(held) > _MAX_HELD and has_text(held[-1]):
+                    yield from self._release(held)
+                    held = []
             else:
-                yield self._fitted(line, cells)
-        if held and not (totals == 1 and self._are_totals(*held[0])):
-            yield self._fitted(*held.pop())
-        remarks = [f"skipped line {line}, a row of totals" for line, _ in held]
+                if held:
+                    yield from self._release(held)
+                    held = []
+                yield (
+                    (line, cells) if len(cells) == width and not left else self._fitted(line, cells)
+                )
+        while held and not held[-1][1]:  # blank lines that end the file
+            held.pop()
+        held = self._without_notes(held, skipped)
+        remarks = []
+        last = next(filter(has_text, reversed(held)), None)
+        if last and n_totals == 1 and self._are_totals(*last):
+            held.remove(last)
+            self.dialect["totals"] = True
+            remarks.append(f"skipped line {last[0]}, a row of totals")
+        yield from self._release(held)
         if skipped:
-            remarks.append(
-                f"skipped {len(skipped):,} comments or repeated headers, from line {skipped[0]}"
-            )
+            lines = first_few([f"{line:,}" for line in sorted(skipped)[:5]], len(skipped))
+            plural = "s" * (len(skipped) > 1)
+            remarks.append(f"skipped notes or repeated headers on line{plural} {lines}")
         notes += [remark for remark in remarks if remark not in notes]
 
+    def _release(self, held: list[Record]) -> Iterator[Record]:
+        """Yield those of the records that are rows."""
+        right = self.layout.left + len(self.names)
+        for line, cells in held:
+            if has_text((line, cells)):
+                yield self._fitted(line, cells)
+            elif self._blanks_are_rows or (self.options.every_row and len(cells) >= right):
+                yield line, [""] * len(self.names)
+
+    def _without_notes(self, held: list[Record], skipped: list[int]) -> list[Record]:
+        """Take out the lone cells that end a table: footnotes, or the title of its next part."""
+        may_be_rows = self.options.every_row and not self.layout.starts_with_measure
+        blank = None
+        for index, (_, cells) in enumerate(held):
+            if not n_filled(cells):
+                blank = index if blank is None else blank
+                continue
+            set_off = blank is not None and not (may_be_rows and held[blank][1])
+            lone = len(self.names) > 1 and all(n_filled(x) < 2 for _, x in held[index:])
+            word = cells[min(self.layout.left, len(cells) - 1)]
+            if lone and not (is_measure(word) or is_missing(word)) and (set_off or len(cells) == 1):
+                skipped += [record[0] for record in held[index:] if has_text(record)]
+                return held[: index if blank is None else blank]
+            blank = None
+        return held
+
     def _are_totals(self, line: int, cells: list[str]) -> bool:
-        first_line = next(islice(self.records(), self.layout.start, None))[0]
-        return line > first_line and all(is_gap(cell) or is_number(cell) for cell in cells[1:])
+        first, *others = cells[self.layout.left :]
+        if not TOTAL.fullmatch(first) or not all(is_missing(x) or is_number(x) for x in others):
+            return False
+        if not (self.options.like.get("totals", True) or self.layout.starts_with_measure):
+            return False
+        rows = (x for x in self.records() if x[0] > self.layout.end and has_text(x))
+        return line > next(rows)[0]
 
     def _fitted(self, line: int, cells: list[str]) -> Record:
-        left, right = self.layout.left, self.layout.left + len(self.names)
+        left = self.layout.left
+        right = left + len(self.names)
         if len(cells) < right or "".join(cells[:left] + cells[right:]).strip():
             shown = (self.delimiter or ",").join(cells)
             raise ValueError(
@@ -123,15 +185,6 @@ class Grid:
                 "--delimiter if the cells are split wrongly."
             )
         return line, cells[left:right]
-
-    def _with_blanks(self, records: Iterator[Record]) -> Iterator[Record]:
-        """Add an empty record for each blank line between the table's first and last."""
-        top, after = self.layout.start - bool(self.layout.header), 0
-        for number, (line, cells) in enumerate(records):
-            if number > top:
-                yield from ((blank, [""] * len(cells)) for blank in range(after, line))
-            yield line, cells
-            after = line + 1 + (cells[0].count("\n") if self.delimiter else 0)
 
     def _decimal_marks(self, options: ReadOptions) -> list[str]:
         """Return each column's decimal mark: its own if it shows one, or else the file's."""
@@ -158,7 +211,7 @@ class Grid:
             for j, (vote, column) in enumerate(zip(votes, columns, strict=True)):
                 if vote["."] or vote[","] or j in self.text:
                     continue
-                if not MARKED.search("\0".join(column)):
+                if not _MARKED.search("\0".join(column)):
                     self.unmarked.add(j)
                     continue
                 seen: dict[str, int] = {}
@@ -168,12 +221,12 @@ class Grid:
         if "," in marks:
             self.notes.append("decimal commas")
         if options.decimal or (shown and self.delimiter):
-            self.habits["decimal"] = usual
+            self.dialect["decimal"] = usual
         return marks
 
     def _refuse_doubt(self, lines: dict[str, int]) -> None:
         """Refuse 1.234 among numbers such as 950, and 1,234 where nothing shows its meaning."""
-        in_doubt = _FEW_THOUSAND.fullmatch if self._points_likely else MARKED.search
+        in_doubt = _FEW_THOUSAND.fullmatch if self._points_likely else _MARKED.search
         cell = next(filter(in_doubt, lines), "")
         if is_number(cell) and ("," in cell or any(map(_HUNDREDS.fullmatch, lines))):
             raise ValueError(
@@ -185,10 +238,12 @@ class Grid:
 
 def _take_head(records: Iterator[Record]) -> list[Record]:
     """Return enough of the first records to judge a file by."""
-    head, n_cells = [], 0
+    head = []
+    n_rows = n_cells = 0
     for record in records:
         head.append(record)
+        n_rows += has_text(record)
         n_cells += len(record[1])
-        if len(head) >= 1000 or (n_cells > _HEAD_CELLS and len(head) >= 12):
+        if n_rows >= 1000 or (n_cells > _HEAD_CELLS and n_rows >= 12):
             break
     return head

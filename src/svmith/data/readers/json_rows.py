@@ -1,24 +1,27 @@
-"""JSON Lines, or one JSON array of rows."""
+"""JSON Lines, or one JSON document of rows or of columns."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from svmith.data.cells import as_text, typed
-from svmith.data.columns import as_text_column
 from svmith.data.names import unique_names
 from svmith.data.readers.source import Source, batches
 from svmith.data.table import ReadOptions, Table, as_frame
 
 MAX_DEPTH = 20
 _MAX_EMPTY_CELLS = 200_000_000
+_CONSTANTS = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
 # Numbers stay as typed until their column's kind is known.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
+_DECODER = json.JSONDecoder(
+    parse_float=str, parse_int=str, parse_constant=_CONSTANTS.get, strict=False
+)
 
 
 def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterator[Table]:
@@ -36,32 +39,54 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
             )
         names = unique_names(list(keys))
         text = options.text_positions(names)
-        columns = (
-            _column([row.get(key) for _, row in block], j in text) for j, key in enumerate(keys)
-        )
+        table = Table(pd.DataFrame(), [note])
+        columns = []
+        for j, key in enumerate(keys):
+            cells = [x if type(x := row.get(key)) is str else as_text(x) for _, row in block]
+            # JSON has null for a missing value, so the string "NA" is a value.
+            column, unit = typed(cells, None if j in text else ".", missing=[""])
+            columns.append(column)
+            table.units |= {names[j]: unit} if unit else {}
+        table.frame = as_frame(names, columns)
         lines = np.array([line for line, _ in block])
-        yield Table(as_frame(names, columns), [note], find_lines=lines.copy if lines[0] else None)
-
-
-def _column(values: list[Any], keep_text: bool) -> Any:
-    if keep_text:
-        return as_text_column(values).strings()
-    return typed([x if type(x) is str else as_text(x) for x in values], ".")
+        table.find_lines = lines.copy if lines[0] else None
+        yield table
 
 
 def _rows(source: Source) -> tuple[str, Iterator[tuple[int, dict[str, Any]]]]:
     lines = ((number, line) for number, line in enumerate(source.lines(), 1) if line.strip())
-    first = next(lines, (1, ""))
-    opening = first[1].strip()
-    if opening[:1] + opening[-1:] == "{}":
-        rows = ((n, _flat(_decode(x, n, source), n, source)) for n, x in chain([first], lines))
+    head = list(islice(lines, 2))
+    opening = head[0][1].strip() if head else ""
+    if len(head) > 1 and opening[:1] + opening[-1:] == "{}":
+        rows = ((n, _flat(_decode(x, n, source), n, source)) for n, x in chain(head, lines))
         return "JSON Lines", rows
     document = _decode("".join(source.lines()), 1, source)
-    if isinstance(document, dict):  # {"data": [...]}
-        lists = [value for value in document.values() if isinstance(value, list)]
-        document = lists[0] if len(lists) == 1 else [document]
-    listed = document if isinstance(document, list) else [document]
-    return "JSON", ((0, _flat(row, 0, source)) for row in listed)
+    return "JSON", ((0, _flat(row, 0, source)) for row in _listed(document))
+
+
+def _listed(document: Any) -> list[Any]:
+    """Return a document's rows, whichever of the layouts of pandas' `to_json` it has."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    parts = list(document.values())
+    lists = [part for part in parts if isinstance(part, list)]
+    names: Any = document.get("columns")
+    rows: Any = document.get("data")
+    is_split = isinstance(names, list) and isinstance(rows, list)
+    if is_split and all(isinstance(row, list) and len(row) == len(names) for row in rows):
+        return [dict(zip(map(as_text, names), row, strict=True)) for row in rows]
+    if len(tables := [x for x in lists if x and isinstance(x[0], dict)]) == 1:  # {"data": [...]}
+        return tables[0]
+    if len(parts) > 1 and len(lists) == len(parts) and len(set(map(len, lists))) == 1:
+        return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
+    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        if all(map(str.isdigit, document)) and not all(map(str.isdigit, parts[0])):
+            return parts
+        if all(map(str.isdigit, parts[0])) or len(parts[0]) > max(len(parts), 5):
+            return [{name: part[key] for name, part in document.items()} for key in parts[0]]
+        if len(parts) > 5:
+            return parts
+    return [document]
 
 
 def _decode(text: str, line: int, source: Source) -> Any:

@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from svmith.data.cells import GAPS, is_gap, is_number, parse_numbers
+from svmith.data.cells import MISSING, is_missing, is_number, parse_numbers
 from svmith.data.dates import is_date
 from svmith.data.names import match_names, numbered_names, unique_names
+from svmith.data.table import ReadOptions
 
 Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
 COMMENT = re.compile(r"\s*(#|;;|%|//|```)")
 _HASH = re.compile(r"# (?!of )(?=.)")
 _BODY_CELLS = 4000
+# The words of a row of types and of Orange's row of flags, with the role that each declares.
+_TYPES = (
+    dict.fromkeys(("c", "continuous"), "number")
+    | dict.fromkeys(("d", "discrete", "category", "categorical", "nominal", "factor"), "category")
+    | dict.fromkeys(("", "s", "t", "string", "text", "object", "time", "date", "datetime"), "")
+    | dict.fromkeys(("numeric", "number", "real", "float", "double", "float64", "int64"), "")
+    | dict.fromkeys(("int", "integer", "str", "bool", "boolean"), "")
+)
+_FLAGS = {"": "", "class": "target", "c": "target", "weight": "weight", "w": "weight"}
+_FLAGS |= dict.fromkeys(("meta", "m", "ignore", "i"), "ignore")
 
 
 class Layout(NamedTuple):
@@ -24,9 +35,16 @@ class Layout(NamedTuple):
 
     names: list[str]
     header: list[str] | None  # the header's cells as typed
-    start: int  # how many records come before the first row of data
+    end: int  # the last line that comes before the rows of data
     left: int  # how many empty columns come before the first
     notes: list[str]
+    starts_with_measure: bool  # whether the first column holds numbers or dates
+    caption: Sequence[str] = ()  # the cells of a row of units
+    roles: Mapping[str, str] = {}  # as a row of types declares them
+
+
+def has_text(record: Record) -> bool:
+    return bool("".join(record[1]).strip())
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:
@@ -37,52 +55,80 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
     return counts.most_common(1)[0][0] if counts else len(rows[0])
 
 
-def find_layout(
-    records: Sequence[Record], header: bool | None, known: Sequence[str] | None
-) -> Layout:
-    """Find the table in the first records, none of them blank.
-
-    `header` says whether it has one, if the user did. `known` are the names in an earlier file
-    of the same kind: empty if that had no header, None if there was no such file.
-    """
-    rows = [cells for _, cells in records]
+def find_layout(head: Sequence[Record], options: ReadOptions) -> Layout:
+    """Find the table in the first records."""
+    lines, rows = map(list, zip(*filter(has_text, head), strict=True))
     width = usual_width(rows)
     body = _Body(rows, width)
+    header = options.header
+    known = options.like.get("names")  # of an earlier file; empty if that had no header
     if header is None and known == [] and not body.measures:
         header = False
     top, has_header = _find_top(rows, body, header, [x for x in known or () if not is_number(x)])
-    start, notes = top + has_header, []
-    if top:
-        notes.append(f"skipped {_span(records[0][0], records[top - 1][0])} above the table")
+    if options.every_row and not has_header:
+        while top and len(rows[top - 1]) == width and not body.words(rows[top - 1]):
+            top -= 1
+    notes = [f"skipped {_span(lines[0], lines[top - 1])} above the table"] if top else []
     if not has_header:
         used = max(_used_width(cells) for cells in rows[top:]) if len(rows) > 5 else width
         names = numbered_names(min(width, used))
-        return Layout(names, None, start, 0, [*notes, "no header"])
-    notes.append(f"header on line {records[top][0]}")
-    if start < len(rows) - 1 and body.is_caption(rows[start]) and rows[start] != rows[top]:
-        notes.append(f"skipped line {records[start][0]}, a second header or a row of units")
-        start += 1
+        # Rows of bare separators just above the first full one are rows too.
+        above = [line for line, cells in head if line < lines[top] and not cells]
+        end = max([0, *lines[:top], *above])
+        return Layout(names, None, end, 0, [*notes, "no header"], 0 in body.measures)
+    notes.append(f"header on line {lines[top]}")
+    start = top + 1
+    roles, n_declaring = _declared_roles(rows[start : start + 2], body)
+    caption: list[str] = []
+    if n_declaring:
+        notes.append(f"types on {_span(lines[start], lines[start + n_declaring - 1])}")
+        start += n_declaring
+    elif start < len(rows) - 1 and rows[start] != rows[top] and body.is_caption(rows[start]):
+        # To a model that knows its columns, a row with missing values is a row.
+        certain = len(body.words(rows[start])) > 1 or rows[start] == options.like.get("caption")
+        if certain or not options.every_row:
+            notes.append(f"skipped line {lines[start]}, a second header or a row of units")
+            caption = rows[start]
+            start += 1
     typed = _uncommented(rows[top], width)
     if len(typed) == width - 1 and _starts_with_row_names(rows[start:]):
         typed = ["", *typed]
     filled = [j for j, name in enumerate(typed) if name.strip() or body.has_values(j, start)]
-    left, right = min(filled, default=0), max(filled, default=0) + 1
-    return Layout(unique_names(typed[left:right]), rows[top], start, left, notes)
+    left = min(filled, default=0)
+    names = unique_names(typed[left : max(filled, default=0) + 1])
+    declared = {name: role for name, role in zip(names, roles[left:], strict=False) if role}
+    end = lines[start - 1]
+    return Layout(names, rows[top], end, left, notes, left in body.measures, caption, declared)
+
+
+def _declared_roles(rows: Sequence[list[str]], body: _Body) -> tuple[list[str], int]:
+    """Return the roles that a row of types and one of flags declare, and how many such rows."""
+    types, flags = ([cell.strip().lower() for cell in x] for x in [*rows, [], []][:2])
+    has_flags = any(flags) and set(flags) <= set(_FLAGS) and ("" in flags or "class" in flags)
+    if has_flags:  # Orange may list the values of a category in place of its type
+        types = ["d" if " " in word else word for word in types]
+    if len(types) != body.width or not set(types) <= set(_TYPES):
+        return [], 0
+    if not has_flags and not (body.measures and all(types[j] for j in body.measures)):
+        return [], 0
+    flags = flags + [""] * len(types) if has_flags else [""] * len(types)
+    return [_FLAGS[flag] or _TYPES[x] for x, flag in zip(types, flags, strict=False)], 1 + has_flags
 
 
 class _Body:
     """What the columns hold, judged from rows that are past any title."""
 
     def __init__(self, rows: Sequence[list[str]], width: int) -> None:
-        self.all_rows, self.width = rows, width
+        self.all_rows = rows
+        self.width = width
         full = [cells for cells in rows if len(cells) == width] or [[""] * width]
         later = full[min(len(full) // 2, 30) :][: max(10, _BODY_CELLS // width)]
-        columns = [[x for x in column if not is_gap(x)] for column in zip(*later, strict=True)]
+        columns = [[x for x in column if not is_missing(x)] for column in zip(*later, strict=True)]
         self.n_used = sum(map(bool, columns))
         self.measures = [
             j
             for j, cells in enumerate(columns)
-            if 2 * sum(map(_is_measure, cells[:15])) > len(cells[:15])
+            if 2 * sum(map(is_measure, cells[:15])) > len(cells[:15])
         ]
         self.texts = sorted(set(range(width)) - set(self.measures))
 
@@ -95,14 +141,14 @@ class _Body:
         return any(cells[column].strip() for cells in self.all_rows[start:] if len(cells) > column)
 
     def is_full(self, cells: list[str]) -> bool:
-        enough = _n_filled(cells) >= 0.6 * self.n_used and len(cells) >= self.width - 1
+        enough = n_filled(cells) >= 0.6 * self.n_used and len(cells) >= self.width - 1
         return enough and (len(cells) > 1 or self.width == 1)
 
     def is_remark(self, cells: list[str]) -> bool:
         """Tell a comment from a row that starts with ``#ff0000``, ``#N/A`` or ``% fat``."""
-        if not COMMENT.match(cells[0]) or cells[0].strip() in GAPS:
+        if not COMMENT.match(cells[0]) or cells[0].strip() in MISSING:
             return False
-        fits = len(cells) == self.width and _n_filled(cells) > 1
+        fits = len(cells) == self.width and n_filled(cells) > 1
         return not fits or bool(_HASH.match(cells[0]))
 
     def words(self, cells: list[str]) -> list[str]:
@@ -112,7 +158,7 @@ class _Body:
         return [
             cell
             for j, cell in over
-            if not (is_gap(cell) or _is_measure(cell) or cell in self.below(cells, j))
+            if not (is_missing(cell) or is_measure(cell) or cell in self.below(cells, j))
         ]
 
     def n_recurring(self, cells: list[str]) -> int:
@@ -122,19 +168,20 @@ class _Body:
 
     def is_caption(self, cells: list[str]) -> bool:
         """Tell whether a row under the header is more of it: units, or the real names."""
-        if len(cells) != self.width or any(map(_is_measure, cells)) or self.n_recurring(cells):
+        if len(cells) != self.width or any(map(is_measure, cells)) or self.n_recurring(cells):
             return False
-        if all(is_gap(cells[j]) for j in self.texts):
-            dashes = any(cells[j].strip() not in GAPS for j in self.measures)
+        if all(is_missing(cells[j]) for j in self.texts):
+            dashes = any(cells[j].strip() not in MISSING for j in self.measures)
             return bool(self.words(cells) or (dashes and self.texts))
         return len(self.words(cells)) >= max(2, len(self.measures) / 2)
 
     def is_header(self, cells: list[str]) -> bool:
-        n_words, n_recurring = len(self.words(cells)), self.n_recurring(cells)
-        numbers = [j for j, cell in enumerate(cells) if _is_measure(cell)]
+        n_words = len(self.words(cells))
+        n_recurring = self.n_recurring(cells)
+        numbers = [j for j, cell in enumerate(cells) if is_measure(cell)]
         if not numbers:
-            gaps = sum(cell.strip() in GAPS - {""} for cell in cells)
-            return bool(n_words) or not (gaps or 3 * n_recurring >= max(1, len(self.texts)))
+            marked = any(cell.strip() in (MISSING | {"-"}) - {""} for cell in cells)
+            return bool(n_words) or not (marked or 3 * n_recurring >= max(1, len(self.texts)))
         if 2 * n_words > len(self.measures):
             return True
         return not n_recurring and self._are_headings(cells, numbers, n_words)
@@ -181,7 +228,7 @@ def _find_top(
         return top, True
     above = _uncommented(rows[top - 1], body.width)
     # A header may be commented out, or leave many columns unnamed.
-    names = above if _n_filled(above) > 1 else ["", *above[1:]]
+    names = above if n_filled(above) > 1 else ["", *above[1:]]
     if top and header is not False and len(above) == body.width and body.words(names):
         return top - 1, True
     # Short rows above are data, to be refused as ragged, unless they read as titles.
@@ -191,7 +238,7 @@ def _find_top(
 
 
 def _outranks(lower: list[str], upper: list[str], body: _Body) -> bool:
-    if any(map(_is_measure, lower)) or body.n_recurring(lower) or not body.is_full(lower):
+    if any(map(is_measure, lower)) or body.n_recurring(lower) or not body.is_full(lower):
         return False
     if body.measures and 2 * len(body.words(lower)) <= len(body.measures):
         return False
@@ -203,7 +250,7 @@ def _outranks(lower: list[str], upper: list[str], body: _Body) -> bool:
 def _is_title(cells: list[str], body: _Body) -> bool:
     if body.is_remark(cells):
         return True
-    has_data = any(_is_measure(cell) or cell.strip() in GAPS - {""} for cell in cells)
+    has_data = any(is_measure(cell) or cell.strip() in MISSING - {""} for cell in cells)
     return not has_data and not body.n_recurring(cells)
 
 
@@ -224,11 +271,11 @@ def _starts_with_row_names(rows: Sequence[list[str]]) -> bool:
     )
 
 
-def _is_measure(cell: str) -> bool:
+def is_measure(cell: str) -> bool:
     return is_number(cell) or is_date(cell)
 
 
-def _n_filled(cells: list[str]) -> int:
+def n_filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 

@@ -29,11 +29,7 @@ _ARCHIVES: dict[bytes, Callable[[Path], Any]] = {
 }
 _CHUNK = 1 << 16
 _UTF8 = ("ascii", "utf-8", "utf-8-sig")
-_UTF16 = ("utf-16", "utf-16-le", "utf-16-be")
-# With Central European cp1250 among these, a third of Western files would be taken for it. Turkish
-# cp1254 protects them: where a few accents look Irish, chardet turns to the next code page, and
-# from that one it comes back to cp1252 unless the text has Turkish letters.
-_CODE_PAGES = ("cp1252", "cp1254", "cp1251", "cp932", "cp949", "gb18030")
+_UNICODE = (*_UTF8, "utf-16", "utf-16-le", "utf-16-be")
 
 
 class Source:
@@ -43,7 +39,7 @@ class Source:
         self._scratch: Path | None = None
         path = os.fspath(path)
         self.name = "standard input" if path == "-" else path
-        self.path = Path(path).expanduser().absolute()
+        self.path = Path(path if os.path.exists(path) else os.path.expanduser(path)).absolute()
         self.suffix = Path(re.sub(r"\.(gz|bz2|xz)$", "", self.name.lower())).suffix
         self.encoding: str | None = None
         if path == "-":
@@ -109,13 +105,6 @@ class Source:
             except UnicodeError:
                 raise self._undecodable() from None
 
-    def count_lines(self) -> int:
-        """Return the number of lines that end in a line feed, or in the end of the file."""
-        count, chunk = 0, b""
-        for chunk in self._chunks():
-            count += chunk.count(b"\n")
-        return count + (not chunk.endswith(b"\n"))
-
     def new_file(self) -> Path:
         """Return the path for a temporary file."""
         if self._scratch is None:
@@ -134,17 +123,13 @@ class Source:
     def _guess_encoding(self, earlier: str | None) -> str:
         import chardet
 
-        pages = [earlier] if earlier and not earlier.startswith("utf") else _CODE_PAGES
-        # The first accent may come after a million rows.
-        sample = next(filterfalse(bytes.isascii, self._chunks()), self.start(_CHUNK))
-        allowed = [*_UTF8, *_UTF16, *pages]
-        guess = chardet.detect(sample, include_encodings=allowed, no_match_encoding=pages[0])
+        with self.path.open("rb", _CHUNK) as stream:  # the first accent may come very late
+            accented = next(filterfalse(bytes.isascii, iter(partial(stream.read, 4096), b"")), b"")
+            sample = accented + stream.read(4 * _CHUNK) or self.start(4096)
+        page = earlier if earlier and not earlier.startswith("utf") else None
+        allowed = [*_UNICODE, page] if page else None
+        guess = chardet.detect(sample, include_encodings=allowed, no_match_encoding=page)
         return guess["encoding"] or "utf-8"
-
-    def _chunks(self) -> Iterator[bytes]:
-        with self.path.open("rb") as stream:
-            while chunk := stream.read(_CHUNK):
-                yield chunk + stream.readline(_CHUNK)
 
     def _undecodable(self) -> ValueError:
         return ValueError(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import zipfile
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 from svmith.data.cells import as_text
@@ -14,17 +16,24 @@ from svmith.data.readers.layout import Record
 from svmith.data.readers.source import Source
 from svmith.data.table import ReadOptions, Table, require_room
 
+_STYLES = "xl/styles.xml"
+# The formats 9 and 10 are the built-in 0% and 0.00%.
+_PERCENT_FORMAT = re.compile(rb'numFmtId="(9|10)"|formatCode="[^"]*%')
+
 
 def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterator[Table]:
     """Yield the table on the chosen sheet, or on the first that holds one."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    has_percentages = False
     try:
         if zipfile.is_zipfile(source.path):
             with zipfile.ZipFile(source.path) as archive:
                 unpacked = sum(member.file_size for member in archive.infolist())
-            source.check_unpacked(unpacked, source.size)
-            require_room(source.name, unpacked / 8)
+                source.check_unpacked(unpacked, source.size)
+                require_room(source.name, unpacked / 8)
+                if _STYLES in archive.namelist():
+                    has_percentages = bool(_PERCENT_FORMAT.search(archive.read(_STYLES)))
         with source.path.open("rb") as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
         sheet = _choose_sheet(workbook, options.sheet, source.name)
@@ -37,13 +46,22 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
 
     def records() -> Iterator[Record]:
         for number, row in enumerate(rows, (sheet.start or (0, 0))[0] + 1):
-            cells = list(map(as_text, row))
-            if "".join(cells).strip():
-                yield number, cells
+            yield number, [_clock(x) if type(x) is timedelta else as_text(x) for x in row]
 
     others = [name for name in workbook.sheet_names if name != sheet.name]
     note = f"Excel sheet '{sheet.name}'" + f" (--sheet picks {listing(others)})" * bool(others)
-    return read_tables(source, Grid(records, source.name, options, [note]), block_rows)
+    for table in read_tables(source, Grid(records, source.name, options, [note]), block_rows):
+        if has_percentages:  # the workbook stores 45% as 0.45
+            sizes = table.frame.select_dtypes("float").abs().median()
+            table.dialect["fractions"] = sizes.index[sizes <= 1].tolist()
+        yield table
+
+
+def _clock(duration: timedelta) -> str:
+    """Spell a duration as the format [h]:mm:ss shows it."""
+    minutes, seconds = divmod(round(abs(duration.total_seconds()), 3), 60)
+    sign = "-" if duration < timedelta(0) else ""
+    return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
 
 
 def _choose_sheet(workbook: Any, wanted: str | int | None, name: str) -> Any:

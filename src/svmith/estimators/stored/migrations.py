@@ -123,3 +123,10 @@ def _list_the_encoders(fields: Fields) -> str:
     fields["encoders"] = [encoder for encoder in encoders if len(encoder.sources)]
     fields["steps"] = [fields.pop("scaling")]
     return "Preprocessor"
+
+
+@_migrates(1, "AutoSVC", "AutoSVR")
+def _name_the_dialect(fields: Fields) -> None:
+    source = fields.get("source_", {})
+    if "habits" in source:
+        source["dialect"] = source.pop("habits")

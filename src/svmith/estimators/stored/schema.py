@@ -67,14 +67,22 @@ RECORDS = {
     ),
     "LogTarget": _record("training.model:LogTarget", "factor", "shift"),
     "Scaling": _record("preprocessing.scaling:Scaling", "method", "offset", "factor"),
-    "Role": _record("data.roles:Role", "name", "kind", "reason", "spelling", "strays", "utc"),
+    "Role": _record(
+        "data.roles:Role",
+        *("name", "kind", "reason", "spelling", "strays", "utc"),
+        *("unit", "last_year", "missing", "doubt"),
+    ),
+    "Profile": _record(
+        "preprocessing.profile:Profile",
+        *("columns", "low", "high", "rising", "missing_shares", "unseen_shares"),
+    ),
     "Numbers": _record("preprocessing.encoders.numbers:Numbers", "columns", "fill"),
     "MissingFlags": _record("preprocessing.encoders.missing_flags:MissingFlags", "columns"),
     "Cycles": _record("preprocessing.encoders.cycles:Cycles", "columns", "periods", "fill"),
     "OneHot": _record("preprocessing.encoders.one_hot:OneHot", "columns", "levels", "has_missing"),
     "Preprocessor": _record(
         "preprocessing.preprocessor:Preprocessor",
-        *("names", "n_inputs", "roles", "encoders", "sparse", "steps"),
+        *("names", "n_inputs", "roles", "encoders", "sparse", "steps", "profile"),
     ),
 }
 

@@ -12,8 +12,8 @@ from svmith.estimators.base import BaseSVM
 from svmith.estimators.pnn import PNNClassifier
 from svmith.kernels.expansion import KernelExpansion
 from svmith.kernels.kernel import KERNEL_NAMES, Kernel
+from svmith.preprocessing.invariants import require, require_numbers, require_positions
 from svmith.preprocessing.preprocessor import Preprocessor
-from svmith.runtime.invariants import require, require_numbers, require_positions
 from svmith.training.model import KernelModel, LogTarget
 
 _WIDEST = 1 << 31

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
+
 import numpy as np
 
+from svmith.data.missing import missing_codes
 from svmith.formats.inputs import Inputs
 from svmith.formats.onnx.graph import DOUBLE, FLOAT, STRING, Graph, Output
 from svmith.preprocessing.inputs import Positions
@@ -43,9 +46,20 @@ class _GraphInputs:
     def numbers(self, positions: Positions) -> str:
         graph = self.graph
         if _takes_matrix(self.plan):
-            return graph.Cast(graph.Gather(_MATRIX, positions, axis=1), to=DOUBLE)
-        columns = [graph.Cast(_name(self.plan, j), to=DOUBLE) for j in positions]
-        return graph.Concat(*columns, axis=1)
+            values = graph.Cast(graph.Gather(_MATRIX, positions, axis=1), to=DOUBLE)
+        else:
+            columns = [graph.Cast(_name(self.plan, j), to=DOUBLE) for j in positions]
+            values = graph.Concat(*columns, axis=1)
+        # Each round takes out the next declared code of every column, as float32 brings it in.
+        for codes in zip_longest(
+            *(missing_codes(self.missing(j)) for j in positions), fillvalue=np.nan
+        ):
+            is_code = graph.Equal(values, np.array(codes, np.float32).astype(np.float64))
+            values = graph.Where(is_code, np.nan, values)
+        return values
+
+    def missing(self, position: int) -> tuple[str, ...]:
+        return (self.plan.roles[position].missing or ()) if self.plan.roles else ()
 
     def text(self, position: int) -> str:
         return _name(self.plan, position)

@@ -9,8 +9,8 @@ import numpy as np
 from svmith.data.columns import dense
 from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs
 from svmith.preprocessing.interfaces import GraphInputs
+from svmith.preprocessing.invariants import require, require_numbers, require_positions
 from svmith.preprocessing.scaling import Vector
-from svmith.runtime.invariants import require, require_numbers, require_positions
 
 _PERIODS = (365.2425, 7.0, 1.0)  # in days
 

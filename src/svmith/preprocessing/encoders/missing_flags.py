@@ -9,7 +9,7 @@ import numpy as np
 from svmith.data.columns import dense
 from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs
 from svmith.preprocessing.interfaces import GraphInputs
-from svmith.runtime.invariants import require_sorted_positions
+from svmith.preprocessing.invariants import require_sorted_positions
 
 _MIN_MISSING_SHARE = 0.05
 

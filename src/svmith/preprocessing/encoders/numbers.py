@@ -9,8 +9,8 @@ from scipy import sparse
 
 from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs
 from svmith.preprocessing.interfaces import GraphInputs
+from svmith.preprocessing.invariants import require_numbers, require_sorted_positions
 from svmith.preprocessing.scaling import Vector
-from svmith.runtime.invariants import require_numbers, require_sorted_positions
 
 
 class Numbers(NamedTuple):

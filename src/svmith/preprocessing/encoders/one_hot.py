@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svmith.data.cells import GAPS, match_categories
+from svmith.data.cells import MISSING, match_categories
 from svmith.data.columns import Text
 from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs
 from svmith.preprocessing.interfaces import GraphInputs
+from svmith.preprocessing.invariants import require, require_sorted_positions
 from svmith.preprocessing.scaling import Vector
-from svmith.runtime.invariants import require, require_sorted_positions
 
 MAX_LEVELS = 1000  # of one column; rarer categories count as unseen
 _FEW_LEVELS = 20
@@ -30,7 +30,9 @@ class OneHot(NamedTuple):
         columns = inputs.positions("category")
         levels, has_missing = [], []
         for position in columns.tolist():
-            text = inputs.text(position).merged()
+            text = inputs.text(position)
+            is_exact = text.declared or inputs.roles[position].spelling == "exact"
+            text = text._replace(declared=is_exact).merged()
             levels.append(_frequent_levels(text, inputs.weights))
             has_missing.append(bool((text.codes < 0).any()))
         return cls(columns, levels, has_missing)
@@ -49,8 +51,7 @@ class OneHot(NamedTuple):
         outputs = np.empty((inputs.n_rows, len(self.columns)), dtype=np.intp)
         start = 0
         for index, width in enumerate(self.widths):
-            text = inputs.text(int(self.columns[index]))
-            places = match_categories(text.values, self.levels[index])
+            text, places = inputs.categories(int(self.columns[index]), self.levels[index])
             missing = start + width - 1 if self.has_missing[index] else -1
             outputs[:, index] = text.spread(np.where(places < 0, -1, start + places), missing)
             start += width
@@ -76,11 +77,12 @@ class OneHot(NamedTuple):
         for index, width in enumerate(self.widths):
             if width == 0:
                 continue
+            position = int(self.columns[index])
             codes = _spellings(self.levels[index])
-            for marker in sorted(GAPS):
+            for marker in sorted(MISSING.union(inputs.missing(position))):
                 codes.setdefault(marker, width - 1 if self.has_missing[index] else -1)
             code = graph.LabelEncoder(
-                inputs.text(int(self.columns[index])),
+                inputs.text(position),
                 domain="ai.onnx.ml",
                 keys_strings=list(codes),
                 values_int64s=list(codes.values()),
@@ -107,5 +109,5 @@ def _spellings(levels: list[str]) -> dict[str, int]:
         for spelling in (level.lower(), level.upper(), level.title(), level.capitalize())
     }
     others |= {f"{level}.0" for level in levels if level.lstrip("-").isdigit()}
-    spellings = sorted((others - GAPS) | set(levels))
+    spellings = sorted((others - MISSING) | set(levels))
     return dict(zip(spellings, match_categories(spellings, levels).tolist(), strict=True))

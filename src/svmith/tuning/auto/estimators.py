@@ -11,7 +11,8 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.columns import as_columns
-from svmith.data.partitions.lazy import by_partition
+from svmith.data.missing import mask_missing
+from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.estimators.validation.parameters import (
     BOOLEAN,
@@ -67,6 +68,11 @@ _DOCS = """
     C, gamma : float, default=None
         As in `{exact}`, on the scaled columns. None searches.
     {parameter}
+    roles : dict, default=None
+        Overrules the role of some columns: 'number', 'category', 'date', 'date:FORMAT', 'id',
+        'text' or 'ignore'.
+    missing : list or dict, default=None
+        Values that stand for a missing one, as in `read_table`. A list holds for y too.
     check : bool, default=True
         Look for faults in the data, for `findings_`.
     random_state : int or RandomState, default=None
@@ -171,7 +177,9 @@ class _Auto(StoredEstimator):
         seed = 0 if state is None else int(check_random_state(state).randint(2**31 - 1))
         job = Job(Wishes(**wishes | {"random_state": seed}), progress)
         columns = as_columns(X)
-        target = read_target(self, y, sample_weight, columns.shape[0])
+        target = read_target(
+            self, mask_missing(y, wishes["missing"]), sample_weight, columns.shape[0]
+        )
         self.__dict__.update(job.run(columns, target, groups, times, lines))
         self.n_features_in_ = columns.shape[1]
         if columns.names is not None:
@@ -230,6 +238,8 @@ class AutoSVC(ClassifierMixin, _Auto):
         C: float | None = None,
         gamma: float | None = None,
         class_weight: dict[Any, float] | str | None = "auto",
+        roles: Any = None,
+        missing: Any = None,
         check: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -277,6 +287,8 @@ class AutoSVR(RegressorMixin, _Auto):
         C: float | None = None,
         gamma: float | None = None,
         epsilon: float | None = None,
+        roles: Any = None,
+        missing: Any = None,
         check: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,

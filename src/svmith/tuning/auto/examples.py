@@ -11,9 +11,8 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import column_or_1d
 
-from svmith.data.columns import Columns, Text, as_column, as_text_column
-from svmith.data.measures import read_measure
-from svmith.data.roles import column_roles
+from svmith.data.columns import Columns, as_text_column
+from svmith.data.measures import read_times
 from svmith.data.sampling import ranks_within
 from svmith.estimators.validation.inputs import check_labels, check_values, check_weights
 from svmith.kernels import Indices, Matrix, Vector
@@ -156,17 +155,7 @@ def _one_each(name: str, values: Any, n_rows: int) -> pd.Series:
 
 def _moments(times: pd.Series, rows: Indices) -> Vector:
     """Numbers, or dates of any spelling, as numbers."""
-    column = as_column(pd.Series(times.to_numpy()) if times.dtype == "category" else times)
-    table = Columns([str(times.name or "times")], (len(times), 1), None, lambda _: column)
-    role = column_roles(table)[0]
-    if role.kind in ("category", "text") or (isinstance(column, Text) and not role.used):
-        raise ValueError(
-            f"The times must be numbers or dates that vary, but begin with '{times.iloc[0]}'. "
-            "Give another column."
-        )
-    moments = np.asarray(read_measure(column, role._replace(utc=True), table.row_number), float)[
-        rows
-    ]
+    moments = read_times(times)[rows]
     if np.isnan(moments).any():
         raise ValueError(
             f"The time of row {rows[np.isnan(moments).argmax()] + 1:,} is missing. Fill it in, or "

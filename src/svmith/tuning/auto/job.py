@@ -53,7 +53,7 @@ class Job:
         self._judge = Judge(self.wishes.scoring, target.classes)
         self._tell(0.0, "Preparing the columns")
         with single_threaded_blas():
-            encoded = encode(columns, target.weights)
+            encoded = encode(columns, target.weights, self.wishes.roles, self.wishes.missing)
             examples = gather(columns, encoded, target, groups, times, self.wishes.random_state)
             some = examples.sampled(2000)
             self._judge.check(some.y, results.baseline(some, some.size))

@@ -121,7 +121,9 @@ def model(fitter: Fitter, estimator: Any, target: Target) -> dict[str, Any]:
     return fitted | {
         "best_params_": best,
         "best_estimator_": estimator,
-        "plan_": fitter.plan,
+        "plan_": fitter.plan.with_profile(
+            fitter.examples.source.take(np.sort(fitter.examples.rows))
+        ),
         "n_centers_": len(estimator.support_),
         "trials_": [trial | {"gamma": trial["gamma"] or None} for trial in trials],
         "scaling_scores_": by_scale,

@@ -28,6 +28,8 @@ class Wishes(NamedTuple):
     n_jobs: int | None
     epsilon: float | None = None
     class_weight: Any = None
+    roles: Any = None
+    missing: Any = None
 
 
 class Setting(NamedTuple):

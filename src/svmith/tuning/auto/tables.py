@@ -45,11 +45,14 @@ class Encoded(NamedTuple):
         )
 
 
-def encode(columns: Columns, weights: Vector) -> Encoded:
+def encode(columns: Columns, weights: Vector, roles: Any = None, missing: Any = None) -> Encoded:
     """Refuses a table whose working copies would not fit in memory."""
     n_rows = columns.shape[0]
-    whole = weights.all() or columns.matrix is not None  # a matrix has no roles
-    roles = column_roles(columns if whole else columns.take(np.flatnonzero(weights)))
+    roles = column_roles(
+        columns if weights.all() else columns.take(np.flatnonzero(weights)), roles, missing
+    )
+    if not weights.all():  # a row that is not used must not stop the fit
+        columns = columns.take(np.where(weights > 0, np.arange(n_rows), weights.argmax()))
     _require_room(columns, _stored(columns, roles))
     plan = fit_preprocessor(columns, weights if np.ptp(weights) else None, roles)
     if not plan.sparse:  # categories and dates widen it

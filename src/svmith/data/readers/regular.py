@@ -1,0 +1,92 @@
+"""A quick scan for whether a text file holds nothing but rows, which any parser splits alike."""
+
+from __future__ import annotations
+
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmith.data.readers.grid import TOTAL, Grid
+from svmith.data.readers.source import Source
+
+_CHUNK = 1 << 18
+
+
+class RegularFile(NamedTuple):
+    path: Path
+    delimiter: str
+    skip: int  # the lines above the rows
+    longest: int  # no row has more bytes
+    has_underscores: bool
+    has_line_a_row: bool  # without blank lines or line breaks in cells
+
+
+def scan(source: Source, grid: Grid) -> RegularFile | None:
+    """Describe the file, or return None if it has more than regular rows under its header."""
+    delimiter = str(grid.delimiter).encode()
+    width = len(grid.names)
+    if len(delimiter) > 1 or delimiter == b" " or grid.layout.left or width == 1:
+        return None
+    skip = grid.head[0][0] - 1
+    n_rows = n_lines = longest = 0
+    has_underscores = False
+    with source.path.open("rb") as stream:
+        above = [line.removeprefix(b"\xef\xbb\xbf") for line in islice(stream, skip + 1)]
+        end = b"\r\n" if above[-1].endswith(b"\r\n") else b"\n"
+        if len(above) <= skip or any(_measure(line, delimiter, end) is None for line in above):
+            return None
+        name = max(grid.layout.header or [""], key=len).encode()
+        header = next((line for line in reversed(above[:-1]) if name and name in line), None)
+        chunk = last = above[-1]
+        while chunk := chunk + stream.read(_CHUNK) + stream.readline():
+            is_open = b'"' in chunk and chunk.count(b'"') % 2
+            while is_open and (line := stream.readline()) and len(chunk) < 4 * _CHUNK:
+                chunk += line
+                is_open ^= line.count(b'"') % 2
+            measured = _measure(chunk if chunk.endswith(b"\n") else chunk + end, delimiter, end)
+            if measured is None or (header and header.rstrip() in chunk):
+                return None
+            lengths, n_delimiters, n_breaks = measured
+            lengths = lengths[lengths > len(end)]
+            if n_delimiters != len(lengths) * (width - 1) or (lengths < width + len(end)).any():
+                return None
+            n_rows += len(lengths)
+            n_lines += n_breaks
+            longest = max(longest, int(lengths.max(initial=0)))
+            has_underscores |= b"_" in chunk
+            last = chunk if len(lengths) else last
+            chunk = b""
+    first, *rest = last.rstrip(b"\r\n").rpartition(b"\n")[2].split(delimiter)
+    if TOTAL.fullmatch(first.decode(errors="replace")) or not any(rest):  # totals or a footnote
+        return None
+    return RegularFile(
+        source.path, delimiter.decode(), skip, longest, has_underscores, n_rows == n_lines
+    )
+
+
+def _measure(chunk: bytes, delimiter: bytes, end: bytes) -> tuple[Any, int, int] | None:
+    """Return the bytes in each record, and the numbers of separators and of line breaks.
+
+    Return None if a quote is out of place, or a record has another `end`.
+    """
+    data = np.frombuffer(chunk, np.uint8)
+    is_delimiter = data == ord(delimiter)
+    is_return = data == ord("\r")
+    breaks = ends = np.flatnonzero(data == ord("\n"))
+    if b'"' in chunk:
+        quotes = np.flatnonzero(data == ord('"'))
+        is_border = np.isin(np.arange(256), list(delimiter + b'"\r\n'))
+        before, after = quotes[::2] - 1, quotes[1::2] + 1
+        if len(quotes) % 2 or not is_border[data.take(np.append(before, after), mode="wrap")].all():
+            return None
+        spans = np.diff(quotes, prepend=0, append=len(data))
+        outside = np.repeat(np.arange(len(spans)) % 2 == 0, spans)
+        is_delimiter &= outside
+        is_return &= outside
+        ends = ends[outside[ends]]
+    n_returns = len(ends) * (len(end) - 1)
+    if np.count_nonzero(is_return) != n_returns or is_return[ends - 1].sum() != n_returns:
+        return None
+    return np.diff(ends, prepend=-1), int(np.count_nonzero(is_delimiter)), len(breaks)
