@@ -144,7 +144,8 @@ class ExactSVM(BaseSVM):
     n_iter_: Any
 
     def _keep(self, model: KernelModel) -> None:
-        expansion, report = model.expansion, model.report
+        expansion = model.expansion
+        report = model.report
         precomputed = expansion.kernel.is_precomputed
         vectors = np.empty((0, 0)) if precomputed else expansion.centers
         support = model.training_rows(np.arange(expansion.weights.shape[0]))
@@ -154,7 +155,8 @@ class ExactSVM(BaseSVM):
                 support = support[order]
                 vectors = vectors if precomputed else vectors[order]
         else:
-            n_support, dual_coef = report.n_support, report.dual_coef
+            n_support = report.n_support
+            dual_coef = report.dual_coef
             self.n_iter_ = (
                 report.n_iter.astype(np.int32) if len(model.classes) else report.n_iter.item()
             )

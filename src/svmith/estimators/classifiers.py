@@ -176,7 +176,11 @@ class BaseSVC(ClassifierMixin, ExactSVM):
 
 @documented
 class SVC(BaseSVC):
-    """C-support vector classification, with the interface of `sklearn.svm.SVC`."""
+    """C-support vector classification, with the interface of `sklearn.svm.SVC`.
+
+    It minimizes |w|^2 / 2 + C * (the sum of the rows' losses) for each pair of classes, and
+    predicts by the vote of the pairs. X is taken as given, so scale its columns first.
+    """
 
     _rules = RULES | {"loss": one_of("hinge", "squared_hinge")}
 
@@ -207,7 +211,10 @@ class SVC(BaseSVC):
 
 @documented
 class NuSVC(BaseSVC):
-    """Nu-support vector classification, with the interface of `sklearn.svm.NuSVC`."""
+    """Nu-support vector classification, with the interface of `sklearn.svm.NuSVC`.
+
+    This is `SVC` with `nu`, which bounds the share of margin errors, in place of C.
+    """
 
     def __init__(
         self,

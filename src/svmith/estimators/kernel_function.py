@@ -23,19 +23,24 @@ class KernelFunction:
     scikit-learn.
     """
 
+    # Pickles hold these attributes under this module's name, so neither may be renamed.
     def __init__(self, function: Callable[[Any, Any], Any], rows: Any) -> None:
-        self._function, self._rows, count = function, rows, _count(rows)
+        self._function = function
+        self._rows = rows
+        count = _count(rows)
         remedy = "Use a built-in kernel, which needs no matrix, or fewer rows."
         require_memory(8 * count**2, f"A kernel function's matrix for {count:,} rows", remedy)
         sliceable = type(rows) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
         self._pairwise = sliceable and count > _FEW_ROWS and self._seems_pairwise()
 
     def gram(self, n_jobs: int | None) -> Vector:
-        """The kernel between all training rows."""
-        rows, count = self._rows, _count(self._rows)
+        """Return the kernel matrix between all training rows."""
+        rows = self._rows
+        count = _count(self._rows)
         if not self._pairwise:
             return self._call(rows, rows)
-        matrix, step = np.empty((count, count)), max(64, _STRIP_VALUES // count)
+        matrix = np.empty((count, count))
+        step = max(64, _STRIP_VALUES // count)
         strips = [slice(first, min(first + step, count)) for first in range(0, count, step)]
         for strip in strips:
             matrix[strip, : strip.stop] = self._call(rows[strip], rows[: strip.stop])
@@ -47,16 +52,18 @@ class KernelFunction:
         return matrix
 
     def narrow_to(self, support: Indices) -> Indices:
-        """Drop the other rows, if that is safe. Returns these rows' columns in `against`."""
+        """Keep only the support vectors, if that is safe, and return their columns in `against`."""
         if not (self._pairwise and len(support)):
             return support
         self._rows = self._rows[support]
         return np.arange(len(support))
 
     def against(self, X: Any) -> Vector:
+        """Return the kernel matrix between X and the rows that were kept."""
         return self._call(X, self._rows)
 
     def _seems_pairwise(self) -> bool:
+        """Whether, on a sample, the function is symmetric and ignores the other rows of a call."""
         picked = slice(None, None, _count(self._rows) // 40)
         sample = self._rows[picked].copy()
         try:
@@ -71,7 +78,8 @@ class KernelFunction:
         return all(np.abs(a - b).max() <= 1e-11 * np.abs(b).mean() for a, b in pairs)
 
     def _call(self, A: Any, B: Any) -> Vector:
-        matrix, shape = self._function(A, B), (_count(A), _count(B))
+        matrix = self._function(A, B)
+        shape = (_count(A), _count(B))
         matrix = np.ascontiguousarray(
             matrix.toarray() if sparse.issparse(matrix) else matrix, float
         )

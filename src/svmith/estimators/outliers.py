@@ -18,7 +18,11 @@ from svmith.training.regression import fit_one_class
 
 @documented
 class OneClassSVM(OutlierMixin, ExactSVM):
-    """Outlier detection, with the interface of `sklearn.svm.OneClassSVM`."""
+    """Outlier detection, with the interface of `sklearn.svm.OneClassSVM`.
+
+    It separates the rows from the origin of the kernel's feature space with the widest margin,
+    and leaves at most a share `nu` of them outside.
+    """
 
     nu: float
 

@@ -33,7 +33,7 @@ _RULES = RULES | {
 
 
 class PrunedSVC(SVC):
-    """An `SVC` trained through pruning: from the rows near the other class outward.
+    """An `SVC` that starts from the rows near the other class, and drops the rest.
 
     By default the dropped rows that matter are added back, so the model is `SVC`'s optimum.
     `denoise=True` changes the model on purpose, by removing rows that lie among other classes.
@@ -51,13 +51,14 @@ class PrunedSVC(SVC):
         For `denoise`: the `epsilon` of `prune`. None chooses it by cross-validation, and removes
         no rows unless that is clearly more accurate. Test folds are never pruned.
     n_neighbors : int, default=5
-        For the confusion degree.
+        The number of neighbors in the confusion degree.
     space : {"input", "kernel"}, default="input"
         Where distances are measured. A precomputed or callable kernel always uses its own.
     cv : int or splitter, default=5
         The folds that choose `threshold`. A number gives shuffled, stratified folds.
     **others
-        As in `SVC`. `gamma` and the class weights are fixed on all rows, before pruning.
+        As in `SVC`, but for `loss`. `gamma` and the class weights are fixed on all rows, before
+        pruning.
 
     Attributes
     ----------

@@ -58,7 +58,11 @@ class BaseSVR(RegressorMixin, ExactSVM):
 
 @documented
 class SVR(BaseSVR):
-    """Epsilon-support vector regression, with the interface of `sklearn.svm.SVR`."""
+    """Epsilon-support vector regression, with the interface of `sklearn.svm.SVR`.
+
+    It minimizes |w|^2 / 2 + C * (the sum of the rows' losses), where an error within `epsilon`
+    costs nothing. X and y are taken as given, so scale them first.
+    """
 
     _rules = RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
 
@@ -85,7 +89,10 @@ class SVR(BaseSVR):
 
 @documented
 class NuSVR(BaseSVR):
-    """Nu-support vector regression, with the interface of `sklearn.svm.NuSVR`."""
+    """Nu-support vector regression, with the interface of `sklearn.svm.NuSVR`.
+
+    This is `SVR` with `nu`, which bounds the share of rows outside the tube, in place of epsilon.
+    """
 
     def __init__(
         self,

@@ -59,7 +59,9 @@ def fit_calibration(margins: Vector, codes: Indices, weights: Vector) -> Calibra
         rows = pairs.order[places]
         values = signs * margins[rows, pairs.rival_columns(span, places)]
         known = np.flatnonzero(~np.isnan(values))
-        values, signs, shares = values[known], signs[known], weights[rows[known]]
+        values = values[known]
+        signs = signs[known]
+        shares = weights[rows[known]]
         for pair, (first, last) in enumerate(pairwise(known.searchsorted(offsets)), span.start):
             if last - first < _FEWEST_PAIR_ROWS or signs[first] == signs[last - 1]:
                 continue  # the rows are too few, or of one class

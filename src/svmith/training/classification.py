@@ -105,7 +105,8 @@ def fit_classifier(
         highest = np.concatenate([fit.highest for fit in fits])
         warning = null_pairs.constant_message(lowest, highest, data.classes, formulation.nu)
 
-    calibration, rule = None, DecisionRule()
+    calibration = None
+    rule = DecisionRule()
     if folds is not None:
         margins = np.full((len(data.codes), n_classes - 1), np.nan)
         for rows, rivals, values in (fit.margins for fit in fits if fit.margins):
@@ -165,7 +166,9 @@ def _fit_batch(
     deadline: Deadline, task: _Task, solver: DualSolver, rows: Indices, span: slice
 ) -> _BatchFit:
     """Fit the pairs of `span`. `rows` has the solver's number for each row in `pairs.order`."""
-    data, pairs, formulation = task.data, task.pairs, task.formulation
+    data = task.data
+    pairs = task.pairs
+    formulation = task.formulation
     places, signs, offsets = pairs.variables(span)
     numbers = pairs.order[places]
     weights = data.weights[numbers] * data.class_weights[pairs.codes[places]]

@@ -32,13 +32,15 @@ def search(problem: Problem, points: Sequence[Point], n_folds: int) -> Iterator[
 
 
 def _setting(problem: Problem, point: Point) -> tuple[float, float]:
-    (log2c, log2g), model = point, problem.model
+    log2c, log2g = point
+    model = problem.model
     C = getattr(model, "C", 1.0) if log2c is None else 2.0**log2c
     return C, model.gamma if log2g is None else 2.0**log2g
 
 
 def _rates(problem: Problem, Cs: list[float], n_folds: int) -> Vector:
-    model, y = problem.model, problem.y
+    model = problem.model
+    y = problem.y
     shared = (
         isinstance(model, SVC | SVR) and not Kernel(model.kernel).is_precomputed and np.ptp(y) > 0
     )
@@ -88,7 +90,8 @@ def draw_rates(problem: Problem, rates: dict[Point, float], best: Point, path: s
 
     from svmith.report.model_plots import plot_search
 
-    figure, scores = Figure(layout="constrained"), np.array(list(rates.values()))
+    figure = Figure(layout="constrained")
+    scores = np.array(list(rates.values()))
     scoring, unit = ("neg_mean_squared_error", -1) if problem.regresses else ("accuracy", 100)
     Cs, gammas = np.array([_setting(problem, point) for point in rates]).T
     plot_search(Cs, gammas, scores / unit, scoring, _setting(problem, best), figure.subplots())

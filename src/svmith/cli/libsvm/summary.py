@@ -21,21 +21,25 @@ _AT_BOUND = 1 - 1e-9
 
 def solution_lines(model: Any, X: Matrix, y: Vector, order: Indices) -> Iterator[str]:
     """Describe a model fitted on X and y, with its classes taken in `order`."""
-    weights, k = sparse.csc_array(model_of(model).expansion.weights), len(order)
+    weights = sparse.csc_array(model_of(model).expansion.weights)
+    k = len(order)
     halves = _squared_norms(model, X[model.support_], weights.tocsr()) / 2
     functions, signs = moved_pairs(order) if k else ([0], [1])
     sides = np.array(np.triu_indices(k, 1)).T
     sizes = np.array([(y == label).sum() for label in getattr(model, "classes_", ())])
     for function, sign in zip(functions, signs, strict=True):
         span = slice(*weights.indptr[function : function + 2])
-        coef, rows = weights.data[span], model.support_[weights.indices[span]]
-        total, objective = np.abs(coef).sum(), halves[function]
+        coef = weights.data[span]
+        rows = model.support_[weights.indices[span]]
+        total = np.abs(coef).sum()
+        objective = halves[function]
         n_rows = sizes[sides[function]].sum() if k else len(y)
         bounds = getattr(model, "C", 1.0)
         yield f"*\noptimization finished, #iter = {np.ravel(model.n_iter_)[function]}"
         if isinstance(model, SVC):
             costs = model.C * model.class_weight_
-            bounds, objective = costs[np.searchsorted(model.classes_, y[rows])], objective - total
+            bounds = costs[np.searchsorted(model.classes_, y[rows])]
+            objective = objective - total
             if not np.ptp(costs[sides[function]]):
                 yield f"nu = {total / (costs[sides[function][0]] * n_rows):f}"
         elif isinstance(model, NuSVC):
@@ -56,7 +60,8 @@ def solution_lines(model: Any, X: Matrix, y: Vector, order: Indices) -> Iterator
 
 def _squared_norms(model: Any, vectors: Matrix, weights: sparse.csr_array) -> Vector:
     """|w|^2 of each function: its weights times its values at the support vectors."""
-    norms, step = np.zeros(weights.shape[1]), max(1, _BLOCK_VALUES // weights.shape[1])
+    norms = np.zeros(weights.shape[1])
+    step = max(1, _BLOCK_VALUES // weights.shape[1])
     for first in range(0, weights.shape[0], step):
         values = model_of(model).expansion.values(vectors[first : first + step]) - model.intercept_
         norms += weights[first : first + step].multiply(values).sum(axis=0)
@@ -67,5 +72,6 @@ def _tube(model: NuSVR, X: Matrix, y: Vector, coef: Vector) -> float:
     """The half width that nu led to: free support vectors lie on the tube, the others outside."""
     if not len(coef):
         return 0.0
-    errors, free = np.sign(coef) * (y - model.predict(X)), np.abs(coef) < _AT_BOUND * model.C
+    errors = np.sign(coef) * (y - model.predict(X))
+    free = np.abs(coef) < _AT_BOUND * model.C
     return errors[free].mean() if free.any() else errors.min()

@@ -99,7 +99,8 @@ def pose(examples: Examples, options: dict[str, Any]) -> Problem:
 
 def _fit(problem: Problem, rows: Indices, tell: Tell) -> Any:
     """The model fitted on some rows, or None if they hold a single class."""
-    y, model = problem.y[rows], problem.model
+    y = problem.y[rows]
+    model = problem.model
     if problem.classifies and (y == y[0]).all():
         warnings.warn(f"Every training row is of class {y[0]}: so is the answer.", stacklevel=2)
         if tell:
@@ -164,7 +165,9 @@ def _noise(problem: Problem, tell: Tell) -> float:
 
 def _marks(values: Vector) -> Vector:
     """Midway between the fifths of the negative values, 0, and the fifths of the others."""
-    below, above, shares = values[values < 0], values[values >= 0], np.linspace(0, 1, 6)
+    below = values[values < 0]
+    above = values[values >= 0]
+    shares = np.linspace(0, 1, 6)
     if min(len(below), len(above)) < MARKS // 2:
         warnings.warn(
             f"The model has no probabilities: they need {MARKS // 2} rows on either side of its "

@@ -1,4 +1,4 @@
-"""Training rows in Dask partitions, read as the solvers read rows in memory: sums and samples."""
+"""Checked training rows in Dask partitions, and the sums and samples that fits take of them."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ from svmith.training.partitioned import Reader, merge
 def open_partitions(
     estimator: Any, X: Any, y: Any, sample_weight: Any, targets: str | None
 ) -> Partitions:
-    """The rows of a Dask collection or a Parquet folder. The estimator learns their columns."""
+    """Open a Dask collection or a Parquet folder, and record its columns on the estimator."""
     if callable(getattr(estimator, "kernel", None)) or is_precomputed(estimator):
         raise ValueError(
             "A precomputed or callable kernel needs all rows on one machine. Pass X.compute(), or "
@@ -37,7 +37,9 @@ def open_partitions(
 
 
 class PartitionedRows:
-    """Stands for `RowBlocks`. Making one gives the estimator what `fit` learns of its input.
+    """Rows that stay with their workers, and have the methods of `RowBlocks`.
+
+    Like the checks of rows in memory, it records the columns and the classes on the estimator.
 
     `counts` and `totals` hold each class's rows and weight; regression has one class, and
     targets that are reduced by their `span`.
@@ -53,7 +55,8 @@ class PartitionedRows:
             np.concatenate([survey[at] for survey in surveys if len(survey[1])]) for at in (1, 2, 3)
         )
         check_weights(totals, len(totals))
-        estimator.shape_fit_, self.size = self.parts.shape, self.parts.shape[0]
+        estimator.shape_fit_ = self.parts.shape
+        self.size = self.parts.shape[0]
         self.read: Reader
         if labels:
             with warnings.catch_warnings():  # each label occurs once for a partition
@@ -61,13 +64,18 @@ class PartitionedRows:
                 classes, codes, factors = check_labels(
                     estimator, values, totals, estimator.class_weight
                 )
-            estimator.classes_, estimator.class_weight_ = classes, factors
-            self.n_classes, self.read = len(classes), partial(_with_classes, classes, factors)
+            estimator.classes_ = classes
+            estimator.class_weight_ = factors
+            self.n_classes = len(classes)
+            self.read = partial(_with_classes, classes, factors)
         else:
             self.span = Span.of(values[totals > 0])
-            codes, factors = np.zeros(len(values), np.intp), np.ones(1)
-            self.n_classes, self.read = 0, partial(_with_values, self.span)
-        self.factors, self.counts = factors, np.bincount(codes + 1, counts)[1:]
+            codes = np.zeros(len(values), np.intp)
+            factors = np.ones(1)
+            self.n_classes = 0
+            self.read = partial(_with_values, self.span)
+        self.factors = factors
+        self.counts = np.bincount(codes + 1, counts)[1:]
         self.totals = np.bincount(codes + 1, totals)[1:] * factors
 
     def kernel(self, estimator: Any) -> Kernel:
@@ -103,7 +111,8 @@ class PartitionedRows:
         rises if copies of rows have left too few distinct ones below it.
         """
         quota = class_quota(size, self.n_classes)
-        share, own = (1.05 * size + 200) / self.counts.sum(), (1.2 * quota + 50) / self.counts
+        share = (1.05 * size + 200) / self.counts.sum()
+        own = (1.2 * quota + 50) / self.counts
         while True:
             shares = np.maximum(share, own)
             rows = merge(self.parts.map(partial(_below, self.read, shares, seed)))
@@ -115,12 +124,14 @@ class PartitionedRows:
                 enough = (keys < share * 2.0**64).sum() > size
                 if enough and ((each >= quota) | (shares >= 1)).all():
                     return rows.sample(size, seed, self.totals)
-            share, own = 4 * share, 4 * own
+            share = 4 * share
+            own = 4 * own
 
 
 def _survey(part: Part) -> tuple[Any, ...]:
-    """No rows of X; and the labels, or the extreme values, each with a count and a weight."""
-    used, empty = part.weights > 0, part.X[:0].copy()
+    """Return an empty slice of X, and the labels or extreme targets with counts and weights."""
+    used = part.weights > 0
+    empty = part.X[:0].copy()
     if part.labels is not None:
         counts, totals = (np.bincount(part.y, w, len(part.labels)) for w in (used, part.weights))
         return empty, part.labels, counts, totals

@@ -29,7 +29,9 @@ def fit_partitioned_scaling(scaler: Any, X: Any, y: Any, sample_weight: Any) -> 
     def deviation(center: Vector, unit: Vector, power: int) -> Vector:
         return parts.total(partial(_deviation, totals.sum(), center, unit, power))[0]
 
-    low, high, shares = lows.min(axis=0), highs.max(axis=0), totals / totals.sum()
+    low = lows.min(axis=0)
+    high = highs.max(axis=0)
+    shares = totals / totals.sum()
     return Scaling(
         scaler.method,
         *center_and_factor(scaler.method, low, high, lambda: shares @ means, deviation),

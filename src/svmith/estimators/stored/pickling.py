@@ -7,7 +7,8 @@ from sklearn.base import BaseEstimator
 from svmith.estimators.stored import schema
 from svmith.estimators.stored.migrations import migrate
 
-_VERSION_KEY, _TYPE_KEY = "svmith format", "svmith type"
+_VERSION_KEY = "svmith format"
+_TYPE_KEY = "svmith type"
 
 
 class StoredEstimator(BaseEstimator):

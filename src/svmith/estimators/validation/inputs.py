@@ -23,7 +23,11 @@ _CSR = sparse.csr_array, sparse.csr_matrix
 
 
 def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
-    """X as finite float64, C-ordered or canonical CSR. The caller's data is never changed."""
+    """Return X as finite float64, C-ordered or in canonical CSR form, and never change it.
+
+    As in scikit-learn's `validate_data`, `reset` records X's columns on the estimator, and
+    otherwise they are checked against those on record.
+    """
     if reset and len(shape := getattr(X, "shape", ())) == 2 and not is_precomputed(estimator):
         _require_room(X, *map(gathered, shape))
     rows = _converted_rows(estimator, X, reset=reset)
@@ -62,7 +66,10 @@ def _converted_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
 
 
 def _plain_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix | None:
-    """X, if `validate_data` would only convert it. That call costs more than a small prediction."""
+    """Return X if `validate_data` would only convert it, and otherwise None.
+
+    That call costs more than a small prediction.
+    """
     fitted = vars(estimator)
     if "feature_names_in_" in fitted:
         pandas = sys.modules.get("pandas")
@@ -82,7 +89,7 @@ def _plain_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix | No
 
 
 def _require_room(X: Any, n_rows: int, n_columns: int) -> None:
-    """A fit holds two to three working copies of the entries, and some numbers for each side."""
+    """A fit holds two to three copies of the entries, and some numbers for each row and column."""
     entries = 1.5 * X.nnz if sparse.issparse(X) else n_rows * n_columns
     require_memory(
         20 * entries + 200 * n_rows + 50 * n_columns,
@@ -99,6 +106,7 @@ def is_finite(array: Vector) -> bool:
 
 
 def check_column(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> NDArray[Any]:
+    """Return y as a 1-d array with one entry for each row."""
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
@@ -112,7 +120,7 @@ def check_column(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> 
 
 
 def check_values(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> Vector:
-    """A regression target as finite float64."""
+    """Return a regression target as finite float64."""
     column = check_column(estimator, y, n_rows)
     if column.dtype.kind in "fiub" and np.isfinite(column).all():
         return column.astype(np.float64)
@@ -120,7 +128,7 @@ def check_values(estimator: BaseEstimator, y: ArrayLike | None, n_rows: int) -> 
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Vector:
-    """One finite weight for each row. A weight of 0 or less becomes 0, which leaves the row out."""
+    """Return a finite weight for each row. One of 0 or less becomes 0, which leaves the row out."""
     weights = row_weights(sample_weight, n_rows)
     if sample_weight is not None and np.isinf(weights).any():
         raise ValueError("sample_weight holds infinity. Give every row a finite weight.")
@@ -130,7 +138,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Vector:
 def check_labels(
     estimator: BaseEstimator, y: ArrayLike | None, weights: Vector, class_weight: Any = None
 ) -> tuple[NDArray[Any], Indices, Vector]:
-    """The classes that have weight, each row's class (-1 if left out), and the class weights."""
+    """Return the classes with weight, each row's class (-1 if left out), and the class weights."""
     labels = check_column(estimator, y, len(weights))
     if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
         row = next(at for at, label in enumerate(labels) if not isinstance(label, str))

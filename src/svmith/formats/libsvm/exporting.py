@@ -26,7 +26,8 @@ _MOST_COEFFICIENTS = 200_000_000
 
 def write_libsvm(model: KernelModel, inputs: Inputs, path: str, *, by_nu: bool) -> list[str]:
     """Write the model and the files that go with it, and return their names."""
-    plan, first = inputs.plan, inputs.first_index
+    plan = inputs.plan
+    first = inputs.first_index
     ranges = None if plan is None else _ranges(plan, first)
     indices = np.arange(inputs.n_inputs)
     if plan is not None:  # the flags of gaps go past the columns, where a complete row has zeros
@@ -69,7 +70,8 @@ def _ranges(plan: Preprocessor, first: int) -> Ranges:
         )
     _, offset, factor = plan.steps[0]
     used = np.flatnonzero(factor[: len(plan.numbers)])
-    middle, reach = offset[used], 1 / factor[used]
+    middle = offset[used]
+    reach = 1 / factor[used]
     return Ranges((-1, 1), plan.numbers[used] + first, middle - reach, middle + reach)
 
 
@@ -85,7 +87,8 @@ def _whole_numbers(labels: NDArray[Any]) -> NDArray[np.int64] | None:
 
 def _as_libsvm(model: KernelModel) -> KernelModel:
     """Return the model as LIBSVM runs it: one function, or a plain vote among pairs."""
-    expansion, rule = model.expansion, model.rule
+    expansion = model.expansion
+    rule = model.rule
     n_classes = len(model.classes)
     if model.target is not None:
         raise ValueError(

@@ -44,13 +44,14 @@ def from_libsvm(path: str | os.PathLike[str], n_features: int | None = None) -> 
             f"'{path}' knows only the class {model.classes[0]}, and predicts it for every row. "
             "Train it on at least two classes."
         )
-    centers, serial = model.expansion.centers, model.expansion.kernel.is_precomputed
-    centers = centers - 1 if serial else centers[:, int(centers.indices.all()) :]
-    needed = max(1, centers.max(initial=0) + 1 if serial else centers.shape[1])
+    centers = model.expansion.centers
+    is_precomputed = model.expansion.kernel.is_precomputed
+    centers = centers - 1 if is_precomputed else centers[:, int(centers.indices.all()) :]
+    needed = max(1, centers.max(initial=0) + 1 if is_precomputed else centers.shape[1])
     width = needed if n_features is None else n_features
     if width < needed:
         raise ValueError(f"n_features={width} is too few: '{path}' uses {needed} columns.")
-    if not serial:
+    if not is_precomputed:
         centers.resize(centers.shape[0], width)
         centers = centers.toarray() if 2 * centers.nnz >= centers.shape[0] * width else centers
     model = model.with_expansion(centers=centers)

@@ -65,9 +65,10 @@ def write_model(content: LibsvmModel, stream: IO[str]) -> None:
     stream.write(f"kernel_type {_KERNELS[kernel.libsvm_number]}\n")
     stream.writelines(format_numbers(x, key) for key, x in header.items() if len(x) or key == "rho")
     stream.write("SV\n")
-    vectors, serial = expansion.centers[centers], kernel.is_precomputed
-    vectors = sparse.csr_matrix(vectors[:, None] if serial else vectors)
-    stream.writelines(format_rows(sign * coef.T + 0.0, vectors, "%d" if serial else "%r"))
+    vectors = expansion.centers[centers]
+    is_precomputed = kernel.is_precomputed
+    vectors = sparse.csr_matrix(vectors[:, None] if is_precomputed else vectors)
+    stream.writelines(format_rows(sign * coef.T + 0.0, vectors, "%d" if is_precomputed else "%r"))
 
 
 def read_model(path: str | os.PathLike[str]) -> LibsvmModel:
@@ -125,11 +126,14 @@ def _parse(lines: Iterator[str]) -> LibsvmModel:
         header[key] = words
     else:
         raise ValueError("it ends before the line SV")
-    number, kernel = header.choice("svm_type", _TYPES), header.kernel()
+    number = header.choice("svm_type", _TYPES)
+    kernel = header.kernel()
     k = header.integers("nr_class", 1, 1).item() if number < 2 else 0
-    n_functions, sign = k * (k - 1) // 2 if k else 1, file_sign(k)
+    n_functions = k * (k - 1) // 2 if k else 1
+    sign = file_sign(k)
     classes = header.integers("label", k, -LARGEST_INT - 1)
-    counts, total = header.integers("nr_sv", k), header.integers("total_sv", 1).item()
+    counts = header.integers("nr_sv", k)
+    total = header.integers("total_sv", 1).item()
     if len(set(classes)) < k or (k and counts.sum() != total):
         raise ValueError("its lines label, nr_sv and total_sv do not agree")
     coef, centers = _vectors(lines, max(k - 1, 1), total)

@@ -30,14 +30,16 @@ def predict(content: LibsvmModel, examples: Examples, probability: bool) -> Vect
     model = content.model
     if len(model.classes) == 1:
         return np.tile([model.classes[0], 1.0][: 1 + probability], (len(examples.y), 1))
-    centers, X = model.expansion.centers, examples.X
+    centers = model.expansion.centers
+    X = examples.X
     if model.expansion.kernel.is_precomputed:
         if (needed := centers.max(initial=0)) >= X.shape[1]:
             raise ValueError(
                 f"The model needs each row's kernel value with training row {needed:,}, but the "
                 f"indices in '{examples.name}' end at {X.shape[1] - 1:,}. Give all those values."
             )
-        X, centers = X[:, np.append(centers, 0)].toarray(), np.arange(len(centers))
+        X = X[:, np.append(centers, 0)].toarray()
+        centers = np.arange(len(centers))
     else:
         centers, X = compacted(centers, X)[1]
     model = model.with_expansion(centers=centers)

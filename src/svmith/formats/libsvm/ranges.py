@@ -53,9 +53,11 @@ def write_ranges(ranges: Ranges, stream: IO[str]) -> None:
 def read_ranges(path: str) -> Ranges:
     before, found, after = "".join(Source(path).lines()).partition("x")
     try:
-        words, numbers = before.split(), np.array(after.split(), np.float64)
+        words = before.split()
+        numbers = np.array(after.split(), np.float64)
         ends = np.array(words[1:], np.float64).reshape(2 * bool(words), 2)
-        (lower, upper), table = numbers[:2].tolist(), numbers[2:].reshape(-1, 3)
+        lower, upper = numbers[:2].tolist()
+        table = numbers[2:].reshape(-1, 3)
         indices, low, high = table[np.unique(table[:, 0], return_index=True)[1]].T
         sound: Any = (
             found and words[:1] in ([], ["y"]) and np.isfinite([*numbers, *ends.flat]).all()
@@ -68,7 +70,8 @@ def read_ranges(path: str) -> Ranges:
             f"'{path}' is not a range file: that has the line x, a line with the two limits, and "
             "a line 'index minimum maximum' for each feature. Give a file that option -s wrote."
         )
-    varies, labels = low != high, (tuple(ends[0]), tuple(ends[1])) if words else None
+    varies = low != high
+    labels = (tuple(ends[0]), tuple(ends[1])) if words else None
     return Ranges((lower, upper), indices[varies].astype(int), low[varies], high[varies], labels)
 
 
@@ -95,7 +98,8 @@ def scaled_text(examples: Examples, ranges: Ranges) -> Iterator[str]:
     # Only the columns in which 0 becomes another number have to be filled in.
     fills = _mapped(np.zeros(len(indices)), limits, low, high) != 0
     filled = np.flatnonzero(fills)
-    step, count = max(1, BLOCK_VALUES // (len(filled) + X.nnz // len(y) + 1)), 0
+    step = max(1, BLOCK_VALUES // (len(filled) + X.nnz // len(y) + 1))
+    count = 0
     for first in range(0, len(y), step):
         block = X[first : first + step]
         dense = _mapped(block[:, filled].toarray(), limits, low[filled], high[filled])

@@ -77,7 +77,8 @@ def spread(matrix: Any, indices: NDArray[Any]) -> sparse.csr_matrix:
 def format_rows(heads: NDArray[np.float64], X: sparse.csr_matrix, spec: str) -> Iterator[str]:
     """Yield lines in blocks: each row of `heads` in full, then its pairs in the format `spec`."""
     step = max(1, BLOCK_VALUES * len(heads) // max(1, X.nnz + heads.size))
-    head, pair = "%.17g " * heads.shape[1], f"%d:{spec} "
+    head = "%.17g " * heads.shape[1]
+    pair = f"%d:{spec} "
     for first in range(0, len(heads), step):
         block = X[first : first + step]
         rows = zip(
@@ -85,7 +86,8 @@ def format_rows(heads: NDArray[np.float64], X: sparse.csr_matrix, spec: str) -> 
         )
         template = "".join([f"{head % tuple(numbers)}{pair * count}\n" for numbers, count in rows])
         fields: list[Any] = [0] * (2 * block.nnz)
-        fields[::2], fields[1::2] = block.indices.tolist(), block.data.tolist()
+        fields[::2] = block.indices.tolist()
+        fields[1::2] = block.data.tolist()
         yield template % tuple(fields)
 
 

@@ -20,7 +20,8 @@ from svmith.formats.model_file.values import ARRAY_KINDS, Packer, is_estimator, 
 FORMAT = "svmith model"
 _HEADER = "header.json"
 # More than this is stored uncompressed, so no file needs more memory than this plus its size.
-_PACKED_ARRAYS, _PACKED_HEADER = 1 << 28, 1 << 24
+_PACKED_ARRAYS = 1 << 28
+_PACKED_HEADER = 1 << 24
 _LONGEST_SIDE = 1 << 31
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -153,7 +154,8 @@ def _read(stream: IO[bytes]) -> Any:
 
 def _check_sizes(archive: zipfile.ZipFile, size: int) -> None:
     """For these two methods, zipfile never unpacks more than an entry declares."""
-    entries, header = archive.infolist(), archive.getinfo(_HEADER).file_size
+    entries = archive.infolist()
+    header = archive.getinfo(_HEADER).file_size
     if {entry.compress_type for entry in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
         raise ValueError("it is packed by a method that svmith never uses")
     total = sum(entry.file_size for entry in entries)

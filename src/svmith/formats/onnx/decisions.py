@@ -68,7 +68,8 @@ def _by_score(graph: Graph, values: str, model: KernelModel) -> tuple[str, str]:
 
 def _by_vote(graph: Graph, values: str, model: KernelModel) -> tuple[str, str]:
     """The class that wins the pairs' vote, and the decision values."""
-    k, rule = len(model.classes), model.rule
+    k = len(model.classes)
+    rule = model.rule
     if k == 2:
         scores = graph.Reshape(values, [-1])
         return graph.Cast(graph.Not(graph.Less(scores, 0.0)), to=INT64), scores

@@ -12,12 +12,10 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from scipy import sparse
 
-DOUBLE, FLOAT, INT64, STRING = (
-    TensorProto.DOUBLE,
-    TensorProto.FLOAT,
-    TensorProto.INT64,
-    TensorProto.STRING,
-)
+DOUBLE = TensorProto.DOUBLE
+FLOAT = TensorProto.FLOAT
+INT64 = TensorProto.INT64
+STRING = TensorProto.STRING
 _MOST_BYTES = 2_000_000_000  # a protocol buffer holds 2 GiB
 
 Output = tuple[str, int, Sequence[int]]  # a value, its element type, and its shape after the rows
@@ -29,7 +27,9 @@ class Graph:
     def __init__(self, reserved: Iterable[str]) -> None:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
-        self._taken, self._numbers, self._bytes = set(reserved), itertools.count(), 0
+        self._taken = set(reserved)
+        self._numbers = itertools.count()
+        self._bytes = 0
 
     def __getattr__(self, operator: str) -> Callable[..., str]:
         if not operator[0].isupper():
@@ -62,10 +62,8 @@ class Graph:
         return self.constants[-1].name
 
     def _apply(self, operator: str, *inputs: Any, name: str | None = None, **options: Any) -> str:
-        names, output = (
-            [x if isinstance(x, str) else self.constant(x) for x in inputs],
-            self.name(name),
-        )
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        output = self.name(name)
         self.nodes.append(helper.make_node(operator, names, [output], **options))
         return output
 
@@ -82,11 +80,14 @@ class Graph:
         length = self.Div(self.Add(some, self.Sub(n_blocks, [1])), n_blocks)
         pads = self.Concat([0, 0], self.Sub(self.Mul(n_blocks, length), count), [0], axis=0)
         blocks = self.Reshape(self.Pad(rows, pads), self.Concat(n_blocks, length, [width], axis=0))
-        outer, self.nodes, block = self.nodes, [], self.name()
+        outer = self.nodes
+        self.nodes = []
+        block = self.name()
         results = compute(block)
         ends = [declare(self.Identity(name), kind, tail) for name, kind, tail in results.values()]
         body = helper.make_graph(self.nodes, "block", [declare(block, DOUBLE, [width])], ends)
-        stacks, self.nodes = [self.name() for _ in results], outer
+        stacks = [self.name() for _ in results]
+        self.nodes = outer
         self.nodes.append(helper.make_node("Scan", [blocks], stacks, body=body, num_scan_inputs=1))
         return {
             key: (self.Slice(self.Reshape(stack, [-1, *tail]), [0], count, [0]), kind, tail)

@@ -18,7 +18,9 @@ from svmith.formats.onnx.graph import Graph, Output, declare
 from svmith.formats.onnx.inputs import kernel_rows, list_inputs
 from svmith.training.model import KernelModel
 
-_OPSET, _ML_OPSET, _IR_VERSION = 18, 2, 8
+_OPSET = 18
+_ML_OPSET = 2
+_IR_VERSION = 8
 _BLOCK_VALUES = 1 << 18
 
 
