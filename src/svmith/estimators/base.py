@@ -64,7 +64,7 @@ def sparse_like(X: Matrix, matrix: Any) -> Matrix:
 
 def row_numbers(numbers: Indices) -> Indices:
     """Return row numbers as int32, as scikit-learn has them, if they fit."""
-    return numbers.astype(np.int32 if numbers.max(initial=0) < 2**31 else np.int64)
+    return numbers.astype(np.int32 if np.count_nonzero(numbers >= 2**31) == 0 else np.int64)
 
 
 class BaseSVM(StoredEstimator):
@@ -148,7 +148,7 @@ class ExactSVM(BaseSVM):
         report = model.report
         precomputed = expansion.kernel.is_precomputed
         vectors = np.empty((0, 0)) if precomputed else expansion.centers
-        support = model.training_rows(np.arange(expansion.weights.shape[0]))
+        support = model.training_rows()
         if report is None:
             order, n_support, dual_coef = group_by_class(expansion.weights, len(model.classes))
             if not np.array_equal(order, np.arange(len(support))):

@@ -49,7 +49,7 @@ def fit_calibration(margins: Vector, codes: Indices, weights: Vector) -> Calibra
     """
     n_classes = margins.shape[1] + 1
     pairs = ClassPairs(np.where(weights > 0, codes, -1), n_classes)
-    counts = np.bincount(pairs.codes, minlength=n_classes)
+    counts = pairs.counts
     is_tiny = np.minimum(counts[pairs.positive], counts[pairs.negative]) < _FEWEST_ROWS
 
     slope = np.full(len(is_tiny), np.nan)
@@ -58,18 +58,20 @@ def fit_calibration(margins: Vector, codes: Indices, weights: Vector) -> Calibra
         places, signs, offsets = pairs.variables(span)
         rows = pairs.order[places]
         values = signs * margins[rows, pairs.rival_columns(span, places)]
-        known = np.flatnonzero(~np.isnan(values))
+        known = (~np.isnan(values)).nonzero()[0]
         values = values[known]
         signs = signs[known]
         shares = weights[rows[known]]
-        for pair, (first, last) in enumerate(pairwise(known.searchsorted(offsets)), span.start):
+        for pair, (first, last) in enumerate(
+            pairwise(known.searchsorted(offsets).tolist()), span.start
+        ):
             if last - first < _FEWEST_PAIR_ROWS or signs[first] == signs[last - 1]:
                 continue  # the rows are too few, or of one class
             sample = values[first:last], signs[first:last], shares[first:last]
             slope[pair], offset[pair] = fit_sigmoid(*sample)
             if is_tiny[pair]:
                 slope[pair], offset[pair] = _through_zero(slope[pair], offset[pair], *sample[:2])
-    if (unknown := np.isnan(slope)).any():
+    if np.count_nonzero(unknown := np.isnan(slope)):
         slope[unknown] = _plain_slope(margins) if unknown.all() else np.median(slope[~unknown])
     if n_classes == 2:
         return Calibration(slope, offset)

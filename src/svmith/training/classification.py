@@ -1,5 +1,6 @@
 """Training a one-vs-one classifier: solve each pair of classes, check it, and calibrate it."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -40,6 +41,7 @@ class _Task(NamedTuple):
     """What the batches of one fit share. A cluster's workers get a copy."""
 
     data: LabeledRows
+    weights: Vector  # each row's weight times its class's
     pairs: ClassPairs
     kernel: Kernel
     formulation: Formulation
@@ -88,11 +90,13 @@ def fit_classifier(
         _require_feasible(data, formulation.nu)
     folds = None if calibration_seed is None else _calibration_folds(pairs, data, calibration_seed)
     guess = None if start is None else _multipliers(start, data.codes)
-    fits = _fit_batches(_Task(data, pairs, kernel, formulation, guess, folds, solve), options)
+    weights = data.weights * data.class_weights[data.codes]
+    task = _Task(data, weights, pairs, kernel, formulation, guess, folds, solve)
+    fits = _fit_batches(task, options)
 
     functions = Functions.join([fit.functions for fit in fits])
     support, terms = functions.terms.on_support()
-    codes = data.codes[pairs.order[support]]
+    codes = pairs.codes[support]
     support = pairs.order[support]
     dual_coef = to_dual_coef(terms, codes, n_classes)
     warning = ""
@@ -116,9 +120,9 @@ def fit_classifier(
         calibration = fit_calibration(margins, data.codes, rates)
         rule = DecisionRule(by_probability=True, costs=costs)
 
-    weights = terms.matrix(len(support))
+    coef = terms.matrix(len(support))
     expansion = make_expansion(
-        kernel, data.X, support, weights, functions.intercept, functions.direction
+        kernel, data.X, support, coef, functions.intercept, functions.direction
     )
     n_support = np.bincount(codes, minlength=n_classes)
     report = FitReport(
@@ -132,17 +136,22 @@ def fit_classifier(
 def _fit_batches(task: _Task, options: SolverOptions) -> list[_BatchFit]:
     """Fit all pairs, on threads that share one kernel cache or on a cluster."""
     batches = task.pairs.batches(LARGE_PROBLEM)
+    if len(batches) == 1:
+        solver, rows = options.solver_on(task.kernel, task.data.X, task.pairs.order)
+        fit = _fit_batch(solver.deadline, task, solver, rows, batches[0])
+        solver.release()
+        return [fit]
     sizes = [int(task.pairs.sizes[batch.start]) for batch in batches]
     # A pair solver of the caller's may record what it does, so it stays in this process.
-    if len(batches) > 1 and not task.solve and (executor := choose_executor(1)).is_remote:
+    if not task.solve and (executor := choose_executor(1)).is_remote:
         shared = executor.share(task), options._replace(n_jobs=executor.task_jobs, deadline=None)
         jobs = [(*shared, batch) for batch in batches]
         return executor.map(_fit_batch_remotely, jobs, options.deadline, costs=sizes)
 
     solver, rows = options.solver_on(task.kernel, task.data.X, task.pairs.order)
     # A few large pairs go one at a time, with all threads on each. Other batches get one thread.
-    in_turn = [at for at, size in enumerate(sizes) if size >= LARGE_PROBLEM or len(sizes) == 1]
-    if len(in_turn) > 1 and len(in_turn) >= 2 * thread_count(options.n_jobs):
+    in_turn = [at for at, size in enumerate(sizes) if size >= LARGE_PROBLEM]
+    if len(in_turn) >= 2 * thread_count(options.n_jobs):
         in_turn = []
     fits = {at: _fit_batch(solver.deadline, task, solver, rows, batches[at]) for at in in_turn}
     if others := [at for at in range(len(batches)) if at not in fits]:
@@ -171,7 +180,7 @@ def _fit_batch(
     formulation = task.formulation
     places, signs, offsets = pairs.variables(span)
     numbers = pairs.order[places]
-    weights = data.weights[numbers] * data.class_weights[pairs.codes[places]]
+    weights = task.weights[numbers]
     batch = PairBatch(rows[places], numbers, signs, weights, offsets)
     start = None if task.start is None else task.start[numbers, pairs.rival_columns(span, places)]
 
@@ -187,7 +196,7 @@ def _fit_batch(
     lowest = np.minimum.reduceat(values, offsets[:-1])
     highest = np.maximum.reduceat(values, offsets[:-1])
     null = {}
-    if formulation.nu is None and not formulation.squared and np.isfinite(formulation.C):
+    if formulation.nu is None and not formulation.squared and math.isfinite(formulation.C):
         for at in null_pairs.suspects(solution, signs, highest - lowest, solver.tol):
             pair = span.start + at
             labels = data.classes[[pairs.negative[pair], pairs.positive[pair]]].tolist()
@@ -235,7 +244,7 @@ def _multipliers(start: KernelModel, codes: Indices) -> Vector:
     """Return the weight that a model gives to each row against each other class."""
     n_classes = len(start.classes)
     terms = sparse.coo_array(start.expansion.weights)
-    rows = start.training_rows(terms.row)
+    rows = start.training_rows()[terms.row]
     positive, negative = (side[terms.col] for side in pair_classes(n_classes))
     own = np.where(terms.data > 0, positive, negative)
     other = positive + negative - own

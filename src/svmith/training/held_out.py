@@ -14,6 +14,7 @@ from svmith.training.solving import Formulation
 
 N_FOLDS = 3
 _FOLD_TOL = 0.05  # far below the held-out values' own sampling error
+_FEW_VARIABLES = 400  # up to here, leaving out the rows far beyond the margin saves no time
 _ENOUGH = 400  # held-out support vectors of a pair, after which no more folds are needed
 
 
@@ -41,25 +42,26 @@ def held_out_values(
     fewest = np.add.reduceat(full.coef[0] != 0, batch.offsets[:-1]).min()
     n_folds = min(N_FOLDS, -(-_ENOUGH * N_FOLDS // max(1, fewest)))
 
-    near = np.arange(len(values)) if solve else _near_margin(batch.signs, values)
-    part = batch.take(near)
-    fitted = values[near]
+    uses_all = solve or len(values) <= _FEW_VARIABLES
+    near = np.arange(len(values)) if uses_all else _near_margin(batch.signs, values)
+    part = batch if uses_all else batch.take(near)
+    held = folds[near] == np.arange(n_folds)[:, None]  # folds x variables
+    every = _in_folds(part, held)
+    if solve:
+        solution = solve(solver, every)
+    else:
+        problem = formulation.classification(every.rows, every.signs, every.weights, every.offsets)
+        solution = solver.solve(problem)
+    found = every.decision_values(solution).reshape(held.shape)
+    # At a small C the intercept is all but arbitrary. It is set to match the full fit on the rows
+    # that both were trained on.
+    trained = ~held
     firsts = part.offsets[:-1]
-    sizes = np.diff(part.offsets)
-    for fold in range(n_folds):
-        held = folds[near] == fold
-        weights = _training_weights(part, held)
-        if solve:
-            solution = solve(solver, part._replace(weights=weights))
-        else:
-            problem = formulation.classification(part.rows, part.signs, weights, part.offsets)
-            solution = solver.solve(problem)
-        found = part.decision_values(solution)
-        # At a small C the intercept is all but arbitrary. It is set to match the full fit on the
-        # rows that both were trained on.
-        shift = np.add.reduceat((fitted - found) * ~held, firsts) / np.add.reduceat(~held, firsts)
-        held &= (solution.stop[0] == "tol").repeat(sizes)
-        values[near[held]] = (found + shift.repeat(sizes))[held]
+    sizes = part.offsets[1:] - firsts
+    shift = np.add.reduceat((values[near] - found) * trained, firsts, axis=1)
+    found += (shift / np.add.reduceat(trained, firsts, axis=1)).repeat(sizes, axis=1)
+    held &= (solution.stop == "tol").reshape(n_folds, -1).repeat(sizes, axis=1)
+    values[near[held.nonzero()[1]]] = found[held]
     values[folds >= n_folds] = np.nan
     return values
 
@@ -71,7 +73,7 @@ def _near_margin(signs: Vector, values: Vector) -> Indices:
     """
     margins = signs * values
     near = np.ones(len(signs), bool)
-    for first, last in pairwise([0, *(np.flatnonzero(np.diff(signs)) + 1), len(signs)]):
+    for first, last in pairwise(_class_edges(signs).tolist()):
         side = margins[first:last]
         count = 50 + 3 * np.count_nonzero(side <= 1 + _FOLD_TOL / 10)
         if count < len(side):
@@ -79,9 +81,26 @@ def _near_margin(signs: Vector, values: Vector) -> Indices:
     return np.flatnonzero(near)
 
 
-def _training_weights(batch: PairBatch, held: NDArray[np.bool_]) -> Vector:
-    """Give `held` rows no weight. Each class keeps its total, so the values keep their scale."""
-    sides = (np.diff(batch.signs, prepend=batch.signs[0]) != 0).cumsum()
+def _in_folds(batch: PairBatch, held: NDArray[np.bool_]) -> PairBatch:
+    """Repeat the pairs for each fold, with no weight on its `held` variables.
+
+    Each class keeps its total weight, so that the decision values keep their scale.
+    """
+    n_folds, n_variables = held.shape
+    edges = _class_edges(batch.signs)
     kept = batch.weights * ~held
-    left = np.bincount(sides, kept)
-    return kept * (np.bincount(sides, batch.weights) / np.where(left > 0, left, 1))[sides]
+    left = np.add.reduceat(kept, edges[:-1], axis=1)
+    factors = np.add.reduceat(batch.weights, edges[:-1]) / np.where(left > 0, left, 1)
+    firsts = batch.offsets[:-1] + n_variables * np.arange(n_folds)[:, None]
+    return PairBatch(
+        np.concatenate([batch.rows] * n_folds),
+        np.concatenate([batch.numbers] * n_folds),
+        np.concatenate([batch.signs] * n_folds),
+        (kept * factors.repeat(edges[1:] - edges[:-1], axis=1)).ravel(),
+        np.concatenate([firsts.ravel(), [held.size]]),
+    )
+
+
+def _class_edges(signs: Vector) -> Indices:
+    """Return where each class of each pair begins, and then the end."""
+    return np.concatenate([[0], (signs[1:] != signs[:-1]).nonzero()[0] + 1, [len(signs)]])

@@ -173,11 +173,12 @@ class KernelModel:
         chances[hidden, best[hidden]] = np.nextafter(chances[hidden].max(axis=1), 1)
         return chances
 
-    def training_rows(self, centers: Indices) -> Indices:
-        """Return the numbers of these centers among the training rows."""
+    def training_rows(self) -> Indices:
+        """Return each center's number among the training rows, or else among the centers."""
         if self.support is not None:
-            return self.support[centers]
-        return self.expansion.centers[centers] if self.expansion.kernel.is_precomputed else centers
+            return self.support
+        centers = self.expansion.centers
+        return centers if self.expansion.kernel.is_precomputed else np.arange(centers.shape[0])
 
     def with_expansion(self, **changes: Any) -> "KernelModel":
         """Return the model with other fields in its expansion, and without their old `coef`."""

@@ -22,7 +22,7 @@ _MOST_ROWS = 2000  # for kernels whose features must be factored out of the kern
 def suspects(solution: DualSolution, signs: Vector, ranges: Vector, tol: float) -> list[int]:
     """Return the pairs whose w is 0 to within `tol`, given the range of their decision values."""
     found = []
-    for at in np.flatnonzero(ranges < _NEARLY_CONSTANT).tolist():
+    for at in (ranges < _NEARLY_CONSTANT).nonzero()[0].tolist():
         span = slice(*solution.offsets[at : at + 2])
         coef = solution.coef[0, span]
         squared_norm = (coef * (signs[span] - solution.gradient[0, span])).sum()
@@ -85,7 +85,7 @@ def constant_message(
     lowest: Vector, highest: Vector, classes: NDArray[Any], nu: float | None
 ) -> str:
     """Say why a model is no classifier, if so, given each pair's extreme values on its own rows."""
-    if ((lowest < 0) & (highest > 0)).all():
+    if np.count_nonzero((lowest < 0) & (highest > 0)) == len(lowest):
         return ""
     labels = classes.tolist()
     k = len(labels)

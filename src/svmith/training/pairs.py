@@ -54,6 +54,7 @@ class ClassPairs:
     ----------
     order : the rows whose code is not -1, class by class.
     codes : the class of each row in `order`.
+    counts : the number of rows in each class.
     sizes : the number of rows in each pair.
     """
 
@@ -62,10 +63,9 @@ class ClassPairs:
         self.order = np.argsort(codes.astype(np.int16), kind="stable")[counts[0] :]
         self.codes = codes[self.order]
         self.n_classes = n_classes
-        self._counts = counts[1:]
-        self._firsts = self._counts.cumsum() - self._counts
+        self.counts = counts[1:]
         self.positive, self.negative = pair_classes(n_classes)
-        self.sizes = self._counts[self.positive] + self._counts[self.negative]
+        self.sizes = self.counts[self.positive] + self.counts[self.negative]
 
     def batches(self, large: int, shares: int = 12) -> list[slice]:
         """Split the pairs into about `shares` tasks, whatever the number of threads.
@@ -91,9 +91,9 @@ class ClassPairs:
         if self.n_classes == 2:
             return np.arange(len(self.codes)), 2.0 * self.codes - 1, np.array([0, len(self.codes)])
         sides = np.array([self.positive[batch], self.negative[batch]]).T.ravel()
-        lengths = self._counts[sides]
+        lengths = self.counts[sides]
         ends = lengths.cumsum()
-        places = np.arange(ends[-1]) + (self._firsts[sides] + lengths - ends).repeat(lengths)
+        places = np.arange(ends[-1]) + (self.counts.cumsum()[sides] - ends).repeat(lengths)
         signs = np.array([1.0, -1.0] * (len(sides) // 2)).repeat(lengths)
         return places, signs, np.concatenate([[0], ends[1::2]])
 

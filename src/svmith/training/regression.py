@@ -77,7 +77,7 @@ def fit_one_class(
 def _multipliers(start: KernelModel, n_rows: int) -> Vector:
     """Return the weight that a model gives to each row."""
     terms = sparse.coo_array(start.expansion.weights)
-    return np.bincount(start.training_rows(terms.row), terms.data, n_rows)[:n_rows].astype(float)
+    return np.bincount(start.training_rows()[terms.row], terms.data, n_rows)[:n_rows].astype(float)
 
 
 def _model(

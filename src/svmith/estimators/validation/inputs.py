@@ -28,10 +28,13 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     As in scikit-learn's `validate_data`, `reset` records X's columns on the estimator, and
     otherwise they are checked against those on record.
     """
-    if reset and len(shape := getattr(X, "shape", ())) == 2 and not is_precomputed(estimator):
+    if not reset:
+        return _converted_rows(estimator, X, reset=False)
+    is_kernel = is_precomputed(estimator)
+    if len(shape := getattr(X, "shape", ())) == 2 and not is_kernel:
         _require_room(X, *map(gathered, shape))
-    rows = _converted_rows(estimator, X, reset=reset)
-    if reset and is_precomputed(estimator):
+    rows = _converted_rows(estimator, X, reset=True)
+    if is_kernel:
         _require_square(rows)
     return rows
 
@@ -153,21 +156,22 @@ def check_labels(
     codes = classes.searchsorted(labels)
     totals = np.bincount(codes, weights)
     factors = class_factors(class_weight, classes, totals)
-    if not np.isfinite(factors).all():
+    if not is_finite(factors):
         raise ValueError(f"class_weight={class_weight} is not finite. Give each class a number.")
     present = (totals > 0) & (factors > 0)
-    if present.sum() < 2:
+    n_present = np.count_nonzero(present)
+    if n_present < 2:
         among = "" if present.all() else " among the rows with a positive weight"
         raise ValueError(
-            f"y has only {present.sum()} class{among}: {classes[present].tolist()}. "
+            f"y has only {n_present} class{among}: {classes[present].tolist()}. "
             "A classifier needs rows of at least two classes."
         )
-    if present.sum() > MOST_CLASSES:
+    if n_present > MOST_CLASSES:
         raise ValueError(
-            f"y has {present.sum():,} classes, and the limit is {MOST_CLASSES:,}. "
+            f"y has {n_present:,} classes, and the limit is {MOST_CLASSES:,}. "
             "If y is a quantity, use regression; otherwise merge the rare classes."
         )
-    if present.all() and weights.all():
+    if n_present == len(classes) and np.count_nonzero(weights) == len(weights):
         return classes, codes, factors
     codes = np.where(present[codes] & (weights > 0), present.cumsum()[codes] - 1, -1)
     return classes[present], codes, factors[present]
