@@ -30,7 +30,9 @@ _SAMPLE_VALUES = 2**27  # rows x centers
 _LARGER_SAMPLE = 6  # times the rows
 _LARGER_SAMPLE_ENTRIES = 2**22  # of X
 
-_FIRST_C = 5.0  # this and the next are in units of `_unit_C`
+# These three are in units of `_unit_C`.
+_FIRST_C = 5.0
+_FIRST_ROUGH_C = 12.0  # the Laplacian and Matern kernels penalize the same function more
 _LARGEST_C = 1e12
 _FIRST_PASSES = 25
 _LAST_MOVE_PASSES = 30  # for each time that the larger sample holds the smaller, up to three
@@ -156,7 +158,7 @@ class _Search:
             # The pilots have random draws of their own, so that the gamma found repeats the fit.
             pilots = HoldOutTuner(self.sample, self.seed)
             self.kernel, self.finished = pilots.tune_gamma(
-                self._zero_model(self._first_rows(0)), self.count, self._share(0.35)
+                self.kernel, self._empty_model, self.count, self._share(0.35)
             )
         model, movable = self._first_model()
         if self.C is None:
@@ -182,11 +184,13 @@ class _Search:
         """A model with all its centers, and whether they may move."""
         tuner = self.tuner
         if self.given is None and self.count < self.sample.size:
-            empty = self._zero_model(self._first_rows(0))
+            empty = self._empty_model(self.kernel)
             model, selected = tuner.select(empty, self.count, self._share(0.5))
             self.finished &= selected
             return model, can_move(model)
-        model = self._zero_model(self.given or self._first_rows(self.sample.size))
+        model = self._zero_model(
+            self.given or Centers.among(self.kernel, self.sample, np.arange(self.sample.size))
+        )
         hessian = tuner.hessian(model, tuner.training)
         # Any model beats none, so this step ignores the deadline.
         model, _ = fit_weights(
@@ -205,19 +209,25 @@ class _Search:
         self.finished &= not self.deadline.expired
         return model, float(found.value)
 
-    def _first_rows(self, count: int) -> Centers:
-        return Centers.among(self.kernel, self.sample, np.arange(count))
+    def _empty_model(self, kernel: Kernel) -> ReducedSet:
+        return self._zero_model(Centers.among(kernel, self.sample, np.arange(0)))
 
     def _zero_model(self, centers: Centers) -> ReducedSet:
-        unit = self._unit_C()
+        kernel = centers.kernel
+        is_rough = kernel.is_shift_invariant and not kernel.is_gaussian
+        unit = self._unit_C(kernel, centered=is_rough)
+        first = _FIRST_ROUGH_C if is_rough else _FIRST_C
         coef = np.zeros((len(centers.numbers) + 1, count_outputs(self.rows)))
-        C = min(self.C or _FIRST_C * unit, _LARGEST_C * unit)
+        C = min(self.C or first * unit, _LARGEST_C * unit)
         return ReducedSet(centers, coef, C, self.epsilon)
 
-    def _unit_C(self) -> float:
-        """A C that does not depend on the scale of the weights or of the kernel."""
-        some = self._first_rows(min(self.sample.size, 64))
-        return float(1 / (self.sample.weights.mean() * some.penalty.diagonal().mean()))
+    def _unit_C(self, kernel: Kernel, *, centered: bool) -> float:
+        """1 / (a row's weight x its squared norm in feature space, from the mean if `centered`)."""
+        gram = Centers.among(kernel, self.sample, np.arange(min(self.sample.size, 64))).penalty
+        norm = gram.diagonal().mean()
+        if centered:
+            norm = max(norm - gram.mean(), 0.01 * norm)
+        return float(1 / (self.sample.weights.mean() * norm))
 
     def _share(self, share: float) -> Deadline:
         return Deadline(share * self.deadline.remaining, self.deadline)

@@ -4,6 +4,8 @@ Two models are compared by their squared errors on the same rows, in standard er
 difference. For a classifier that is the Brier score, which varies less than accuracy does.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
@@ -84,21 +86,26 @@ class HoldOutTuner:
         hessian = self.hessian(model, rows)
         return move_centers(model, rows, hessian, passes=passes, deadline=deadline)
 
-    def tune_gamma(self, empty: ReducedSet, count: int, deadline: Deadline) -> tuple[Kernel, bool]:
+    def tune_gamma(
+        self,
+        start: Kernel,
+        empty_model: Callable[[Kernel], ReducedSet],
+        count: int,
+        deadline: Deadline,
+    ) -> tuple[Kernel, bool]:
         """Step gamma up, or else down, by quick pilot fits. The flag is false if time ran out.
 
         Pilots move their centers, as fixed ones favor a kernel that is about 3 times too wide.
         When they stop, a wider kernel has more left to gain, so a step up must be clear-cut.
         """
-        start = best = empty.centers.kernel
+        best = start
         if self.held_out is None or deadline.expired:
             return best, not deadline.expired
         pilot_time = deadline.remaining / _USUAL_PILOTS
 
         def pilot(kernel: Kernel, count: int, selection: Deadline) -> tuple[ReducedSet, bool]:
             limit = Deadline(pilot_time, deadline)
-            model = empty._replace(centers=Centers.among(kernel, self.training, np.arange(0)))
-            model, selected = self.select(model, count, selection)
+            model, selected = self.select(empty_model(kernel), count, selection)
             if can_move(model):
                 model = self.move(model, self.training, _PILOT_PASSES, limit)[0]
             return model, selected and not limit.expired
