@@ -14,7 +14,10 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from svmith import SparseSVC, SparseSVR
+from svmith import SVC, SparseSVC, SparseSVR
+from svmith.data.blocks import RowBlocks
+from svmith.kernels import Kernel
+from svmith.training.reduced_set.fit import fit_reduced_regressor
 
 MODELS = {
     "small": lambda **options: SparseSVC(max_centers=10, **options),
@@ -61,6 +64,31 @@ def test_a_tenth_of_the_support_vectors_is_nearly_as_accurate():
     small = SparseSVC(max_centers=len(exact.support_) // 10).fit(X[::2], y[::2])
     assert len(small.centers_) == len(exact.support_) // 10
     assert small.score(X[1::2], y[1::2]) > exact.score(X[1::2], y[1::2]) - 0.015
+
+
+@pytest.mark.parametrize("kernel", ["laplacian", "matern"])
+def test_other_kernels_of_a_distance_move_and_search_as_rbf_does(kernel):
+    X = np.random.default_rng(0).uniform(0, 4, (3000, 2))
+    board = X.astype(int).sum(axis=1) % 2
+    train, test = slice(1500), slice(1500, None)
+    chosen, wide = (
+        SparseSVC(kernel=kernel, max_centers=24, gamma=g).fit(X[train], board[train])
+        for g in (None, 0.01)
+    )
+    exact = SVC(kernel=kernel, gamma=chosen.gamma_, C=10).fit(X[train], board[train])
+    assert chosen.gamma_ > SparseSVC(kernel=kernel, D=1).fit(X[train], board[train]).gamma_
+    assert np.abs(chosen.centers_ - X[chosen.support_]).mean() > 0.01
+    assert chosen.score(X[test], board[test]) > exact.score(X[test], board[test]) - 0.02
+    assert chosen.score(X[test], board[test]) > wide.score(X[test], board[test]) + 0.1
+
+
+def test_the_plain_functions_give_the_estimators_models():
+    X, y = sample("SVR", 200)
+    rows = RowBlocks(X, 50 * y + 7, np.ones(200), 0)
+    fit = fit_reduced_regressor(rows, Kernel("matern", 0.5), 6)
+    estimator = SparseSVR(max_centers=6, kernel="matern", gamma=0.5).fit(X, rows.targets)
+    assert_allclose(fit.model.predict(X, 1e-6), estimator.predict(X))
+    assert fit.objective == pytest.approx(estimator.objective_)
 
 
 def test_gamma_is_chosen_unless_it_is_given():

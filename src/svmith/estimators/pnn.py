@@ -39,7 +39,7 @@ _RULES: dict[str, Rule] = {
 
 
 class PNNClassifier(ClassifierMixin, StoredEstimator):
-    """A probabilistic neural network.
+    """A probabilistic neural network (Specht, 1990): a kernel density estimate for each class.
 
     A class's score at x is the mean, over its training rows, of ``exp(-gamma * d(x, row))``.
     The probabilities are the scores' shares. They stay right far from the data, where the
@@ -86,7 +86,10 @@ class PNNClassifier(ClassifierMixin, StoredEstimator):
         priors: str = "uniform",
         n_jobs: int | None = None,
     ) -> None:
-        self.gamma, self.distance, self.priors, self.n_jobs = gamma, distance, priors, n_jobs
+        self.gamma = gamma
+        self.distance = distance
+        self.priors = priors
+        self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -119,8 +122,10 @@ class PNNClassifier(ClassifierMixin, StoredEstimator):
         totals = np.bincount(codes, weights)
         priors = totals if self.priors == "empirical" else np.ones(len(totals))
         self.class_prior_ = priors / priors.sum()
-        rule = isinstance(self.gamma, str)
-        self.gamma_ = _scott_gamma(rows, weights, self.distance) if rule else float(self.gamma)
+        if isinstance(self.gamma, str):
+            self.gamma_ = _scott_gamma(rows, weights, self.distance)
+        else:
+            self.gamma_ = float(self.gamma)
         shares = sparse.csc_array((weights / totals[codes], (np.arange(len(codes)), codes)))
         kernel = Kernel("rbf", self.gamma_)
         self._expansion = KernelExpansion(kernel, rows, shares, np.zeros(len(totals)))
@@ -148,15 +153,21 @@ class PNNClassifier(ClassifierMixin, StoredEstimator):
         return self._log_joint(X, every_class=True) - np.log(self.class_prior_)
 
     def _log_joint(self, X: Any, *, every_class: bool) -> Vector:
-        """log(prior x score). Without `every_class`, one far below its row's best may be high."""
+        """The logarithm of prior x score, as rows x classes.
+
+        Rows whose scores underflow are computed again from logarithms. Without `every_class`, that
+        is done only where the best score underflows, so a negligible one may come out too high.
+        """
         check_is_fitted(self, "_expansion")
-        X, expansion = check_rows(self, X, reset=False), self._expansion
+        X = check_rows(self, X, reset=False)
+        expansion = self._expansion
         if self.distance == "squared":
             scores = expansion.values(X, accuracy=0.0, n_jobs=self.n_jobs, then=np.log)
-            telling = scores.min(axis=1) if every_class else scores.max(axis=1)
-            far = np.flatnonzero(telling < _TRUSTED)
+            decisive = scores.min(axis=1) if every_class else scores.max(axis=1)
+            far = np.flatnonzero(decisive < _TRUSTED)
         else:
-            scores, far = np.empty((X.shape[0], len(self.classes_))), np.arange(X.shape[0])
+            scores = np.empty((X.shape[0], len(self.classes_)))
+            far = np.arange(X.shape[0])
 
         def measure(block: slice) -> None:
             lengths = distances(X[far[block]], expansion.centers, self.distance)

@@ -20,7 +20,7 @@ from svmith.runtime.compiler import clock
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.executor import Threads, choose_executor
 from svmith.runtime.threads import single_threaded_blas, thread_count
-from svmith.solvers.problem import DualProblem, Path
+from svmith.solvers.problem import DualProblem, DualSolution, Path
 from svmith.solvers.solve import DualSolver
 from svmith.solvers.thresholds import LARGE_PROBLEM
 from svmith.training.pairs import ClassPairs
@@ -32,13 +32,18 @@ _FEW_ROWS = 12_000  # up to here, the solver's own rows give the held-out values
 _FEW_WIDE_ROWS = 300
 _FEW_VARIABLES = 10**6  # up to here, the folds' problems are stated once for all kernels
 _TASK_VARIABLES = 1500  # up to here, folds are solved together, to spare the interpreter
+_FARTHEST_STEP = 9.0  # of an extrapolation, in units of the step before
 
 
 class Fold(NamedTuple):
-    """Each row's training weight (class weight included; 0 if left out), and the test rows."""
+    """Each row's training weight (class weight included; 0 if left out), and the test rows.
+
+    `y` gives the fold targets of its own, such as those of one class against the rest.
+    """
 
     weights: Vector
     test: Indices
+    y: NDArray[Any] | None = None
 
 
 class PathResult(NamedTuple):
@@ -58,7 +63,7 @@ class _Grid(NamedTuple):
     y: NDArray[Any]
     n_classes: int | None
     Cs: Path
-    formulation: Formulation  # at C = 1
+    formulation: Formulation  # whose C the path multiplies
     then: Then | None
 
 
@@ -90,6 +95,50 @@ def evaluate_grid(
     else:
         results = _evaluate(grid, kernels, folds, options)
     return [results[at : at + len(folds)] for at in range(0, len(results), len(folds))]
+
+
+def evaluate_gamma_path(
+    X: Matrix,
+    y: NDArray[Any],
+    n_classes: int | None,
+    kernels: Sequence[Kernel],
+    folds: Sequence[Fold],
+    formulation: Formulation,
+    options: SolverOptions,
+) -> Iterator[list[PathResult]]:
+    """Yield what `evaluate_grid` returns, for one C and a fine grid of rising gammas.
+
+    The kernels are solved in turn. Each starts from the last two solutions, whose free multipliers
+    are extrapolated along log(gamma).
+    """
+    grid = _Grid(X, y, n_classes, (1.0,), formulation, None)
+    rows = np.arange(len(y))
+    problem = DualProblem.join([part for fold in folds for part in _problems(grid, fold, rows)])
+    log_gammas = np.log([kernel.gamma for kernel in kernels])
+    previous: list[Vector] = []
+    for at, kernel in enumerate(kernels):
+        began = clock()
+        start = previous[-1] if previous else None
+        if len(previous) == 2:
+            old_step, new_step = np.diff(log_gammas[at - 2 : at + 1])
+            reach = min(new_step / old_step, _FARTHEST_STEP)
+            start = _extrapolate(problem, previous[0], previous[1], reach)
+        solver, _ = options.solver_on(kernel, X, rows)
+        solution = solver.solve(problem._replace(start=start), grid.Cs)
+        previous = [*previous[-1:], solution.coef[0]]
+        tests = [fold.test for fold in folds]
+        yield _path_results(grid, solver, [(problem, solution)], tests, rows, began)
+
+
+def _extrapolate(problem: DualProblem, before: Vector, last: Vector, reach: float) -> Vector:
+    """Move the free multipliers on by `reach` times their last step, and keep them feasible."""
+    below, above = problem.low - last, problem.high - last
+    step = np.clip(reach * (last - before), below, above) * ((below < 0) & (above > 0))
+    # Shortening the longer of each problem's rises and falls keeps its sum at 0.
+    sides = np.array([np.maximum(step, 0), np.minimum(step, 0)])
+    lengths = np.abs(np.add.reduceat(sides, problem.offsets[:-1], axis=1))
+    shares = lengths.min(axis=0) / np.where(lengths > 0, lengths, 1)
+    return last + (sides * shares.repeat(problem.sizes, axis=1)).sum(axis=0)
 
 
 def _evaluate_remotely(
@@ -159,11 +208,12 @@ def _evaluate(
 
 def _problems(grid: _Grid, fold: Fold, rows: Indices) -> Iterator[DualProblem]:
     """State a fold's problems in batches. `rows` has the solver's number for each row of X."""
+    y = grid.y if fold.y is None else fold.y
     if not grid.n_classes:
         kept = np.flatnonzero(fold.weights)
-        yield grid.formulation.regression(rows[kept], grid.y[kept], fold.weights[kept])
+        yield grid.formulation.regression(rows[kept], y[kept], fold.weights[kept])
         return
-    pairs = ClassPairs(np.where(fold.weights > 0, grid.y, -1), grid.n_classes)
+    pairs = ClassPairs(np.where(fold.weights > 0, y, -1), grid.n_classes)
     for span in pairs.batches(LARGE_PROBLEM, shares=1):
         places, signs, offsets = pairs.variables(span)
         numbers = pairs.order[places]
@@ -179,11 +229,25 @@ def _follow_paths(
 ) -> list[PathResult]:
     """Solve the problems of a run of folds. Several folds come in one batch, one after another."""
     began = clock()
+    solved: Iterable[tuple[DualProblem, DualSolution]]
+    if isinstance(batches, list) and len(batches) == 1:
+        solved = [(batches[0], solver.solve(batches[0], grid.Cs).until_still())]
+    else:
+        solved = ((problem, solver.solve(problem, grid.Cs)) for problem in batches)
+    return _path_results(grid, solver, solved, tests, order, began)
+
+
+def _path_results(
+    grid: _Grid,
+    solver: DualSolver,
+    solved: Iterable[tuple[DualProblem, DualSolution]],
+    tests: list[Indices],
+    order: Indices,
+    began: float,
+) -> list[PathResult]:
+    """Evaluate the solutions of a run of folds on each fold's test rows."""
     parts = []
-    for problem in batches:
-        solution = solver.solve(problem, grid.Cs)
-        if isinstance(batches, list) and len(batches) == 1:
-            solution = solution.until_still()
+    for problem, solution in solved:
         n_points, n_problems = solution.stop.shape
         edges = range(0, n_problems + 1, n_problems // len(tests))
         parts.append([Functions.of(solution, problem.rows, *span) for span in pairwise(edges)])

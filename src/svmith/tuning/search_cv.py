@@ -221,7 +221,8 @@ class GridSearch(StoredEstimator):
         scores, seconds = np.full((2, len(rising), len(distinct), len(folds)), np.nan)
         unfinished = 0
         for at, paths in enumerate(results):
-            for fold, (path, (_, test)) in enumerate(zip(paths, folds, strict=True)):
+            for fold, path in enumerate(paths):
+                test = folds[fold].test
                 seconds[:, at, fold] = path.seconds / len(rising)
                 unfinished += path.converged.tolist().count(False)
                 if len(test) == 0:

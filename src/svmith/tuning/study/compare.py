@@ -1,18 +1,21 @@
-"""The normalization study: how each column scaling serves KNN, PNN and SVM."""
+"""The normalization study of Xiao and Cai (2009): how column scaling serves KNN, PNN and SVM.
+
+A hit is a test row that a classifier gets right.
+"""
 
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import combinations, count, product
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from svmith.estimators.validation.parameters import POSITIVE, RULES
+from svmith.estimators.validation.parameters import POSITIVE, RULES, Rule
 from svmith.kernels import Vector
 from svmith.kernels.log_sums import DISTANCES
 from svmith.preprocessing.scaling import SCALINGS
@@ -21,15 +24,20 @@ from svmith.tuning.study.records import Comparison, Result
 from svmith.tuning.study.sweeps import Settings, sweep
 from svmith.tuning.study.table import StudyTable
 
+
+def _decades(digits: Sequence[int], low: int, top: int) -> list[float]:
+    """The numbers with one of these leading digits, from 10**low up to 10**top."""
+    return [float(f"{digit}e{power}") for power in range(low, top) for digit in digits] + [
+        10.0**top
+    ]
+
+
 CLASSIFIERS = ("knn", "pnn", "svm")
 # The first two are the paper's. Many best gammas lie beyond them, so "broad" goes further.
 GRIDS = {
-    name: [float(f"{digit}e{power}") for power in range(low, top) for digit in digits] + [10.0**top]
-    for name, digits, low, top in (
-        ("standard", range(1, 10), -4, 0),
-        ("wide", range(1, 10), -5, 1),
-        ("broad", (1, 2, 5), -8, 3),
-    )
+    "standard": _decades(range(1, 10), -4, 0),
+    "wide": _decades(range(1, 10), -5, 1),
+    "broad": _decades((1, 2, 5), -8, 3),
 }
 
 Names = str | Sequence[str]
@@ -114,18 +122,17 @@ def compare(
     methods = _choices("normalization", normalizations, SCALINGS)
     score = _choice("score", score or ("q" if paper else "accuracy"), ("accuracy", "q"))
     grids = _grids(_choices("classifier", classifiers, CLASSIFIERS), grid, gammas, paper)
-    _check_whole("folds", folds, 2 if paper else 3, 100)
-    _check_whole("n_neighbors", n_neighbors, 1)
-    _check_whole("the seed", random_state, 0)
+    _check("folds", folds, _whole_numbers(2 if paper else 3, 100))
+    _check("n_neighbors", n_neighbors, _whole_numbers(1))
+    _check("the seed", random_state, _whole_numbers(0))
     if max_rows is not None:
-        _check_whole("max_rows", max_rows, 2 * folds)
-    for name, value, rule in (("C", C, POSITIVE), ("n_jobs", n_jobs, RULES["n_jobs"])):
-        if not rule[0](value):
-            raise ValueError(f"{name} must be {rule[1]}, not {value!r}.")
+        _check("max_rows", max_rows, _whole_numbers(2 * folds))
+    _check("C", C, POSITIVE)
+    _check("n_jobs", n_jobs, RULES["n_jobs"])
     settings = Settings(n_neighbors, _choice("distance", distance, DISTANCES), float(C))
     tables = []
     for name, (rows, labels) in _named_tables(X, y).items():
-        with _blaming(name):
+        with _naming_table(name):
             tables.append(StudyTable(str(name), rows, labels, folds, max_rows, random_state, score))
     study = _Study(tables, methods, grids, settings, n_jobs, progress)
     used = {name: values for own in grids.values() for name, values in own.items() if name}
@@ -145,19 +152,25 @@ class _Study:
         n_jobs: int | None,
         progress: Callable[[float], object] | None,
     ) -> None:
-        self.tables, self.methods, self.grids, self.settings = tables, methods, grids, settings
-        self.n_jobs, self.progress, self.n_folds = n_jobs, progress, tables[0].n_folds
+        self.tables = tables
+        self.methods = methods
+        self.grids = grids
+        self.settings = settings
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.n_folds = tables[0].n_folds
         self.gammas = {name: np.unique(np.hstack([*own.values()])) for name, own in grids.items()}
 
     def run(self, paper: bool) -> list[Result]:
+        """Choose each fold's gamma, on that fold itself if `paper`, and score the choices."""
         singles = [(fold,) for fold in range(self.n_folds)]
         outer: list[Job] = list(product(self.tables, self.methods, singles))
         if paper:
             tests = self._count(outer, lambda _: self.gammas, 0.0, 1.0)
-            guides = {job: {k: v[job[2][0]] for k, v in tests[job].items()} for job in outer}
+            validation = {job: {k: v[job[2][0]] for k, v in tests[job].items()} for job in outer}
         else:
-            guides = self._inner_hits(outer)
-        choices = {job: self._choose(guides[job]) for job in outer}
+            validation = self._inner_hits(outer)
+        choices = {job: self._choose(validation[job]) for job in outer}
         if not paper:
             tests = self._count(outer, lambda job: self._chosen_gammas(choices[job]), 0.95, 1.0)
         results = []
@@ -183,11 +196,11 @@ class _Study:
         tuned = {name: gammas for name, gammas in self.gammas.items() if name != "knn"}
         jobs: list[Job] = list(product(self.tables, self.methods, pairs)) if tuned else []
         counts = self._count(jobs, lambda _: tuned, 0.0, 0.95)
-        guides = {job: self._no_hits(job[0], ()) for job in outer}
+        validation = {job: self._no_hits(job[0], ()) for job in outer}
         for (table, method, pair), found in counts.items():
-            for name, (test, validation) in product(tuned, (pair, pair[::-1])):
-                guides[table, method, (test,)][name] += found[name][validation]
-        return guides
+            for name, (test, other) in product(tuned, (pair, pair[::-1])):
+                validation[table, method, (test,)][name] += found[name][other]
+        return validation
 
     def _no_hits(self, table: StudyTable, shape: tuple[int, ...]) -> Counts:
         n_problems = table.n_classes if table.against_rest else 1
@@ -240,7 +253,7 @@ def _study_split(
     gammas: dict[str, Vector],
     settings: Settings,
 ) -> Swept:
-    with _blaming(table.name):
+    with _naming_table(table.name):
         split, test_folds = table.split(held_out, method)
         hits, exact = sweep(split, gammas, settings)
     return {
@@ -250,7 +263,7 @@ def _study_split(
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _naming_table(name: str) -> Iterator[None]:
     """Make errors say which table they concern."""
     try:
         yield
@@ -276,7 +289,7 @@ def _grids(
     given: dict[str, list[float]] = {}
     if gammas is not None:
         values = np.ravel(gammas).tolist()
-        if not values or not all(isinstance(x, Real) and 0 < float(x) < math.inf for x in values):
+        if not values or not all(map(POSITIVE.accepts, values)):
             raise ValueError(f"gammas must be one or more numbers above 0, not {gammas!r}.")
         given = {"custom": sorted(set(map(float, values)))}
     elif grid is not None:
@@ -301,7 +314,14 @@ def _choices(what: str, values: Names, options: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(_choice(what, value, options) for value in listed))
 
 
-def _check_whole(what: str, value: Any, least: int, most: float = math.inf) -> None:
-    if not (isinstance(value, Integral) and least <= int(value) <= most):
-        bounds = f"from {least} to {most}" if most < math.inf else f"of {least} or more"
-        raise ValueError(f"{what} must be a whole number {bounds}, not {value!r}.")
+def _whole_numbers(least: int, most: float = math.inf) -> Rule:
+    bounds = f"from {least} to {most}" if most < math.inf else f"of {least} or more"
+    return Rule(
+        lambda value: isinstance(value, Integral) and least <= int(value) <= most,
+        f"a whole number {bounds}",
+    )
+
+
+def _check(what: str, value: Any, rule: Rule) -> None:
+    if not rule.accepts(value):
+        raise ValueError(f"{what} must be {rule.description}, not {value!r}.")

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from svmith.data.columns import as_columns
 from svmith.data.roles import column_roles
+from svmith.data.sampling import assign_folds, stratified_sample
 from svmith.data.targets import read_target
 from svmith.kernels import Indices
 from svmith.preprocessing.preprocessor import Preprocessor, fit_preprocessor
@@ -20,35 +19,36 @@ MOST_CLASSES = 100
 
 
 class StudyTable:
-    """Labeled rows, dealt into stratified folds that every classifier and problem shares."""
+    """Labeled rows, in stratified folds that every classifier and problem shares."""
 
     def __init__(
         self, name: str, X: Any, y: Any, n_folds: int, max_rows: int | None, seed: int, score: str
     ) -> None:
-        self.name, self.n_folds = name, n_folds
-        n_rows, labels = as_columns(X).shape[0], _class_numbers(y)
+        self.name = name
+        self.n_folds = n_folds
+        columns = as_columns(X)
+        n_rows = columns.shape[0]
+        labels = _class_numbers(y)
         if len(labels) != n_rows:
             raise ValueError(
                 f"It has {n_rows} rows but {len(labels)} labels. Give one for each row."
             )
-        # Shuffled within each class, and then dealt in turn.
         order = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
-        order = order[np.argsort(labels[order], kind="stable")]
-        if max_rows is not None and len(order) > max_rows:
-            order = order[(2 * np.arange(max_rows) + 1) * len(order) // (2 * max_rows)]
+        if max_rows is not None:
+            order = order[stratified_sample(labels[order], max_rows, min_per_class=0)]
         folds = np.full(n_rows, -1)
-        folds[order] = np.arange(len(order)) % n_folds
+        folds[order] = assign_folds(labels[order], n_folds, seed=None)
         used = np.sort(order)
-        self.folds, self.codes = folds[used], np.unique(labels[used], return_inverse=True)[1]
+        self.folds = folds[used]
+        self.codes = np.unique(labels[used], return_inverse=True)[1]
         sizes = np.bincount(self.codes)
         _check_sizes(sizes, n_folds)
-        self.n_classes, self.against_rest = len(sizes), score == "q" and len(sizes) > 2
-        if len(used) < n_rows:
-            X = _safe_indexing(X.tocsr() if sparse.issparse(X) else X, used)
-        self._columns = as_columns(X)
+        self.n_classes = len(sizes)
+        self.against_rest = score == "q" and len(sizes) > 2
+        self._columns = columns.take(used) if len(used) < n_rows else columns
         self._roles = column_roles(self._columns)
-        self._plans: dict[tuple[int, ...], Preprocessor] = {}
-        self._plan((0,))  # so that a table with no usable column is refused before any work
+        self._preprocessors: dict[tuple[int, ...], Preprocessor] = {}
+        self._preprocessor((0,))  # so that a table with no usable column is refused before any work
         set_aside = [role.name for role in self._roles if not role.used]
         shares = sizes / len(used)
         baseline = np.maximum(shares, 1 - shares).mean() if self.against_rest else shares.max()
@@ -66,18 +66,20 @@ class StudyTable:
 
     def split(self, held_out: Sequence[int], normalization: str) -> tuple[Split, Indices]:
         """The rows, encoded and scaled by the other folds alone; and the fold of each test row."""
-        is_test, plan = np.isin(self.folds, held_out), self._plan(tuple(held_out))
-        order, n_train = np.argsort(is_test, kind="stable"), int((~is_test).sum())
-        X = plan.encode(self._columns)[order]
-        X = plan.scaled(X[:n_train], normalization).apply_steps(X, copy=False)
+        preprocessor = self._preprocessor(tuple(held_out))
+        is_test = np.isin(self.folds, held_out)
+        n_train = int(np.count_nonzero(~is_test))
+        order = np.argsort(is_test, kind="stable")
+        X = preprocessor.encode(self._columns)[order]
+        X = preprocessor.scaled(X[:n_train], normalization).apply_steps(X, copy=False)
         split = Split(X, self.codes[order], n_train, self.n_classes, self.against_rest)
         return split, self.folds[is_test]
 
-    def _plan(self, held_out: tuple[int, ...]) -> Preprocessor:
-        if held_out not in self._plans:
+    def _preprocessor(self, held_out: tuple[int, ...]) -> Preprocessor:
+        if held_out not in self._preprocessors:
             is_train = ~np.isin(self.folds, held_out)
-            self._plans[held_out] = fit_preprocessor(self._columns, is_train, self._roles)
-        return self._plans[held_out]
+            self._preprocessors[held_out] = fit_preprocessor(self._columns, is_train, self._roles)
+        return self._preprocessors[held_out]
 
 
 def _class_numbers(y: Any) -> Indices:
