@@ -70,13 +70,14 @@ def test_a_tenth_of_the_support_vectors_is_nearly_as_accurate():
 def test_other_kernels_of_a_distance_move_and_search_as_rbf_does(kernel):
     X = np.random.default_rng(0).uniform(0, 4, (3000, 2))
     board = X.astype(int).sum(axis=1) % 2
+    X[:, 1] += 200  # which makes "scale" far too small
     train, test = slice(1500), slice(1500, None)
     chosen, wide = (
         SparseSVC(kernel=kernel, max_centers=24, gamma=g).fit(X[train], board[train])
-        for g in (None, 0.01)
+        for g in (None, "scale")
     )
     exact = SVC(kernel=kernel, gamma=chosen.gamma_, C=10).fit(X[train], board[train])
-    assert chosen.gamma_ > SparseSVC(kernel=kernel, D=1).fit(X[train], board[train]).gamma_
+    assert chosen.gamma_ > 5 * wide.gamma_
     assert np.abs(chosen.centers_ - X[chosen.support_]).mean() > 0.01
     assert chosen.score(X[test], board[test]) > exact.score(X[test], board[test]) - 0.02
     assert chosen.score(X[test], board[test]) > wide.score(X[test], board[test]) + 0.1
