@@ -23,6 +23,7 @@ from svmith.estimators.validation.inputs import (
     check_rows,
     check_values,
     check_weights,
+    is_precomputed,
 )
 from svmith.estimators.validation.parameters import (
     POSITIVE,
@@ -93,7 +94,8 @@ class GridSearch(StoredEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = self._candidate().__sklearn_tags__().input_tags
+        tags.input_tags.pairwise = is_precomputed(self)
+        tags.input_tags.sparse = not is_precomputed(self)
         return tags
 
     def fit(
