@@ -29,7 +29,7 @@ def uncenter(
         center = np.empty(len(features.center))
         places = features.in_columns(np.arange(len(center), dtype=float)).astype(np.intp)
         center[places] = features.center
-        shifts = (weights @ features.apply(center)).reshape(found.stop.shape)
+        shifts = np.reshape(weights @ features.apply(center), found.stop.shape)
     return found._replace(
         gradient=found.gradient - shifts.repeat(problem.sizes, axis=1),
         group_intercepts=found.group_intercepts - shifts[:, :, None],
@@ -41,7 +41,7 @@ def _as_weights(
 ) -> tuple[Features, Matrix]:
     """Return rows, and a matrix of their multipliers with a row for each point and problem."""
     if len(problem.sizes) == 1:
-        return features, found.coef
+        return features, found.coef[0] if len(found.coef) == 1 else found.coef
     n_points, n_rows = len(found.coef), len(source.norms)
     ends = np.concatenate([[0], np.tile(problem.sizes, n_points).cumsum()])
     entries = found.coef.ravel(), np.tile(problem.rows, n_points), ends

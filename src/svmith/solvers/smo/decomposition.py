@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from svmith.kernels import Vector
+from svmith.kernels import Indices, Vector
 from svmith.kernels.operator import (
     MAX_TERMS,
     clear_sums,
@@ -33,13 +33,19 @@ from svmith.solvers.smo.state import (
     GRADIENT,
     HIGH,
     IMPRECISE,
+    LAST_WORKING_SET,
     LOW,
     OLD_COEF,
+    ORDER,
     OUT_OF_CYCLES,
     OUT_OF_STEPS,
     OUT_OF_TIME,
+    PLACES,
     RUNNING,
     STALLED,
+    TERM_ROWS,
+    TERM_WEIGHTS,
+    WORKING_SET,
     Settings,
     State,
     Workspace,
@@ -56,36 +62,38 @@ _CYCLES_BETWEEN_CHECKS = 5e7  # of the deadline: about 20 ms
 def run_phase(
     space: Workspace, state: State, settings: Settings, n_active: int, split: int, goal: float
 ) -> tuple[int, float]:
-    """Reduce the violation of the first `n_active` variables of `space.order` to `goal`.
+    """Reduce the violation of the first `n_active` variables of ORDER to `goal`.
 
     Returns the status, and the sum of (move * size)^2 over all moves, for the float32 bound.
     """
     progress = state.progress
     sub = space.subproblem
-    chosen = space.working_set
-    gradient = space.active[ACTIVE_GRADIENT]
-    mean_unit = _gather_active(space, state, n_active)
+    lists, vectors = space.lists, space.vectors
+    chosen = lists[WORKING_SET]
+    gradient = vectors[ACTIVE_GRADIENT]
+    mean_unit = _gather_active(lists, vectors, state, n_active)
+    set_targets(space.operator, lists[PLACES][:n_active])
     status = RUNNING
     count = n_revisits = 0
     squared_moves = 0.0
     while status == RUNNING:
         size = progress.working_set_size
-        before = space.last_working_set[:count]
+        before = lists[LAST_WORKING_SET][:count]
         count, n_first, violation = select_working_set(
-            space.active, space.buckets, chosen[:size], before, n_active, split, progress.is_coupled
+            vectors, space.buckets, chosen[:size], before, n_active, split, progress.is_coupled
         )
         if violation < goal:
             break
         progress.violation = violation
         for k in range(count):
-            space.term_rows[k] = state.rows[space.order[chosen[k]]]
+            lists[TERM_ROWS, k] = state.rows[lists[ORDER, chosen[k]]]
         K = space.operator.block
         stride = stride_for(K, count)
-        kernel_work = submit_block(space.operator, space.term_rows[:count], stride)
+        kernel_work = submit_block(space.operator, lists[TERM_ROWS][:count], stride)
         # The subproblem holds gradients relative to one of their group, which float32 can resolve.
         origins = gradient[chosen[0]], gradient[chosen[count - 1 if n_first < count else 0]]
         for k in range(count):
-            variable = state.variables[space.order[chosen[k]]]
+            variable = state.variables[lists[ORDER, chosen[k]]]
             sub.box[COEF, k] = variable.coef
             sub.box[LOW, k] = variable.low
             sub.box[HIGH, k] = variable.high
@@ -93,7 +101,7 @@ def run_phase(
         run_tasks(space.operator, space.scratch, False)
         if len(state.ridge):
             for k in range(count):
-                K[k * stride + k] += state.ridge[space.order[chosen[k]]]
+                K[k * stride + k] += state.ridge[lists[ORDER, chosen[k]]]
         if count == n_active:
             target = max(0.9 * goal, 1e3 * sub.epsilon * violation)
         else:  # the other variables would undo a finer solution
@@ -104,7 +112,9 @@ def run_phase(
         cycles += 4 * n_active + KERNEL_CYCLES * kernel_work
         late = spend(cycles, space.unreported, progress, settings.deadline_id)
 
-        n_moved, n_free, n_moved_before, squares = _accept_moves(space, state, count)
+        n_moved, n_free, n_moved_before, squares = _accept_moves(
+            lists, vectors, sub.box[COEF], state, count
+        )
         n_revisits += n_moved_before
         squared_moves += squares
         if count == n_active and sub.epsilon < 1e-10:  # the subproblem's own gradient will do
@@ -113,10 +123,10 @@ def run_phase(
         else:
             late |= sum_terms(space, progress, settings.deadline_id, n_moved, True)
             for at in range(n_active):
-                gradient[at] -= space.operator.sums[np.uintp(space.places[at])]
+                gradient[at] -= space.operator.sums[np.uintp(lists[PLACES, at])]
         # Free variables that keep coming back are strongly coupled, and must be solved together.
         if n_revisits > settings.patience * size and 2 * n_free > size:
-            progress.working_set_size = min(len(chosen), -(-size * 3 // 128) * 64)
+            progress.working_set_size = min(sub.box.shape[1], -(-size * 3 // 128) * 64)
             progress.is_coupled = True
             n_revisits = 0
         status = OUT_OF_TIME if late else check_limits(progress, settings)
@@ -125,31 +135,31 @@ def run_phase(
         if status == RUNNING and mean_unit * np.sqrt(squared_moves) > 10 * BOUND_SLACK * violation:
             status = IMPRECISE
     for at in range(n_active):
-        state.variables[np.uintp(space.order[at])].gradient = gradient[at]
+        state.variables[np.uintp(lists[ORDER, at])].gradient = gradient[at]
     return status, squared_moves
 
 
 @inner
-def _gather_active(space: Workspace, state: State, n_active: int) -> float:
-    """Copy the active variables into vectors and make them the targets. Returns their mean unit."""
-    active = space.active
+def _gather_active(lists: Indices, vectors: Vector, state: State, n_active: int) -> float:
+    """Copy the active variables into vectors, and their rows to PLACES. Returns their mean unit."""
     units = 0.0
     for at in range(n_active):
-        i = np.uintp(space.order[at])
+        i = np.uintp(lists[ORDER, at])
         variable = state.variables[i]
-        active[ACTIVE_GRADIENT, at] = variable.gradient
-        active[ACTIVE_RISE, at] = 0.0 if variable.coef < variable.high else BARRED
-        active[ACTIVE_FALL, at] = 0.0 if variable.coef > variable.low else BARRED
-        active[OLD_COEF, at] = variable.coef
-        space.places[at] = state.rows[i]
+        vectors[ACTIVE_GRADIENT, at] = variable.gradient
+        vectors[ACTIVE_RISE, at] = 0.0 if variable.coef < variable.high else BARRED
+        vectors[ACTIVE_FALL, at] = 0.0 if variable.coef > variable.low else BARRED
+        vectors[OLD_COEF, at] = variable.coef
+        lists[PLACES, at] = state.rows[i]
         units += variable.unit
-    set_targets(space.operator, space.places[:n_active])
     return units / n_active
 
 
 @inner
-def _accept_moves(space: Workspace, state: State, count: int) -> tuple[int, int, int, float]:
-    """Take over the subproblem's multipliers, and list their changes as terms.
+def _accept_moves(
+    lists: Indices, vectors: Vector, solved: Vector, state: State, count: int
+) -> tuple[int, int, int, float]:
+    """Take over the working set's `solved` multipliers, and list their changes as terms.
 
     Returns how many moved, how many are free, how many of those that moved had done so before in
     this phase, and the sum of (move * size)^2.
@@ -157,19 +167,19 @@ def _accept_moves(space: Workspace, state: State, count: int) -> tuple[int, int,
     n_moved = n_free = n_moved_before = 0
     squares = 0.0
     for k in range(count):
-        at = space.last_working_set[k] = space.working_set[k]
-        variable = state.variables[space.order[at]]
-        coef = space.subproblem.box[COEF, k]
-        space.active[ACTIVE_RISE, at] = 0.0 if coef < variable.high else BARRED
-        space.active[ACTIVE_FALL, at] = 0.0 if coef > variable.low else BARRED
+        at = lists[LAST_WORKING_SET, k] = lists[WORKING_SET, k]
+        variable = state.variables[lists[ORDER, at]]
+        coef = solved[k]
+        vectors[ACTIVE_RISE, at] = 0.0 if coef < variable.high else BARRED
+        vectors[ACTIVE_FALL, at] = 0.0 if coef > variable.low else BARRED
         n_free += variable.low < coef < variable.high
         if coef != variable.coef:
-            n_moved_before += variable.coef != space.active[OLD_COEF, at]
-            space.term_rows[n_moved] = space.term_rows[k]
-            move = space.term_weights[n_moved] = coef - variable.coef
+            n_moved_before += variable.coef != vectors[OLD_COEF, at]
+            lists[TERM_ROWS, n_moved] = lists[TERM_ROWS, k]
+            move = vectors[TERM_WEIGHTS, n_moved] = coef - variable.coef
             squares += (move * variable.size) ** 2
             if len(state.ridge):
-                space.active[ACTIVE_GRADIENT, at] -= move * state.ridge[space.order[at]]
+                vectors[ACTIVE_GRADIENT, at] -= move * state.ridge[lists[ORDER, at]]
             variable.coef = coef
             n_moved += 1
     return n_moved, n_free, n_moved_before, squares
@@ -179,7 +189,7 @@ def _accept_moves(space: Workspace, state: State, count: int) -> tuple[int, int,
 def sum_terms(
     space: Workspace, progress: Any, deadline_id: np.uintp, n_terms: int, must_finish: bool
 ) -> bool:
-    """Set `operator.sums` to K[targets, term_rows] @ term_weights.
+    """Set `operator.sums` to K[targets, TERM_ROWS] @ TERM_WEIGHTS.
 
     Returns whether the deadline left the sums unfinished or, if they `must_finish`, has passed.
     """
@@ -189,7 +199,7 @@ def sum_terms(
         if late and not must_finish:
             return True
         last = min(first + MAX_TERMS, n_terms)
-        rows, weights = space.term_rows[first:last], space.term_weights[first:last]
+        rows, weights = space.lists[TERM_ROWS][first:last], space.vectors[TERM_WEIGHTS][first:last]
         cycles = KERNEL_CYCLES * submit_sums(space.operator, rows, weights)
         run_tasks(space.operator, space.scratch, False)
         late = spend(cycles, space.unreported, progress, deadline_id)

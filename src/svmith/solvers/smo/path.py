@@ -25,7 +25,6 @@ from svmith.solvers.smo.state import (
     LOW,
     OUT_OF_TIME,
     RISE,
-    STALLED,
     Batch,
     Settings,
     State,
@@ -64,7 +63,7 @@ def run_paths(
         for point in range(progress.point, len(batch.coef)):
             if changed and progress.status != OUT_OF_TIME:
                 progress.status = solve_point(space, state, settings)
-                if in_float64 is None and progress.status in (IMPRECISE, STALLED):
+                if in_float64 is None and progress.status >= IMPRECISE:
                     break
                 converged = progress.status == CONVERGED
                 if converged and _snap_to_bounds(box, state, batch.magnitudes, settings):
@@ -94,7 +93,7 @@ def _follow_in_block(
     sub = space.subproblem
     K = space.operator.block
     gradient = sub.vectors[GRADIENT][:n]
-    linear = space.active[ACTIVE_GRADIENT][:n]  # the gradient at 0
+    linear = space.vectors[ACTIVE_GRADIENT][:n]  # the gradient at 0
     box = sub.box[COEF][:n], sub.box[LOW][:n], sub.box[HIGH][:n]
     coef, low, high = box
     for i in range(n):

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from svmith.kernels import Indices
+from svmith.kernels import Indices, Vector
 from svmith.kernels.operator import set_targets
 from svmith.runtime import inner
 from svmith.solvers.smo.decomposition import BOUND_SLACK, check_limits, run_phase, sum_terms
@@ -26,13 +26,15 @@ from svmith.solvers.smo.state import (
     CURRENT,
     IMPRECISE,
     OLD_COEF,
-    OUT_OF_CYCLES,
-    OUT_OF_STEPS,
+    ORDER,
     OUT_OF_TIME,
+    PLACES,
     RUNNING,
     SCREENED_OUT,
     STALE,
     STALLED,
+    TERM_ROWS,
+    TERM_WEIGHTS,
     Settings,
     State,
     Workspace,
@@ -46,14 +48,15 @@ def solve_point(space: Workspace, state: State, settings: Settings) -> int:
     in_float64 = space.subproblem.epsilon < 1e-10
     status = RUNNING
     while True:
-        if not _refresh_stale(space, state, settings):
+        stale, n_terms, squares = _list_stale(space.lists, space.vectors, state)
+        if not _subtract_terms(space, state, settings, stale, n_terms, squares):
             status = OUT_OF_TIME
         worst, any_screened = measure(state)
         violation = state.progress.violation
         if status == OUT_OF_TIME:
             return status
-        is_final = worst < tol or status in (OUT_OF_STEPS, OUT_OF_CYCLES)
-        is_final |= in_float64 and status == STALLED
+        hands_over = status >= IMPRECISE and not in_float64
+        is_final = worst < tol or (status != RUNNING and not hands_over)
         readmits = any_screened and (is_final or violation < settings.readmission_tol)
         if readmits and _readmit(state, is_final):
             continue
@@ -86,8 +89,9 @@ def _shrink_and_solve(
     progress = state.progress
     tol = settings.tol
     n = len(state.rows)
-    n_active, split, n_shrunk = _shrink(state, settings, space.order)
-    active, shrunk = space.order[:n_active], space.order[n - n_shrunk : n]
+    lists = space.lists
+    n_active, split, n_shrunk = _shrink(state, settings, lists[ORDER])
+    active, shrunk = lists[ORDER][:n_active], lists[ORDER][n - n_shrunk : n]
     if in_float64 and _mark_imprecise(state, active, 0.05 * tol):
         return RUNNING
     goal = 0.97 * tol - (doubt if doubt <= 0.5 * tol else 0.0)
@@ -101,7 +105,7 @@ def _shrink_and_solve(
         status = STALLED
     if in_float64 and n_shrunk == 0:
         return status
-    n_terms, squares = _list_changes(space, state, active)
+    n_terms, squares = _list_changes(lists, space.vectors, state, active)
     if not in_float64:
         for at in range(n_active):
             variable = state.variables[active[at]]
@@ -210,34 +214,40 @@ def _mark_imprecise(state: State, listed: Indices, allowed: float) -> bool:
 
 
 @inner
-def _refresh_stale(space: Workspace, state: State, settings: Settings) -> bool:
-    """Compute the stale gradients from all multipliers. Returns False if time ran out first."""
+def _list_stale(lists: Indices, vectors: Vector, state: State) -> tuple[Indices, int, float]:
+    """Find the stale gradients, and list all multipliers as the terms that will renew them.
+
+    Returns those variables, the number of terms, and the sum of (multiplier * size)^2.
+    """
     n_stale = n_terms = 0
     squares = 0.0
     for i in range(len(state.rows)):
-        space.order[n_stale] = i
+        lists[ORDER, n_stale] = i
         n_stale += state.variables[i].status == STALE
+    stale = lists[ORDER][:n_stale]
     if n_stale == 0:
-        return True
+        return stale, n_terms, squares
     for i in range(len(state.rows)):
         variable = state.variables[i]
-        space.term_rows[n_terms] = state.rows[i]
-        space.term_weights[n_terms] = variable.coef
+        lists[TERM_ROWS, n_terms] = state.rows[i]
+        vectors[TERM_WEIGHTS, n_terms] = variable.coef
         n_terms += variable.coef != 0
         squares += (variable.coef * variable.size) ** 2
-    return _subtract_terms(space, state, settings, space.order[:n_stale], n_terms, squares)
+    return stale, n_terms, squares
 
 
 @inner
-def _list_changes(space: Workspace, state: State, active: Indices) -> tuple[int, float]:
+def _list_changes(
+    lists: Indices, vectors: Vector, state: State, active: Indices
+) -> tuple[int, float]:
     """List the phase's changes as terms. Returns their number, and the sum of (change * size)^2."""
     n_terms = 0
     squares = 0.0
     for at in range(len(active)):
         variable = state.variables[active[at]]
-        change = variable.coef - space.active[OLD_COEF, at]
-        space.term_rows[n_terms] = state.rows[active[at]]
-        space.term_weights[n_terms] = change
+        change = variable.coef - vectors[OLD_COEF, at]
+        lists[TERM_ROWS, n_terms] = state.rows[active[at]]
+        vectors[TERM_WEIGHTS, n_terms] = change
         n_terms += change != 0
         squares += (change * variable.size) ** 2
     return n_terms, squares
@@ -255,7 +265,7 @@ def _subtract_terms(
     """Subtract the listed terms from the gradient at `targets`. Returns False if time ran out."""
     if len(targets) == 0:
         return True
-    places = space.places[: len(targets)]
+    places = space.lists[PLACES][: len(targets)]
     for at in range(len(targets)):
         places[at] = state.rows[targets[at]]
     set_targets(space.operator, places)

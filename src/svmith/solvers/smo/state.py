@@ -14,7 +14,7 @@ from svmith.kernels.operator import KernelOperator
 from svmith.kernels.tiles import Scratch, make_scratch
 from svmith.runtime.simd import aligned_empty
 
-# The status of a problem. After IMPRECISE or STALLED in float32, float64 takes over.
+# The status of a problem. From IMPRECISE on, a float32 run hands over to float64.
 RUNNING, CONVERGED, OUT_OF_STEPS, OUT_OF_CYCLES, OUT_OF_TIME, IMPRECISE, STALLED = range(7)
 # The status of a variable's gradient. A STALE one must be computed afresh. A SCREENED_OUT variable
 # is ignored until the others are nearly solved, and then becomes STALE.
@@ -103,8 +103,15 @@ COEF, LOW, HIGH = range(3)
 GRADIENT, HALF_DIAGONAL, RISE, FALL = 0, 1, 2, 4
 # Rows of `NewtonWork.vectors`. The move must lie between the last two.
 RESIDUAL, DIRECTION, MOVE, LEAST_MOVE, MOST_MOVE = range(5)
-# Rows of `Workspace.active`. The old multipliers are those at the start of the phase.
-ACTIVE_GRADIENT, ACTIVE_RISE, ACTIVE_FALL, OLD_COEF = range(4)
+# Rows of `Workspace.lists`.
+ORDER = 0  # the active variables from the front, and the shrunk ones from the back
+PLACES = 1  # of the targets' results in `operator.sums`
+TERM_ROWS = 2  # of a weighted kernel sum
+WORKING_SET, LAST_WORKING_SET = 3, 4  # as places among the active variables
+# Rows of `Workspace.vectors`.
+ACTIVE_GRADIENT, ACTIVE_RISE, ACTIVE_FALL = range(3)
+OLD_COEF = 3  # the active multipliers at the start of the phase
+TERM_WEIGHTS = 4
 # Rows of `Workspace.buckets`.
 BEST_SCORE, BEST_PLACE = range(2)
 
@@ -133,13 +140,8 @@ class Workspace(NamedTuple):
     operator: KernelOperator
     scratch: Scratch
     subproblem: Subproblem
-    order: Indices  # the active variables from the front, and the shrunk ones from the back
-    active: Vector  # vectors over the active variables
-    places: Indices  # of the targets' results in `operator.sums`
-    term_rows: Indices  # the terms of a weighted kernel sum
-    term_weights: Vector
-    working_set: Indices  # as places among the active variables
-    last_working_set: Indices
+    lists: Indices
+    vectors: Vector
     buckets: Vector
     unreported: Vector  # one number: the cycles since the deadline was last checked
 
@@ -166,13 +168,8 @@ def make_workspace(operator: KernelOperator, n_variables: int, size: int, dtype:
         operator=operator,
         scratch=make_scratch(operator.rows),
         subproblem=make_subproblem(size, dtype),
-        order=np.empty(padded, np.intp),
-        active=aligned_empty(4 * padded, np.float64).reshape(4, padded),
-        places=np.empty(padded, np.intp),
-        term_rows=np.empty(padded, np.intp),
-        term_weights=np.empty(padded),
-        working_set=np.empty(size, np.intp),
-        last_working_set=np.empty(size, np.intp),
+        lists=np.empty((5, padded), np.intp),
+        vectors=aligned_empty(5 * padded, np.float64).reshape(5, padded),
         buckets=np.empty((2, BUCKETS_PER_PICK * size + 64)),
         unreported=np.zeros(1),
     )
