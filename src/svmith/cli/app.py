@@ -1,7 +1,5 @@
 """The svmith command: its list of subcommands, and what happens when one ends badly."""
 
-from __future__ import annotations
-
 import gc
 import os
 import signal

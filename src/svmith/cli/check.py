@@ -1,7 +1,5 @@
 """svmith check: what is wrong with a table."""
 
-from __future__ import annotations
-
 from svmith.cli.messages import announce_compiling, progress, say_doubts, write_report
 from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Roles, Task, in_flags
 from svmith.data.output import check_outputs

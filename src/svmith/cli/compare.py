@@ -1,7 +1,5 @@
 """svmith compare: normalizations x classifiers."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any
 

@@ -1,7 +1,5 @@
 """svmith evaluate: a saved model's scores on a table."""
 
-from __future__ import annotations
-
 from svmith.cli.messages import announce_compiling, progress, say, write_report
 from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading
 from svmith.data.output import check_outputs

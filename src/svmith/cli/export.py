@@ -1,7 +1,5 @@
 """`svmith export`."""
 
-from __future__ import annotations
-
 import shlex
 from typing import Annotated, Any
 

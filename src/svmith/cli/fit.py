@@ -1,7 +1,5 @@
 """svmith fit: from a table to a saved model."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a command tells the person at the terminal, on standard error."""
 
-from __future__ import annotations
-
 import shlex
 import sys
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """svmith predict: one row out for each row in."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from typing import Annotated, Any

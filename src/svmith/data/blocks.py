@@ -32,7 +32,7 @@ class Span(NamedTuple):
     scale: float
 
     @classmethod
-    def of(cls, values: Vector) -> "Span":
+    def of(cls, values: Vector) -> Span:
         low, high = values.min(), values.max()
         return cls(low, high, low / 2 + high / 2, (high / 2 - low / 2) or 1.0)
 
@@ -66,7 +66,7 @@ class RowBlocks(NamedTuple):
         """The numbers in the training set of the rows at these positions."""
         return which if self.numbers is None else self.numbers[which]
 
-    def take(self, which: Any) -> "RowBlocks":
+    def take(self, which: Any) -> RowBlocks:
         """The rows at an array of positions, or in a slice."""
         positions = np.arange(*which.indices(self.size)) if isinstance(which, slice) else which
         return self._replace(
@@ -86,7 +86,7 @@ class RowBlocks(NamedTuple):
         return [slice(first, first + step) for first in range(0, self.size, max(step, 1))]
 
     def total(
-        self, function: Callable[["RowBlocks"], Sequence[Any]], width: int, values: int = 2**21
+        self, function: Callable[[RowBlocks], Sequence[Any]], width: int, values: int = 2**21
     ) -> list[Any]:
         """The term-by-term sum of `function(block)`, in the same order for any `n_jobs`."""
         spans = self.spans(width, values)
@@ -108,7 +108,7 @@ class RowBlocks(NamedTuple):
         """A hash of each row together with its target."""
         return hash_rows(self.X, self.targets, seed)
 
-    def sample(self, size: int, seed: int, totals: Any = None) -> tuple["RowBlocks", bool]:
+    def sample(self, size: int, seed: int, totals: Any = None) -> tuple[RowBlocks, bool]:
         """About `size` distinct rows, and whether those are all that there are.
 
         The rows with the smallest hashes are taken, and of each class at least a quarter of an

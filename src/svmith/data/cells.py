@@ -1,7 +1,5 @@
 """What a typed cell means: a missing value, a number in a usual spelling, or a category."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

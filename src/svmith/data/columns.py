@@ -1,10 +1,8 @@
 """Arrays and data frames of any library, seen as columns of numbers, dates or text."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -89,7 +87,7 @@ class Text(NamedTuple):
 
 
 # An array holds numbers. A pandas SparseArray holds numbers around zeros.
-Column: TypeAlias = Text | NDArray[Any] | pd.arrays.SparseArray | pd.arrays.DatetimeArray
+type Column = Text | NDArray[Any] | pd.arrays.SparseArray | pd.arrays.DatetimeArray
 
 
 class Columns(NamedTuple):

@@ -4,8 +4,6 @@ Cells are grouped by their shape, which is their punctuation with ``0`` for a di
 a letter. Each group is tried only in the few formats that have its shape.
 """
 
-from __future__ import annotations
-
 import re
 import string
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """A column of numbers or dates, read as its role says."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -3,8 +3,6 @@
 Numbers such as -200 add to the usual words. Words replace those, so that NA can be a value.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 

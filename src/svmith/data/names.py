@@ -1,7 +1,5 @@
 """Column names: made unique, and found again however they are typed."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import unicodedata

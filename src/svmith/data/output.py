@@ -1,7 +1,5 @@
 """Output files: written whole or not at all, and CSV that a spreadsheet shows as text."""
 
-from __future__ import annotations
-
 import os
 import re
 import secrets

@@ -1,7 +1,5 @@
 """Any supported file as a table, whole or in blocks."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The role of each column, judged from its name and values and never from the labels."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Mapping

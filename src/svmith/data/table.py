@@ -1,7 +1,5 @@
 """A table as read from a file, and the options that say how to read one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

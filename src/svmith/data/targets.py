@@ -1,7 +1,5 @@
 """The target column: classes or a quantity, and its values ready to fit."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple

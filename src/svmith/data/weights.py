@@ -1,7 +1,5 @@
 """Users' row and class weights as arrays. Infinity passes here; a fit refuses it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -20,19 +20,17 @@ from svmith.runtime.deadline import Deadline
 from svmith.training.model import FitReport, KernelModel
 from svmith.training.pairs import group_by_class
 
-Estimator = TypeVar("Estimator", bound="BaseSVM")
-
 
 class NullSolutionWarning(UserWarning):
     """The fitted model gives every training row the same answer."""
 
 
-def model_of(estimator: "BaseSVM") -> KernelModel:
+def model_of(estimator: BaseSVM) -> KernelModel:
     """Return the record that a fitted estimator predicts with."""
     return estimator._model_in_use()
 
 
-def adopt_model(
+def adopt_model[Estimator: "BaseSVM"](
     estimator: Estimator, model: KernelModel, n_features: int | None = None
 ) -> Estimator:
     """Make `estimator` the fitted estimator of `model`, without training, and return it.

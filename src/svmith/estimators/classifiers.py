@@ -29,7 +29,7 @@ from svmith.training.model import KernelModel
 from svmith.training.solving import SolverOptions
 
 
-def _has_probabilities(estimator: "BaseSVC") -> bool:
+def _has_probabilities(estimator: BaseSVC) -> bool:
     if not estimator._calibrates:
         raise AttributeError("predict_proba needs probability=True.")
     return True

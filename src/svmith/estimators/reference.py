@@ -1,13 +1,10 @@
 """The numpydoc entries that the kernel estimators share."""
 
 import inspect
-from typing import TypeVar
 
 from sklearn.base import ClassifierMixin, OutlierMixin
 
 from svmith.kernels.kernel import KERNEL_NAMES
-
-Estimator = TypeVar("Estimator", bound=type)
 
 # Each entry is the type, and then the lines of the description.
 _PARAMETERS = {
@@ -90,7 +87,7 @@ offset_ : ndarray of shape (1,)
     `score_samples` minus `decision_function`."""
 
 
-def documented(estimator: Estimator) -> Estimator:
+def documented[Estimator: type](estimator: Estimator) -> Estimator:
     """Add the entries for an estimator's parameters and attributes to its docstring."""
     classifies = issubclass(estimator, ClassifierMixin)
     texts = _PARAMETERS | {"loss": _CLASS_LOSS if classifies else _VALUE_LOSS}

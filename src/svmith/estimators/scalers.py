@@ -1,7 +1,5 @@
 """Column scalers, for rows in memory or in Dask partitions."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

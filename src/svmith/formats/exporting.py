@@ -1,7 +1,5 @@
 """A fitted model as a file for another runtime."""
 
-from __future__ import annotations
-
 import os
 from importlib.util import find_spec
 from typing import Any

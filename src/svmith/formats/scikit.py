@@ -1,7 +1,5 @@
 """Fitted scikit-learn SVMs as svmith's."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from typing import Any

@@ -32,7 +32,7 @@ class Kernel(NamedTuple):
     coef0: float = 0.0
 
     @classmethod
-    def from_libsvm(cls, number: int) -> "Kernel":
+    def from_libsvm(cls, number: int) -> Kernel:
         """The kernel of LIBSVM's option `-t number`."""
         return cls({each.libsvm_number: each.name for each in DEFINITIONS}[number])
 
@@ -40,7 +40,7 @@ class Kernel(NamedTuple):
     def definition(self) -> KernelDefinition:
         try:
             return _BY_NAME[self.name]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             raise ValueError(
                 f"kernel must be a function or one of {KERNEL_NAMES}, not {self.name!r}."
             ) from None

@@ -95,7 +95,7 @@ class KernelSource:
         self._lock = threading.RLock()
 
     @classmethod
-    def from_matrix(cls, kernel: Kernel, matrix: Vector) -> "KernelSource":
+    def from_matrix(cls, kernel: Kernel, matrix: Vector) -> KernelSource:
         """A source that reads the values of `kernel` from their `matrix`."""
         return cls(kernel, matrix, stored=True)
 
@@ -138,7 +138,7 @@ class KernelSource:
                 self._rows[dtype] = encoded.rows
             return self._rows[dtype]
 
-    def part(self, rows: Indices) -> "KernelSource":
+    def part(self, rows: Indices) -> KernelSource:
         """A source of only these rows, without a cache."""
         if self.is_stored:
             return self.from_matrix(self.kernel, self._X[np.ix_(rows, rows)])

@@ -1,7 +1,5 @@
 """The rows that encoders read. Several encoders may share a column, which is parsed once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple

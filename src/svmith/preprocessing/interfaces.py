@@ -4,8 +4,6 @@ Each part is an immutable record. Its fields are what a model file stores, and `
 on loading, because a file cannot be trusted.
 """
 
-from __future__ import annotations
-
 from typing import Any, Protocol, Self
 
 from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs

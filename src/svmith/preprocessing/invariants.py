@@ -1,7 +1,5 @@
 """Checks on the arrays of a loaded model. Compiled code trusts shapes and indices."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The fitted way from a user's columns to the matrix that a kernel sees."""
 
-from __future__ import annotations
-
 import warnings
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What the training columns were like, and how new rows differ from them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple

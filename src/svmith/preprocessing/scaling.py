@@ -1,7 +1,5 @@
 """Column scalings, each an offset and a factor fitted on the training rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple

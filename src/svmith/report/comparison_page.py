@@ -1,7 +1,5 @@
 """The normalization study as a page, from the record that `--json` prints."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from statistics import fmean

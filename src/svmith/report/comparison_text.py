@@ -1,7 +1,5 @@
 """The normalization study for a terminal, from the record that `--json` prints."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import groupby
 from statistics import fmean, median_low

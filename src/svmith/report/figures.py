@@ -1,7 +1,5 @@
 """The figures and tables of the pages, each with the words that say how to read it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Plots of a search and of a model. Each draws on `ax`, or pyplot's, and returns it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One offline HTML page, or its summary for a notebook. All text is escaped on the way in."""
 
-from __future__ import annotations
-
 import io
 import re
 import warnings

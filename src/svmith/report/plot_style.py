@@ -1,7 +1,5 @@
 """What the plots share: colors, axes and labels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Plots of predictions against the truth. Each draws on `ax`, or pyplot's, and returns it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

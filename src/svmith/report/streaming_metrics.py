@@ -1,7 +1,5 @@
 """Scores of predictions that arrive in blocks, in memory that does not grow with the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The words for a result record, which the terminal, the page and the notebook share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple

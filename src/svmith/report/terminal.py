@@ -1,7 +1,5 @@
 """Result records as text for a terminal, or as JSON."""
 
-from __future__ import annotations
-
 import json
 import math
 import shutil
@@ -70,7 +68,9 @@ def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """The lines of a table, whose first column holds names and the others figures."""
     first, *others = (max(map(width, column)) for column in zip(*rows, strict=True))
     for name, *cells in rows:
-        yield "  ".join(["", name + " " * (first - width(name)), *map(str.rjust, cells, others)])
+        yield "  ".join(
+            ["", name + " " * (first - width(name)), *map(str.rjust, cells, others, strict=False)]
+        )
 
 
 def _verdict(verdict: Verdict) -> str:

@@ -1,7 +1,5 @@
 """Numbers and users' text as a reader should see them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from typing import Any

@@ -61,7 +61,7 @@ def _connect(address: str) -> Any:
         raise ValueError("A cluster needs Dask. Install it: pip install 'svmith[dask]'") from None
     try:
         host, port = get_address_host_port(address, strict="://" in address)
-    except (ValueError, NotImplementedError):
+    except ValueError, NotImplementedError:
         host, port = "", 0
     if not (host and 0 < port < 2**16):
         raise ValueError(

@@ -14,15 +14,13 @@ from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba import extending, njit, typeof, types
 from numba.core import caching, codegen, compiler
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 intrinsic: Any = extending.intrinsic  # its stubs describe the definition, not the call
 
@@ -230,7 +228,9 @@ class _LinkOnly(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def inner(function: Function, fastmath: set[str] | None = None) -> Function:
+def inner[Function: Callable[..., Any]](
+    function: Function, fastmath: set[str] | None = None
+) -> Function:
     """Let compiled code call a function that makes no array. Python cannot call it."""
 
     @cache

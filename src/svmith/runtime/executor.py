@@ -154,11 +154,11 @@ class Cluster(Executor):
                 future.release()
 
 
-def _same(value: Result) -> Result:
+def _same[Result](value: Result) -> Result:
     return value
 
 
-def _on_worker(function: Callable[..., Result], end_time: float, *arguments: Any) -> Result:
+def _on_worker[Result](function: Callable[..., Result], end_time: float, *arguments: Any) -> Result:
     with single_threaded_blas():
         return function(Deadline(end_time - time.time()), *arguments)
 

@@ -65,7 +65,7 @@ def _control_groups() -> Iterator[Path]:
 def _headroom(group: Path, limit: str, usage: str) -> float:
     try:
         most, used = (int((group / f"memory.{name}").read_text()) for name in (limit, usage))
-    except (OSError, ValueError):  # no such file, or the limit "max"
+    except OSError, ValueError:  # no such file, or the limit "max"
         return math.inf
     return max(0, most - used)
 

@@ -10,13 +10,10 @@ from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from functools import cache
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class _Shared:
@@ -121,7 +118,7 @@ def helpers(count: int, work: Callable[[], object]) -> Iterator[None]:
             offer.result()
 
 
-def fan_out(
+def fan_out[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
 ) -> list[Result]:
     """`[function(item) for item in items]` on up to `n_jobs` threads, the caller's included."""

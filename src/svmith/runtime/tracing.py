@@ -17,6 +17,6 @@ class Traced(NDArrayOperatorsMixin):
         self.emit = emit
         self.value = value
 
-    def __array_ufunc__(self, ufunc: np.ufunc, _: str, *operands: Any) -> "Traced":
+    def __array_ufunc__(self, ufunc: np.ufunc, _: str, *operands: Any) -> Traced:
         values = [each.value if isinstance(each, Traced) else each for each in operands]
         return Traced(self.emit, self.emit(ufunc.__name__, *values))

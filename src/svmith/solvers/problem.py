@@ -65,7 +65,7 @@ class DualProblem(NamedTuple):
         """Tell for each problem whether `mask` holds for any of its variables."""
         return np.diff(np.flatnonzero(mask).searchsorted(self.offsets)) > 0
 
-    def select(self, problems: Sequence[int] | Indices) -> "DualProblem":
+    def select(self, problems: Sequence[int] | Indices) -> DualProblem:
         """Return a batch of only these problems."""
         variables, offsets = _variables_of(self.offsets, problems)
         return DualProblem(
@@ -80,7 +80,7 @@ class DualProblem(NamedTuple):
             None if self.ridge is None else self.ridge[variables],
         )
 
-    def scaled(self, factor: float) -> "DualProblem":
+    def scaled(self, factor: float) -> DualProblem:
         """Return the problems at one point of a C path."""
         if factor == 1:
             return self
@@ -92,7 +92,7 @@ class DualProblem(NamedTuple):
             ridge=None if self.ridge is None else self.ridge / factor,
         )
 
-    def with_squared_loss(self, huber: float = math.inf) -> "DualProblem":
+    def with_squared_loss(self, huber: float = math.inf) -> DualProblem:
         """Turn C-SVC or epsilon-SVR into the problem that charges cost * slack^2.
 
         Beyond a slack of `huber`, the loss goes on as a straight line.
@@ -104,7 +104,7 @@ class DualProblem(NamedTuple):
         return self._replace(low=low, high=high, ridge=ridge)
 
     @classmethod
-    def join(cls, batches: Sequence["DualProblem"]) -> "DualProblem":
+    def join(cls, batches: Sequence[DualProblem]) -> DualProblem:
         """Lay batches of one formulation end to end."""
         return cls(**_joined(batches, axis=0))
 
@@ -129,7 +129,7 @@ class DualSolution(NamedTuple):
         """The constant of each decision function, as points x problems."""
         return (self.group_intercepts[:, :, 0] + self.group_intercepts[:, :, 1]) / 2
 
-    def select(self, problems: Sequence[int] | Indices) -> "DualSolution":
+    def select(self, problems: Sequence[int] | Indices) -> DualSolution:
         """Return a copy of only these problems' solutions."""
         variables, offsets = _variables_of(self.offsets, problems)
         by_problem: list[Any] = [None if x is None else x[:, problems] for x in self[3:]]
@@ -137,7 +137,7 @@ class DualSolution(NamedTuple):
             offsets, self.coef[:, variables], self.gradient[:, variables], *by_problem
         )
 
-    def assign(self, problems: Sequence[int] | Indices, part: "DualSolution") -> None:
+    def assign(self, problems: Sequence[int] | Indices, part: DualSolution) -> None:
         """Overwrite these problems' solutions with `part`, and add its steps to theirs."""
         variables, _ = _variables_of(self.offsets, problems)
         self.coef[:, variables] = part.coef
@@ -149,15 +149,15 @@ class DualSolution(NamedTuple):
         if self.direction is not None:
             self.direction[:, problems] = part.direction
 
-    def at_point(self, point: int) -> "DualSolution":
+    def at_point(self, point: int) -> DualSolution:
         """Return a view of one point of the path."""
         return self._points(slice(point, point + 1))
 
-    def _points(self, span: slice) -> "DualSolution":
+    def _points(self, span: slice) -> DualSolution:
         fields: list[Any] = [None if field is None else field[span] for field in self[1:]]
         return DualSolution(self.offsets, *fields)
 
-    def until_still(self) -> "DualSolution":
+    def until_still(self) -> DualSolution:
         """Leave out the last points of the path, if they only repeat the one before."""
         compared = self.group_intercepts, self.coef, self.stop
         last = len(self.coef) - 1
@@ -168,12 +168,12 @@ class DualSolution(NamedTuple):
         return self._points(slice(last + 1))
 
     @classmethod
-    def join(cls, batches: Sequence["DualSolution"]) -> "DualSolution":
+    def join(cls, batches: Sequence[DualSolution]) -> DualSolution:
         """Lay the solutions of several batches end to end."""
         return batches[0] if len(batches) == 1 else cls(**_joined(batches, axis=1))
 
     @classmethod
-    def along_path(cls, parts: Sequence["DualSolution"]) -> "DualSolution":
+    def along_path(cls, parts: Sequence[DualSolution]) -> DualSolution:
         """Join one batch's solutions on successive stretches of a path."""
         if len(parts) == 1:
             return parts[0]

@@ -210,7 +210,7 @@ class DualSolver:
         withdraw(found, problem.any_of(np.abs(found.coef[0]) >= HARD_MARGIN))
         return found
 
-    def with_tol(self, tol: float) -> "DualSolver":
+    def with_tol(self, tol: float) -> DualSolver:
         """Return a solver that shares all else with this one."""
         other = copy.copy(self)
         other.tol = float(tol)

@@ -25,12 +25,12 @@ class Calibration(NamedTuple):
     offset: Vector
 
     @classmethod
-    def of_temperature(cls, inverse_temperature: float, n_functions: int) -> "Calibration":
+    def of_temperature(cls, inverse_temperature: float, n_functions: int) -> Calibration:
         """Return the calibration that multiplies all functions by one factor."""
         return cls(np.full(n_functions, float(inverse_temperature)), np.zeros(n_functions))
 
     @classmethod
-    def of_platt(cls, A: Vector, B: Vector) -> "Calibration":
+    def of_platt(cls, A: Vector, B: Vector) -> Calibration:
         """Take LIBSVM's probA and probB. With two classes, they are for the first one."""
         return cls(-A, B if len(B) == 1 else -B)
 
@@ -180,12 +180,12 @@ class KernelModel:
         centers = self.expansion.centers
         return centers if self.expansion.kernel.is_precomputed else np.arange(centers.shape[0])
 
-    def with_expansion(self, **changes: Any) -> "KernelModel":
+    def with_expansion(self, **changes: Any) -> KernelModel:
         """Return the model with other fields in its expansion, and without their old `coef`."""
         changes.setdefault("coef", None)
         return replace(self, expansion=replace(self.expansion, **changes), report=None)
 
-    def reordered(self, order: Indices) -> "KernelModel":
+    def reordered(self, order: Indices) -> KernelModel:
         """Return the same functions of pairs for the classes `classes[order]`, under a new rule."""
         pairs, signs = moved_pairs(order)
         old = self.expansion

@@ -33,7 +33,7 @@ def suspects(solution: DualSolution, signs: Vector, ranges: Vector, tol: float) 
 
 def prove_null(
     X: Matrix, kernel: Kernel, pair: PairBatch, C: float, labels: list[Any], deadline: Deadline
-) -> "NullSolution | None":
+) -> NullSolution | None:
     """Return the proof that a pair's optimum is w = 0, if any. The negative label comes first."""
     from svmith.analysis.null.split import null_verdict
 
@@ -51,7 +51,7 @@ def prove_null(
     return None
 
 
-def make_exact(solution: DualSolution, at: int, pair: PairBatch, proof: "NullSolution") -> None:
+def make_exact(solution: DualSolution, at: int, pair: PairBatch, proof: NullSolution) -> None:
     """Replace the solution of problem `at` by the exact one that its proof holds."""
     certificate: Any = proof.certificate
     span = slice(*solution.offsets[at : at + 2])
@@ -63,7 +63,7 @@ def make_exact(solution: DualSolution, at: int, pair: PairBatch, proof: "NullSol
         solution.direction[0, at] = 0
 
 
-def null_message(proofs: list["NullSolution"], classes: NDArray[Any], class_weights: Vector) -> str:
+def null_message(proofs: list[NullSolution], classes: NDArray[Any], class_weights: Vector) -> str:
     """Name the null pairs, and the class weights that repair the first."""
     named = [f"{proof.light!r} against {proof.heavy!r}" for proof in proofs]
     remedy = "No class weights help: use the RBF kernel, or other features."

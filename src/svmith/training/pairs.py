@@ -81,7 +81,7 @@ class ClassPairs:
                 firsts.append(pair)
                 filled = 0
             filled += size if size < large else room + 1
-        return list(map(slice, firsts, [*firsts[1:], len(sizes)]))
+        return list(map(slice, firsts, [*firsts[1:], len(sizes)], strict=False))
 
     def variables(self, batch: slice) -> tuple[Indices, Vector, Indices]:
         """Lay some pairs end to end, each with the rows of its lower class first.
@@ -113,12 +113,12 @@ class PairBatch(NamedTuple):
     weights: Vector  # the row's weight times its class's
     offsets: Indices  # pair p has the variables offsets[p]:offsets[p + 1]
 
-    def take(self, variables: Indices) -> "PairBatch":
+    def take(self, variables: Indices) -> PairBatch:
         """Return the same pairs with only these variables, which must be in ascending order."""
         fields: list[Any] = [field[variables] for field in self[:-1]]
         return PairBatch._make([*fields, variables.searchsorted(self.offsets)])
 
-    def pair(self, at: int) -> "PairBatch":
+    def pair(self, at: int) -> PairBatch:
         """Return a batch of one pair."""
         first, last = self.offsets[at : at + 2]
         fields: list[Any] = [field[first:last] for field in self[:-1]]
@@ -138,7 +138,7 @@ class Terms(NamedTuple):
     counts: Indices  # the number of weights in each function
 
     @classmethod
-    def of(cls, places: Indices, coef: Vector, offsets: Indices) -> "Terms":
+    def of(cls, places: Indices, coef: Vector, offsets: Indices) -> Terms:
         """Take a solution's `coef`. Each problem gives a function for each point of the path."""
         room = len(coef) * int(offsets[-1] - offsets[0]) + 1
         n_functions = len(coef) * (len(offsets) - 1)
@@ -149,7 +149,7 @@ class Terms(NamedTuple):
         return terms
 
     @classmethod
-    def join(cls, parts: Sequence["Terms"]) -> "Terms":
+    def join(cls, parts: Sequence[Terms]) -> Terms:
         if len(parts) == 1:
             return parts[0]
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
@@ -159,7 +159,7 @@ class Terms(NamedTuple):
         """The function that each weight belongs to."""
         return np.arange(len(self.counts)).repeat(self.counts)
 
-    def on_support(self) -> tuple[Indices, "Terms"]:
+    def on_support(self) -> tuple[Indices, Terms]:
         """Return the places that any function uses, and the terms renumbered among those."""
         used = np.bincount(self.places).astype(bool)
         return used.nonzero()[0], Terms((used.cumsum() - 1)[self.places], self.weights, self.counts)

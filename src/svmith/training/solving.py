@@ -110,7 +110,7 @@ class Functions(NamedTuple):
     @classmethod
     def of(
         cls, solution: DualSolution, places: Indices, first: int = 0, last: int | None = None
-    ) -> "Functions":
+    ) -> Functions:
         """Take the problems from `first` up to `last`. `places` has the row of each variable."""
         span = slice(first, last)
         offsets = solution.offsets[first : None if last is None else last + 1]
@@ -127,7 +127,7 @@ class Functions(NamedTuple):
         )
 
     @classmethod
-    def join(cls, parts: Sequence["Functions"]) -> "Functions":
+    def join(cls, parts: Sequence[Functions]) -> Functions:
         if len(parts) == 1:
             return parts[0]
         terms, intercepts, directions, *status = zip(*parts, strict=True)

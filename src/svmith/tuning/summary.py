@@ -1,7 +1,5 @@
 """A fitted Auto estimator as the plain record that the reports and `--json` show."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from svmith.report import summaries

@@ -1,7 +1,5 @@
 """A saved model scored on a file, one block of rows at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The jobs on a training file: fitting a model, and checking the data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A saved model applied to a file, one block of rows at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 

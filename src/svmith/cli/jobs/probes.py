@@ -1,7 +1,5 @@
 """Small experiments that explain a model, each with bounded work and a fixed seed."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The pages of the jobs: which evidence each gathers, and in which order it shows it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

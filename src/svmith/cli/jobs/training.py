@@ -1,7 +1,5 @@
 """A file as rows to learn from: its target, weights, groups and times, and how it was read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The train, predict and scale programs of `svmith libsvm`."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import sys

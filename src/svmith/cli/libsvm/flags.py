@@ -1,7 +1,5 @@
 """LIBSVM's flags, which no command-line library reads: ``-w-1 5``, ``-h 0``, ``-y -1 1``."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -155,6 +153,6 @@ def _read(key: str, value: Value, words: list[str]) -> Any:
     try:
         if value.test(result := value.read(word)):
             return result
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         pass
     raise ValueError(f"The option {key} needs {value.wanted}, not '{word}'.")

@@ -1,7 +1,5 @@
 """`svmith libsvm grid`."""
 
-from __future__ import annotations
-
 import os
 from itertools import product
 from typing import Any

@@ -1,7 +1,5 @@
 """What `grid.py` does: a cross-validated rate for each C and gamma, and the file of them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 

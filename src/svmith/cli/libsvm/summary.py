@@ -1,7 +1,5 @@
 """The lines that `svm-train` prints about each problem that it solved."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

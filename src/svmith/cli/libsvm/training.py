@@ -1,7 +1,5 @@
 """What `svm-train` does: fit or cross-validate by its options, and describe each solution."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple

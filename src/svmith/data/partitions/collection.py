@@ -229,11 +229,13 @@ def _mark(part: Part) -> tuple[int, int]:
     return len(part.weights), zlib.crc32((some.data if sparse.issparse(some) else some).tobytes())
 
 
-def _survey(function: Callable[[Part], Result], part: Part) -> tuple[tuple[int, int], Result]:
+def _survey[Result](
+    function: Callable[[Part], Result], part: Part
+) -> tuple[tuple[int, int], Result]:
     return _mark(part), function(part)
 
 
-def _visit(
+def _visit[Result](
     function: Callable[..., Result], part: Part, at: int, first: int, mark: Any, *arguments: Any
 ) -> Result:
     if _mark(part) != tuple(mark):

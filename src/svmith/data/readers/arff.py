@@ -1,7 +1,5 @@
 """Weka's ARFF, dense and sparse."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -53,7 +51,9 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
         else:
             notes = ["ARFF"]
             kept = (j in text for j in range(len(names)))
-            frame = as_frame(names, map(_column, zip(*rows, strict=True), attributes, kept))
+            frame = as_frame(
+                names, map(_column, zip(*rows, strict=True), attributes, kept, strict=False)
+            )
         table = Table(frame, notes, find_lines=np.array([number for number, _ in block]).copy)
         if set(weights) != {1}:
             table.weights = np.array(weights)

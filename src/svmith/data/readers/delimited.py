@@ -1,7 +1,5 @@
 """CSV, TSV and space-aligned text: the separator, and the records in which to find the table."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterable, Iterator

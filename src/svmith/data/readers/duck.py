@@ -1,7 +1,5 @@
 """Queries to DuckDB, on local files only."""
 
-from __future__ import annotations
-
 import glob
 from collections.abc import Iterator
 from pathlib import Path

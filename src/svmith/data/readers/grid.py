@@ -1,7 +1,5 @@
 """The table among the records of a text file or a sheet: its names, rows and decimal marks."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping

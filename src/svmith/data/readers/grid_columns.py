@@ -5,8 +5,6 @@ numbers, and hands every other cell back as text. It reads the user's file if a 
 hold nothing but regular rows, and otherwise a copy of the grid's rows.
 """
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Iterator, Sequence
 from functools import partial

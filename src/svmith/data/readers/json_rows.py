@@ -1,7 +1,5 @@
 """JSON Lines, or one JSON document of rows or of columns."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from itertools import chain, islice

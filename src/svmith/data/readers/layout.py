@@ -1,7 +1,5 @@
 """Finding the table among a file's first rows: titles, the header, units, empty columns."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence

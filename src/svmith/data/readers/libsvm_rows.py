@@ -1,7 +1,5 @@
 """The lines of LIBSVM text as sparse rows, with index j in column j."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """LIBSVM text as a table: a label, then ``index:value`` pairs, on each line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice

@@ -1,7 +1,5 @@
 """A Parquet file, or a folder of them."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A quick scan for whether a text file holds nothing but rows, which any parser splits alike."""
 
-from __future__ import annotations
-
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple

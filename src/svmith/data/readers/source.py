@@ -1,7 +1,5 @@
 """A user's file, pipe or compressed file as a plain local file that can be read more than once."""
 
-from __future__ import annotations
-
 import bz2
 import codecs
 import gzip

@@ -1,7 +1,5 @@
 """Excel and OpenDocument workbooks."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from collections.abc import Iterator

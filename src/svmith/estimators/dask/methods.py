@@ -5,7 +5,7 @@ import functools
 import math
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import is_outlier_detector
@@ -13,10 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.partitions.lazy import Output, as_collection, is_frame, is_partitioned, map_rows
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def by_partition(method: Method) -> Method:
+def by_partition[Method: Callable[..., Any]](method: Method) -> Method:
     """Let a fitted model's method of X answer a Dask collection with one, computing nothing."""
 
     @functools.wraps(method)

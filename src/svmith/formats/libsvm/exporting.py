@@ -1,7 +1,5 @@
 """Any of svmith's SVMs as a LIBSVM model, with its scaling and its labels beside it."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any

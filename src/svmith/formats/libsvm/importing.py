@@ -1,7 +1,5 @@
 """A LIBSVM model as one of svmith's estimators."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from typing import Any

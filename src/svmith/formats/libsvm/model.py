@@ -1,7 +1,5 @@
 """LIBSVM's model file."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple

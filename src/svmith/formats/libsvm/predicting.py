@@ -1,7 +1,5 @@
 """What `svm-predict` does: predictions as its output file has them, and their scores."""
 
-from __future__ import annotations
-
 from typing import IO
 
 import numpy as np

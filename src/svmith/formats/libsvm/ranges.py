@@ -1,7 +1,5 @@
 """Linear scaling of features and labels, and the range file that records it."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple

@@ -3,8 +3,6 @@
 In this package, a matrix holds the feature with index j in column j, unless it is compacted.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 

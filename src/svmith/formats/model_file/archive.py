@@ -1,7 +1,5 @@
 """The model file: a zip archive of a JSON header and NumPy arrays, which runs no code."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

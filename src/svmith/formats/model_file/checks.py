@@ -1,7 +1,5 @@
 """What must hold of a loaded model. Compiled code trusts shapes and indices, so a file may not."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -4,8 +4,6 @@ JSON's own values stand for themselves, and any other is an object with one key,
 Arrays, matrices, records and estimators are numbered, so that a shared one is stored once.
 """
 
-from __future__ import annotations
-
 import datetime
 import inspect
 import math

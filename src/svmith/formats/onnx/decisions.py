@@ -1,7 +1,5 @@
 """From the functions' values to labels, scores and probabilities, as ONNX operators."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from svmith.formats.onnx.graph import DOUBLE, INT64, Graph, Output

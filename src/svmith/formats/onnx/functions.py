@@ -3,8 +3,6 @@
 ONNX's own SVM operators work in float32 only, which changes labels where C is large.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """An ONNX graph that is written like arithmetic: ``graph.Add(graph.Exp(x), 1.0)``."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The graph's inputs, and the preprocessing that turns them into the kernel's rows."""
 
-from __future__ import annotations
-
 from itertools import zip_longest
 
 import numpy as np

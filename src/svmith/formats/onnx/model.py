@@ -1,7 +1,5 @@
 """A model and its preprocessing as one ONNX file."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

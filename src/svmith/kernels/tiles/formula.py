@@ -36,7 +36,7 @@ class Formula(NamedTuple):
     coef0: float
     differences: bool  # whether dense columns are subtracted, not expanded into norms
 
-    def reduction_only(self) -> "Formula":
+    def reduction_only(self) -> Formula:
         """The formula whose values are this one's reduction."""
         return self._replace(kind=IDENTITY, is_exponential=False)
 

@@ -1,7 +1,5 @@
 """Cyclic features of dates: the season, the weekday and the hour, each as a point on a circle."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Indicators of missing values, since the absence of a number can be informative."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Numbers and dates as they are, with the median in place of a missing value."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

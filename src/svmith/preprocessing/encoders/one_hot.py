@@ -1,7 +1,5 @@
 """Categories as 0/1 columns."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -27,10 +27,10 @@ class Centers:
         return Centers, (self.kernel, self.points, self.numbers)  # cached values do not travel
 
     @classmethod
-    def among(cls, kernel: Kernel, rows: RowBlocks, which: Indices) -> "Centers":
+    def among(cls, kernel: Kernel, rows: RowBlocks, which: Indices) -> Centers:
         return cls(kernel, rows.X[which], rows.places(which))
 
-    def take(self, which: Indices) -> "Centers":
+    def take(self, which: Indices) -> Centers:
         return Centers(self.kernel, self.points[which], self.numbers[which])
 
     def features(self, X: Matrix, *, precise: bool = True) -> NDArray[Any]:

@@ -1,7 +1,5 @@
 """Seconds to spend: by the clock under `max_time`, and otherwise by a count of operations."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

@@ -1,7 +1,5 @@
 """The rows to learn from: checked, shuffled, and with their copies merged."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

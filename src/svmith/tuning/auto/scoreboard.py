@@ -71,7 +71,9 @@ class Scoreboard:
                 if not len(self.trials.present):
                     errors = np.array([*map(self.mean_error, found)]) / self.trials.unit
                 merits = np.where(np.isnan(scores), _UNDEFINED * (errors + 1e-3), merits)
-        self.results.update(zip(found, map(Result, merits.tolist(), scores.tolist()), strict=True))
+        self.results.update(
+            zip(found, map(Result, merits.tolist(), scores.tolist(), strict=False), strict=True)
+        )
         self._report()
 
     def merit(self, setting: Setting) -> float:

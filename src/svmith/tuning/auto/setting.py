@@ -43,7 +43,7 @@ class Setting(NamedTuple):
     balance: float = 0.0
     denoise: bool = False
 
-    def at(self, C: float) -> "Setting":
+    def at(self, C: float) -> Setting:
         return Setting(self.scale, self.kernel, C, *self[3:])
 
 
