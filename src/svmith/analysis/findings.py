@@ -40,12 +40,12 @@ def check_data(
     Parameters
     ----------
     encoded, scaled : ndarray or CSR matrix of float64, shape (n_samples, n_outputs)
-        The rows before and after scaling: ``plan.encode(X)`` and ``plan.transform(X)``.
+        The rows before and after scaling: ``plan_.encode(X)`` and ``plan_.transform(X)``.
     y : array-like of shape (n_samples,)
-        Labels or numbers, without gaps.
+        Labels or numbers, none of them missing.
     task : {"classification", "regression"}, default="classification"
     roles, sources
-        ``plan.roles`` and ``plan.sources``, so that findings name the user's own columns.
+        ``plan_.roles`` and ``plan_.sources``, so that findings name the user's own columns.
     lines : array-like of shape (n_samples,), optional
         Each row's line in its file.
     class_weight, sample_weight

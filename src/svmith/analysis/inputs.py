@@ -10,6 +10,7 @@ from svmith.data.columns import dense
 from svmith.data.sampling import stratified_sample
 from svmith.data.weights import class_factors, row_weights
 from svmith.kernels import Kernel, Matrix
+from svmith.kernels.definitions import PRECOMPUTED
 from svmith.kernels.gamma import resolve_kernel
 
 Array = NDArray[Any]
@@ -55,7 +56,8 @@ def kernel_space(
 ) -> tuple[Kernel, Matrix]:
     """SVC's kernel arguments as a `Kernel` and its rows: for a function, the Gram matrix."""
     if callable(kernel):
-        kernel, X = "precomputed", kernel(X, X)
+        X = kernel(X, X)
+        kernel = PRECOMPUTED.name
     if "gamma" in Kernel(kernel).parameters:
         is_valid = gamma in ("auto", "scale") if isinstance(gamma, str) else 0 < gamma < np.inf
         if not is_valid:

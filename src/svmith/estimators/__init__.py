@@ -1,1 +1,1 @@
-"""The scikit-learn estimators, and the preprocessing that feeds them."""
+"""The scikit-learn estimators, their input checks and their stored form."""

@@ -83,12 +83,14 @@ class BaseSVC(ClassifierMixin, ExactSVM):
 
         options = solver_options(self, self._start())
         rows = PartitionedRows(self, X, y, sample_weight, labels=True)
+        self.shape_fit_ = rows.parts.shape
+        self.class_weight_ = rows.factors
 
         def progress(size: int) -> None:
             print(f"[svmith] {size} of {rows.size} rows are in the working set")
 
         return fit_partitioned_classifier(
-            LabeledPartitions(rows.parts, rows.read, self.classes_, rows.counts, rows.factors),
+            LabeledPartitions(rows.parts, rows.read, rows.classes, rows.counts, rows.factors),
             rows.kernel(self),
             formulation_of(self),
             options,

@@ -45,20 +45,7 @@ class OneClassSVM(OutlierMixin, ExactSVM):
         keep_arguments(self, locals())
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Find a region that holds all but a share `nu` of the rows.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows, or the kernel between them for `kernel="precomputed"`.
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row. One of 0 or less leaves it out.
-
-        Returns
-        -------
-        self
-        """
+        """Fit the region. The arguments are those of `SVR.fit`, but y is ignored."""
         X, deadline = self._begin_fit(X)
         weights = check_weights(sample_weight, X.shape[0])
         kernel = kernel_of(self, X, weights)

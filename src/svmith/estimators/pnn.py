@@ -65,10 +65,8 @@ class PNNClassifier(ClassifierMixin, StoredEstimator):
         The prior probability of each.
     gamma_ : float
         The gamma in use.
-    n_features_in_ : int
-        The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if they had any.
+    n_features_in_, feature_names_in_
+        The number of columns seen in `fit`, and their names if they had any.
 
     Examples
     --------
@@ -97,28 +95,16 @@ class PNNClassifier(ClassifierMixin, StoredEstimator):
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Keep the training rows.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows.
-        y : array-like of shape (n_samples,)
-            Class labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row. One of 0 or less leaves it out.
-
-        Returns
-        -------
-        self
-        """
+        """Keep the training rows. The arguments are those of `SVC.fit`."""
         check_parameters(self, _RULES)
         rows = check_rows(self, X, reset=True)
         weights = check_weights(sample_weight, rows.shape[0])
         self.classes_, codes, _ = check_labels(self, y, weights)
         kept = np.flatnonzero(codes >= 0)
         kept = kept[np.argsort(codes[kept], kind="stable")]
-        rows, codes, weights = rows[kept], codes[kept], weights[kept]
+        rows = rows[kept]
+        codes = codes[kept]
+        weights = weights[kept]
         totals = np.bincount(codes, weights)
         priors = totals if self.priors == "empirical" else np.ones(len(totals))
         self.class_prior_ = priors / priors.sum()

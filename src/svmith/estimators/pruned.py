@@ -22,7 +22,7 @@ from svmith.estimators.validation.parameters import (
     optional,
 )
 from svmith.kernels import Indices, Matrix
-from svmith.training.pruning import Pruning, find_confused, fit_pruned_classifier
+from svmith.training.pruning import PruningSettings, find_confused, fit_pruned_classifier
 
 _RULES = RULES | {
     "add_back": BOOLEAN,
@@ -116,7 +116,7 @@ class PrunedSVC(SVC):
         check_settings(self.rule, self.n_neighbors)
         data, kernel, options = self._check_data(X, y, sample_weight)
         space = kernel if self.space == "kernel" or kernel.is_precomputed else LINEAR
-        pruning = Pruning(self.rule, self.add_back, self.n_neighbors, space)
+        pruning = PruningSettings(self.rule, self.add_back, self.n_neighbors, space)
         problem = data, kernel, formulation_of(self), options, pruning
         self.threshold_ = None
         self.confused_ = np.zeros(len(data.codes), bool)

@@ -101,10 +101,8 @@ class MeanAbsScaler(_BaseScaler):
         The mean of each column.
     scale_ : ndarray of shape (n_features,)
         The mean of ``abs(x - mean_)`` in each column.
-    n_features_in_ : int
-        The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if they had any.
+    n_features_in_, feature_names_in_
+        The number of columns seen in `fit`, and their names if they had any.
 
     Examples
     --------

@@ -12,7 +12,7 @@ from svmith.data.partitions.lazy import is_partitioned
 from svmith.estimators.base import NullSolutionWarning
 from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.sparse_base import BaseSparseSVC, BaseSparseSVM
-from svmith.estimators.validation.compact_targets import reduced_values, row_weights
+from svmith.estimators.validation.compact_targets import compact_weights, reduced_values
 from svmith.estimators.validation.parameters import draw_seed, keep_arguments, kernel_of
 from svmith.kernels import Kernel, Vector
 from svmith.runtime.deadline import Deadline
@@ -125,26 +125,12 @@ class SparseSVC(BaseSparseSVC):
         keep_arguments(self, locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the classifier.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows, or the kernel between them for `kernel="precomputed"`.
-        y : array-like of shape (n_samples,)
-            Class labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row. One of 0 or less leaves it out.
-
-        Returns
-        -------
-        self
-        """
+        """Fit the classifier. The arguments are those of `SVC.fit`."""
         if is_partitioned(X):
             rows, kernel, deadline = self._begin_partitions(X, y, sample_weight, labels=True)
         else:
             rows, weights, deadline = self._begin_rows(X, y, sample_weight)
-            kernel = kernel_of(self._first_kernel(), rows.X, weights)
+            kernel = kernel_of(self, rows.X, weights)
         seed = draw_seed(self.random_state)
         if self.D is None:
             fit = self._fit_weights(rows, kernel, self.max_centers, seed, deadline)
@@ -253,30 +239,16 @@ class SparseSVR(RegressorMixin, BaseSparseSVM):
         keep_arguments(self, locals())
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the regressor.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows, or the kernel between them for `kernel="precomputed"`.
-        y : array-like of shape (n_samples,)
-            Target values.
-        sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row. One of 0 or less leaves it out.
-
-        Returns
-        -------
-        self
-        """
+        """Fit the regressor. The arguments are those of `SVR.fit`."""
         if is_partitioned(X):
             rows, kernel, deadline = self._begin_partitions(X, y, sample_weight, labels=False)
             span = rows.span
         else:
             table, deadline = self._begin_fit(X)
-            weights = row_weights(sample_weight, table.shape[0])
+            weights = compact_weights(sample_weight, table.shape[0])
             values, span = reduced_values(self, y, weights)
             rows = RowBlocks(table, values, weights, 0, self.n_jobs)
-            kernel = kernel_of(self._first_kernel(), table, weights)
+            kernel = kernel_of(self, table, weights)
         fit = fit_reduced_regressor(
             rows,
             kernel,

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from svmith.data.blocks import RowBlocks
 from svmith.estimators.base import BaseSVM, row_numbers
 from svmith.estimators.dask.methods import by_partition
-from svmith.estimators.validation.compact_targets import class_numbers, row_weights
+from svmith.estimators.validation.compact_targets import class_numbers, compact_weights
 from svmith.estimators.validation.parameters import (
     COUNT,
     POSITIVE_OR_INFINITE,
@@ -56,12 +55,11 @@ class BaseSparseSVM(BaseSVM):
 
         deadline = self._start()
         rows = PartitionedRows(self, X, y, sample_weight, labels=labels)
-        return rows, rows.kernel(self._first_kernel()), deadline
-
-    def _first_kernel(self) -> Any:
-        """The kernel's parameters, with the gamma from which a search would start."""
-        gamma = getattr(self, "gamma", None)
-        return SimpleNamespace(**vars(self) | {"gamma": "scale" if gamma is None else gamma})
+        self.shape_fit_ = rows.parts.shape
+        if labels:
+            self.classes_ = rows.classes
+            self.class_weight_ = rows.factors
+        return rows, rows.kernel(self), deadline
 
     def _keep(self, model: KernelModel) -> None:
         expansion = model.expansion
@@ -109,7 +107,6 @@ class BaseSparseSVC(ClassifierMixin, BaseSparseSVM):
 
     class_weight: Any
     class_weight_: Vector
-    max_centers: int | None
     multi_class: str
     n_candidates: int
 
@@ -119,8 +116,8 @@ class BaseSparseSVC(ClassifierMixin, BaseSparseSVM):
     def _begin_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[RowBlocks, Vector, Deadline]:
         """The checked rows, their weights without the classes' factors, and the clock."""
         X, deadline = self._begin_fit(X)
-        weights = row_weights(sample_weight, X.shape[0])
-        codes, costs = class_numbers(self, y, weights)
+        weights = compact_weights(sample_weight, X.shape[0])
+        self.classes_, self.class_weight_, codes, costs = class_numbers(self, y, weights)
         return RowBlocks(X, codes, costs, len(self.classes_), self.n_jobs), weights, deadline
 
     @by_partition

@@ -53,7 +53,7 @@ class KernelFamily:
         values = aligned_empty(len(self._reduced.memory), float)
         _apply(make_formula(kernel), self._reduced.memory, factor, values)
         shape = self._reduced.matrix.shape
-        return KernelSource.from_matrix(kernel, values[: shape[0] * shape[1]].reshape(shape))
+        return KernelSource(kernel, values[: shape[0] * shape[1]].reshape(shape), stored=True)
 
 
 @jit(allocates=False)

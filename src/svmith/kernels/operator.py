@@ -195,11 +195,9 @@ def run_tasks(operator: KernelOperator, scratch: Scratch, helping: bool) -> None
         task = atomic_read(queue, _CLAIMED)
         submitted = atomic_read(queue, _SUBMITTED)
         if task >= submitted:
-            if (
-                atomic_read(queue, _DISMISSED)
-                if helping
-                else atomic_read(queue, _DONE) == submitted
-            ):
+            if helping and atomic_read(queue, _DISMISSED):
+                return
+            if not helping and atomic_read(queue, _DONE) == submitted:
                 return
             continue
         if not atomic_claim(queue, _CLAIMED, task):

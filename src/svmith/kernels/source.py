@@ -94,11 +94,6 @@ class KernelSource:
         self._caches: dict[Any, RowCache | Gram] = {}
         self._lock = threading.RLock()
 
-    @classmethod
-    def from_matrix(cls, kernel: Kernel, matrix: Vector) -> KernelSource:
-        """A source that reads the values of `kernel` from their `matrix`."""
-        return cls(kernel, matrix, stored=True)
-
     @cached_property
     def allows_float32(self) -> bool:
         """Whether float32 gets every value to within a hundredth."""
@@ -141,7 +136,7 @@ class KernelSource:
     def part(self, rows: Indices) -> KernelSource:
         """A source of only these rows, without a cache."""
         if self.is_stored:
-            return self.from_matrix(self.kernel, self._X[np.ix_(rows, rows)])
+            return KernelSource(self.kernel, self._X[np.ix_(rows, rows)], stored=True)
         order = rows if self._order is None else self._order[rows]
         return KernelSource(self.kernel, self._X, 0.0, order=order)
 

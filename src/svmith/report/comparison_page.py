@@ -14,7 +14,8 @@ from svmith.report.words import score_text, shortened
 
 
 def comparison_page(study: Record) -> Page:
-    tables, results = study["tables"], study["results"]
+    tables = study["tables"]
+    results = study["results"]
     names = [shortened(table["data"], 60) for table in tables]
     facts = [
         ("Tables", ", ".join(names)),

@@ -31,7 +31,8 @@ def plot_scores(
         The one name to draw in color.
     ax : matplotlib.axes.Axes, optional
     """
-    ax, values = style.axes(ax), list(scores.values())
+    ax = style.axes(ax)
+    values = list(scores.values())
     shades = [BLUE if chosen in (None, name) else GRAY for name in scores]
     bars = ax.barh(range(len(values)), values, height=0.62, color=shades)
     ax.bar_label(bars, [score_text(value, scoring) for value in values], padding=4)
@@ -63,7 +64,8 @@ def plot_search(
         The setting to mark. By default the best.
     ax : matplotlib.axes.Axes, optional
     """
-    ax, settings = style.axes(ax, "gamma", "C"), np.array([gamma, C, scores], float)
+    ax = style.axes(ax, "gamma", "C")
+    settings = np.array([gamma, C, scores], float)
     settings = settings[:, np.isfinite(settings[2])]
     gammas, Cs, values = settings[:, np.argsort(settings[2], kind="stable")]
     (x_edges, columns), (y_edges, rows) = _cells(gammas), _cells(Cs)
@@ -105,7 +107,8 @@ def plot_importance(
     scoring : str, default="accuracy"
     ax : matplotlib.axes.Axes, optional
     """
-    ax, names = style.axes(ax), sorted(drops, key=lambda name: -drops[name])[:MOST_COLUMNS]
+    ax = style.axes(ax)
+    names = sorted(drops, key=lambda name: -drops[name])[:MOST_COLUMNS]
     ax.barh(range(len(names)), [drops[name] for name in names], height=0.66, color=BLUE)
     style.rows_named(ax, names)
     style.score_axis(ax.xaxis, scoring)
@@ -133,7 +136,8 @@ def plot_sizes(
     scoring : str, default="accuracy"
     ax : matplotlib.axes.Axes, optional
     """
-    ax, sizes = style.axes(ax, "centers, or support vectors"), sorted(scores)
+    ax = style.axes(ax, "centers, or support vectors")
+    sizes = sorted(scores)
     ax.plot(sizes, [scores[size] for size in sizes], "o-", color=BLUE, label="small models")
     if exact:
         ax.axhline(exact[1], color=GRAY, linestyle=":", linewidth=1)
@@ -172,11 +176,14 @@ def plot_rows(
         Whether `y` holds labels.
     ax : matplotlib.axes.Axes, optional
     """
-    ax, points, y = style.axes(ax), np.asarray(points), np.asarray(y)
+    ax = style.axes(ax)
+    points = np.asarray(points)
+    y = np.asarray(y)
     dot: dict[str, Any] = {"linestyle": "", "marker": "o", "markersize": 4}
     if classes:
         labels, codes = np.unique(y, return_inverse=True)
-        shades, named = style.colors(len(labels)), len(labels) <= style.NAMED_CLASSES
+        shades = style.colors(len(labels))
+        named = len(labels) <= style.NAMED_CLASSES
         for code in np.argsort(-np.bincount(codes), kind="stable"):  # small classes on top
             label = style.literal(labels[code], 18) if named else None
             ax.plot(*points[codes == code].T, color=shades[code], mew=0, label=label, **dot)
@@ -207,7 +214,8 @@ def plot_comparison(
         Its ``score``.
     ax : matplotlib.axes.Axes, optional
     """
-    ax, series = style.axes(ax), by_classifier(results)
+    ax = style.axes(ax)
+    series = by_classifier(results)
     names = list(dict.fromkeys(result["normalization"] for result in results))
     offsets = (np.arange(len(series)) - (len(series) - 1) / 2) * 0.6 / len(series)
     for label, offset, color in zip(series, offsets, style.colors(len(series)), strict=True):
@@ -249,7 +257,8 @@ def plot_gammas(entries: Sequence[Mapping[str, Any]], ax: Axes | None = None) ->
     for row, entry in enumerate(entries):
         gammas, counts = np.array(entry["gammas"]), np.array(entry["counts"])
         ax.plot(gammas[[0, -1]], [row, row], "|-", color=GRAY, linewidth=0.8, zorder=1)
-        gammas, areas = gammas[counts > 0], 400 * counts[counts > 0] / counts.sum()
+        gammas = gammas[counts > 0]
+        areas = 400 * counts[counts > 0] / counts.sum()
         ax.scatter(gammas, [row] * len(gammas), areas, color=BLUE, alpha=0.7, linewidths=0)
     ax.set_xscale("log")
     ax.minorticks_off()

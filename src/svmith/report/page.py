@@ -82,7 +82,8 @@ def _svg(figure: Figure) -> str:
     from matplotlib import style
     from matplotlib.figure import Figure as Canvas
 
-    stream, size = io.StringIO(), (8.6 if figure.wide else 4.3, figure.height)
+    stream = io.StringIO()
+    size = (8.6 if figure.wide else 4.3, figure.height)
     with style.context(["default", _STYLE | {"svg.hashsalt": figure.title}]):
         canvas = Canvas(figsize=size, layout="constrained")
         with warnings.catch_warnings():

@@ -22,12 +22,14 @@ def plot_confusion(counts: ArrayLike, labels: Sequence[Any], ax: Axes | None = N
     labels : sequence of length n_classes
     ax : matplotlib.axes.Axes, optional
     """
-    ax, counts = style.axes(ax, "predicted", "true"), np.asarray(counts)
+    ax = style.axes(ax, "predicted", "true")
+    counts = np.asarray(counts)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     errors = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
     shown = np.sort(np.argsort(-errors, kind="stable")[:MOST_CLASSES])
     counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
-    edges, right = np.arange(len(shown) + 1) - 0.5, np.eye(len(shown), dtype=bool)
+    edges = np.arange(len(shown) + 1) - 0.5
+    right = np.eye(len(shown), dtype=bool)
     for name, chosen, top in (("Blues", right, 1.15), ("Oranges", ~right, 1.6)):
         shades = np.ma.array(np.sqrt(shares), mask=~chosen | (counts == 0))
         ax.pcolor(edges, edges, shades, cmap=name, vmin=-0.1, vmax=top, ec="white", lw=0.5)
@@ -80,14 +82,17 @@ def plot_roc(
     from sklearn.metrics import auc, roc_curve
 
     ax = style.axes(ax, "false positive rate", "true positive rate")
-    codes, probabilities, curves = _codes(y, labels), np.asarray(probabilities), []
+    codes = _codes(y, labels)
+    probabilities = np.asarray(probabilities)
+    curves = []
     for code in [1] if len(labels) == 2 else range(len(labels)):
         if 0 < (codes == code).sum() < len(codes):
             false, true, _ = roc_curve(codes == code, probabilities[:, code])
             curves.append((auc(false, true), code, false, true))
     n_named = len(curves)
     if n_named > style.NAMED_CLASSES:
-        curves, n_named = sorted(curves, key=lambda curve: curve[0])[:MOST_CLASSES], 3
+        curves = sorted(curves, key=lambda curve: curve[0])[:MOST_CLASSES]
+        n_named = 3
     ax.plot([0, 1], [0, 1], color=GRAY, linestyle=":", linewidth=1)
     for (area, code, *curve), color in zip(curves, style.colors(n_named), strict=False):
         ax.plot(*curve, color=color, label=f"{style.literal(labels[code], 16)}: {area:.3f}")
@@ -109,9 +114,12 @@ def plot_calibration(
     With two classes that class is the second; with more, it is each row's most probable one.
     The parameters are those of `plot_roc`.
     """
-    codes, probabilities = _codes(y, labels), np.asarray(probabilities)
+    codes = _codes(y, labels)
+    probabilities = np.asarray(probabilities)
     if len(labels) == 2:
-        stated, hits, name = probabilities[:, 1], codes == 1, style.literal(labels[1], 16)
+        stated = probabilities[:, 1]
+        hits = codes == 1
+        name = style.literal(labels[1], 16)
         ax = style.axes(ax, f"probability given to {name}", f"share that are {name}")
     else:
         stated, hits = probabilities.max(axis=1), probabilities.argmax(axis=1) == codes

@@ -15,17 +15,21 @@ class Sample:
     """A seeded, uniform sample of the rows of some arrays, in order. It is all of a few rows."""
 
     def __init__(self, size: int) -> None:
-        self.size, self.parts = size, list[Any]()
-        self._keys, self._random = np.empty(0), np.random.default_rng(0)
+        self.size = size
+        self.parts = list[Any]()
+        self._keys = np.empty(0)
+        self._random = np.random.default_rng(0)
 
     def add(self, *arrays: Any) -> None:
         keys = self._random.random(arrays[0].shape[0])
         new = np.flatnonzero(keys < (self._keys.max() if len(self._keys) == self.size else 1))
-        keys, parts = np.concatenate([self._keys, keys[new]]), [array[new] for array in arrays]
+        keys = np.concatenate([self._keys, keys[new]])
+        parts = [array[new] for array in arrays]
         if self.parts:
             parts = [_stacked(*pair) for pair in zip(self.parts, parts, strict=True)]
         kept = np.sort(np.argpartition(keys, min(self.size, len(keys)) - 1)[: self.size])
-        self._keys, self.parts = keys[kept], [part[kept] for part in parts]
+        self._keys = keys[kept]
+        self.parts = [part[kept] for part in parts]
 
 
 def _stacked(first: Any, second: Any) -> Any:
@@ -50,9 +54,13 @@ class ClassTally:
             self.sample.add(true[known], probabilities[known])
 
     def scores(self) -> dict[str, Any]:
-        counts, n_rows = self.counts[:-1], int(self.counts.sum())
-        hits, sizes, calls = counts.diagonal(), counts.sum(axis=1), self.counts.sum(axis=0)
-        accuracy, n_unknown = hits.sum() / n_rows, int(self.counts[-1].sum())
+        counts = self.counts[:-1]
+        n_rows = int(self.counts.sum())
+        hits = counts.diagonal()
+        sizes = counts.sum(axis=1)
+        calls = self.counts.sum(axis=0)
+        accuracy = hits.sum() / n_rows
+        n_unknown = int(self.counts[-1].sum())
         scores: dict[str, Any] = {
             "rows": n_rows,
             "accuracy": float(accuracy),
@@ -101,9 +109,11 @@ class ValueTally:
 
     def add(self, true: Array, predicted: Array) -> None:
         # Merging each block's own mean and spread keeps a large offset from costing digits.
-        total, shift = self._n_rows + len(true), true.mean() - self._mean
+        total = self._n_rows + len(true)
+        shift = true.mean() - self._mean
         self._spread += true.var() * len(true) + shift**2 * self._n_rows * len(true) / total
-        self._mean, self._n_rows = self._mean + shift * len(true) / total, total
+        self._mean = self._mean + shift * len(true) / total
+        self._n_rows = total
         self._absolute += np.abs(true - predicted).sum()
         self._squares += np.square(true - predicted).sum()
         self.sample.add(true, predicted)

@@ -32,7 +32,9 @@ def serious(record: Record) -> list[Record]:
 
 
 def fit_verdict(record: Record) -> Verdict:
-    score, error, scoring = record["cv_score"], record["cv_error"], record["scoring"]
+    score = record["cv_score"]
+    error = record["cv_error"]
+    scoring = record["scoring"]
     if score != score:
         return Verdict("poor", "The model has no score.", "Too few rows could be held out.")
     headline = f"Held-out {score_name(scoring)}: {_with_error(score, error, scoring)}"
@@ -46,7 +48,9 @@ def fit_verdict(record: Record) -> Verdict:
 
 def evaluation_verdict(record: Record) -> Verdict:
     scoring = "accuracy" if record["task"] == "classification" else "r2"
-    score, error, rows = record[scoring], record.get("standard_error"), record["rows"]
+    score = record[scoring]
+    error = record.get("standard_error")
+    rows = record["rows"]
     if score is None:
         headline = f"Root mean squared error on {counted(rows, 'row')}: {number(record['rmse'])}"
         return Verdict("caution", headline, "The target does not vary, so there is no R².")
@@ -118,7 +122,9 @@ def column_facts(record: Record) -> Iterator[Fact]:
             yield title, _few(names)
     remarks: dict[str, list[str]] = {"Remarks": [], "Set aside": []}
     for column in columns:
-        name, role, reason = shortened(column["name"], 40), column["role"], column["reason"]
+        name = shortened(column["name"], 40)
+        role = column["role"]
+        reason = column["reason"]
         if reason or role in _ASKED:
             said = f"'{name}' {reason}" if reason else f"'{name}' {_ASKED[role]}"
             remarks["Remarks" if role in _USED else "Set aside"].append(said)

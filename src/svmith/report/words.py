@@ -31,9 +31,9 @@ def shortened(value: Any, limit: int) -> str:
     return text + "\u200e" * bool({"R", "AL"} & set(map(unicodedata.bidirectional, text)))
 
 
-def number(value: float, digits: int = 3) -> str:
-    """A few significant digits, with no exponent for everyday sizes."""
-    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e9 else f"{value:.{digits}g}"
+def number(value: float) -> str:
+    """Three significant digits, with no exponent for everyday sizes."""
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def byte_size(count: float) -> str:

@@ -39,7 +39,7 @@ class Deadline:
 
 
 @intrinsic
-def consult(_: Any, deadline_id: Any, progress: Any) -> Any:
+def call_deadline(_: Any, deadline_id: Any, progress: Any) -> Any:
     """Call the live `Deadline` with this `id` from compiled code.
 
     Python runs its signal handlers during the call, and any exception passes through to the

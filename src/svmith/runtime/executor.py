@@ -2,17 +2,15 @@
 
 import time
 import uuid
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from svmith.runtime.cluster import dask_backend
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.threads import fan_out, single_threaded_blas
 
-Result = TypeVar("Result")
 Task = tuple[Any, ...]
 Progress = Callable[[], object] | None
 
@@ -20,8 +18,8 @@ _KEPT = 16  # shared values that stay on a cluster between rounds of tasks
 _sent: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
 
-class Executor(ABC):
-    """Runs independent tasks.
+class Executor:
+    """Runs independent tasks on up to `n_jobs` threads. A lone task may use them all itself.
 
     Attributes
     ----------
@@ -31,14 +29,16 @@ class Executor(ABC):
         The `n_jobs` for work inside a task.
     """
 
-    is_remote: bool
-    task_jobs: int | None
+    is_remote = False
 
-    @abstractmethod
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.task_jobs = n_jobs
+
     def share(self, value: Any) -> Any:
         """A handle to put among the arguments of many tasks, which receive `value` for it."""
+        return value
 
-    def map(
+    def map[Result](
         self,
         function: Callable[..., Result],
         tasks: Iterable[Task],
@@ -60,29 +60,7 @@ class Executor(ABC):
         by_task = dict(zip(order, results, strict=True))
         return [by_task[at] for at in range(len(tasks))]
 
-    @abstractmethod
-    def _run(
-        self,
-        function: Callable[..., Result],
-        tasks: Sequence[Task],
-        deadline: Deadline,
-        progress: Progress,
-    ) -> list[Result]:
-        """Start the tasks in their order."""
-
-
-class Threads(Executor):
-    """Up to `n_jobs` threads of this process. A lone task may use them all itself."""
-
-    is_remote = False
-
-    def __init__(self, n_jobs: int | None = None) -> None:
-        self.task_jobs = n_jobs
-
-    def share(self, value: Any) -> Any:
-        return value
-
-    def _run(
+    def _run[Result](
         self,
         function: Callable[..., Result],
         tasks: Sequence[Task],
@@ -107,9 +85,9 @@ class Cluster(Executor):
     """
 
     is_remote = True
-    task_jobs = 1
 
     def __init__(self, backend: Any) -> None:
+        super().__init__(1)
         self._client = backend.client
         self._sent = _sent.setdefault(backend, {})
 
@@ -125,7 +103,7 @@ class Cluster(Executor):
             del self._sent[next(iter(self._sent))]
         return future
 
-    def _run(
+    def _run[Result](
         self,
         function: Callable[..., Result],
         tasks: Sequence[Task],
@@ -166,4 +144,4 @@ def _on_worker[Result](function: Callable[..., Result], end_time: float, *argume
 def choose_executor(n_jobs: int | None) -> Executor:
     """The cluster of an enclosing `joblib.parallel_config(backend="dask")`, or else threads."""
     backend = dask_backend()
-    return Threads(n_jobs) if backend is None else Cluster(backend)
+    return Executor(n_jobs) if backend is None else Cluster(backend)

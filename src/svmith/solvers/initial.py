@@ -37,7 +37,8 @@ def make_feasible(problem: DualProblem) -> DualProblem:
 
 def _missing_sums(problem: DualProblem, coef: Vector) -> Vector:
     """Return what each group's sum lacks, or 0 where that is only rounding."""
-    groups, n_groups = problem.groups, 2 * len(problem.sizes)
+    groups = problem.groups
+    n_groups = 2 * len(problem.sizes)
     wanted = 0.0 if problem.sums is None else problem.sums.ravel()
     missing = wanted - np.bincount(groups, coef, n_groups)
     return missing * (np.abs(missing) > 1e-12 * np.bincount(groups, np.abs(coef), n_groups))

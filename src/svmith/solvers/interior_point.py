@@ -140,21 +140,22 @@ class _Iterate:
 
     def step(self, coef: Vector, excess: Vector) -> None:
         """Take one step of Mehrotra's predictor and corrector."""
-        Z, groups = self.Z, self.groups
+        Z = self.Z
+        groups = self.groups
         slack, price = self.slack, self.price
         d = len(self.w)
         ratio = price / slack
         freedom = self.moves / (ratio[0] + ratio[1] + self.ridge + ~self.moves)
         solve = self._normal_solver(freedom, 1.0)
 
-        def newton(aims: Vector) -> tuple[Vector, Vector, Vector, float]:
-            """Aim at price = `aims`. Returns the changes, and the longest step inside the box."""
-            pull = excess + aims[0] - aims[1]
+        def newton(targets: Vector) -> tuple[Vector, Vector, Vector, float]:
+            """Return the Newton direction toward these prices, and its longest feasible step."""
+            pull = excess + targets[0] - targets[1]
             pulled = freedom * pull + coef
             right = np.concatenate([Z.combine(pulled) - self.w, groups @ pulled - self.sums])
             change = solve(right)
             d_slack = _SIDES * (freedom * (pull - Z.apply(change[:d]) - change[d:] @ groups))
-            d_price = aims - price - ratio * d_slack
+            d_price = targets - price - ratio * d_slack
             worst = min((d_slack / slack).min(), (d_price / (price + ~self.moves)).min())
             return change, d_slack, d_price, 1 / max(-worst, 1e-300)
 
@@ -163,8 +164,8 @@ class _Iterate:
         gap = np.vdot(slack, price)
         mu = gap / (2 * self.moves.sum())
         centering = (np.vdot(slack + length * d_slack, price + length * d_price) / gap) ** 3
-        aims = (centering * mu * self.moves - d_slack * d_price) / slack
-        change, d_slack, d_price, length = newton(aims)
+        targets = (centering * mu * self.moves - d_slack * d_price) / slack
+        change, d_slack, d_price, length = newton(targets)
         length = min(1.0, 0.995 * length)
         self.drift *= 1 - length
         slack += length * d_slack

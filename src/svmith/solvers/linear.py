@@ -42,7 +42,8 @@ def _as_weights(
     """Return rows, and a matrix of their multipliers with a row for each point and problem."""
     if len(problem.sizes) == 1:
         return features, found.coef[0] if len(found.coef) == 1 else found.coef
-    n_points, n_rows = len(found.coef), len(source.norms)
+    n_points = len(found.coef)
+    n_rows = len(source.norms)
     ends = np.concatenate([[0], np.tile(problem.sizes, n_points).cumsum()])
     entries = found.coef.ravel(), np.tile(problem.rows, n_points), ends
     return Features(source, np.arange(n_rows)), sparse.csr_array(entries, (len(ends) - 1, n_rows))

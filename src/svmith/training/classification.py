@@ -11,7 +11,7 @@ from scipy import sparse
 from svmith.data.sampling import assign_folds
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.deadline import Deadline
-from svmith.runtime.executor import Threads, choose_executor
+from svmith.runtime.executor import Executor, choose_executor
 from svmith.runtime.threads import thread_count
 from svmith.solvers.nu_svc import solve_nu_svc
 from svmith.solvers.problem import DualSolution
@@ -157,7 +157,7 @@ def _fit_batches(task: _Task, options: SolverOptions) -> list[_BatchFit]:
     if others := [at for at in range(len(batches)) if at not in fits]:
         tasks = [(task, solver, rows, batches[at]) for at in others]
         costs = [sizes[at] for at in others]
-        done = Threads(options.n_jobs).map(_fit_batch, tasks, solver.deadline, costs=costs)
+        done = Executor(options.n_jobs).map(_fit_batch, tasks, solver.deadline, costs=costs)
         fits.update(zip(others, done, strict=True))
     solver.release()
     return [fits[at] for at in range(len(batches))]

@@ -18,7 +18,7 @@ from svmith.kernels import Indices, Kernel, KernelExpansion, Matrix, Vector
 from svmith.kernels.family import KernelFamily
 from svmith.runtime.compiler import clock
 from svmith.runtime.deadline import Deadline
-from svmith.runtime.executor import Threads, choose_executor
+from svmith.runtime.executor import Executor, choose_executor
 from svmith.runtime.threads import single_threaded_blas, thread_count
 from svmith.solvers.problem import DualProblem, DualSolution, Path
 from svmith.solvers.solve import DualSolver
@@ -202,7 +202,7 @@ def _evaluate(
     # The last kernels usually have the largest gamma and take longest, so they go first.
     tasks = [(at, run) for at in range(len(kernels)) for run in range(len(runs))]
     with single_threaded_blas():
-        done = Threads(options.n_jobs).map(evaluate_run, tasks, costs=range(len(tasks)))
+        done = Executor(options.n_jobs).map(evaluate_run, tasks, costs=range(len(tasks)))
     return [result for results in done for result in results]
 
 

@@ -146,7 +146,7 @@ class KernelModel:
         """Return the logarithm of `predict_proba`, which is finite even where that rounds to 0."""
         if self.kind == "pairs":
             return np.log(self.predict_proba(X, accuracy, n_jobs))
-        logits = _by_class(self._evaluate(X, accuracy, n_jobs, self._calibrated))
+        logits = class_scores(self._evaluate(X, accuracy, n_jobs, self._calibrated))
         logits = logits - logits.max(axis=1, keepdims=True)
         return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
 
@@ -158,13 +158,13 @@ class KernelModel:
             return (chances if rule.costs is None else chances * rule.costs).argmax(axis=1)
         if self.kind == "pairs":
             return vote(values, len(self.classes), break_ties=rule.break_ties, order=rule.tie_order)
-        return _by_class(values).argmax(axis=1)
+        return class_scores(values).argmax(axis=1)
 
     def probabilities(self, values: Vector) -> Vector:
         """Return rows x classes, given rows x functions."""
         if self.kind == "pairs":
             return pairwise_probabilities(self._calibrated(values), len(self.classes))
-        logits = _by_class(self._calibrated(values))
+        logits = class_scores(self._calibrated(values))
         chances = np.exp(logits - logits.max(axis=1, keepdims=True))
         chances /= chances.sum(axis=1, keepdims=True)
         # Tiny logits round to equal probabilities, which must not hide the highest.
@@ -218,6 +218,6 @@ class KernelModel:
         return then(votes)
 
 
-def _by_class(values: Vector) -> Vector:
+def class_scores(values: Vector) -> Vector:
     """Return a column for each class, also where two classes share one function."""
     return np.hstack([np.zeros_like(values), values]) if values.shape[1] == 1 else values

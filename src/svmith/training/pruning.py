@@ -24,7 +24,7 @@ _QUANTILES = (0.75, 0.5, 0.25)  # of the negative confusion degrees: the thresho
 _EVIDENCE = 1.0  # standard errors by which a threshold must beat removing nothing
 
 
-class Pruning(NamedTuple):
+class PruningSettings(NamedTuple):
     """The parameters of `PrunedSVC`. `space` is the kernel in which distances are measured."""
 
     rule: str | None
@@ -38,7 +38,7 @@ def fit_pruned_classifier(
     kernel: Kernel,
     formulation: Formulation,
     options: SolverOptions,
-    pruning: Pruning,
+    pruning: PruningSettings,
     removed: Mask,
     calibration_seed: int | None = None,
 ) -> tuple[KernelModel, Mask]:
@@ -82,7 +82,7 @@ def find_confused(
     kernel: Kernel,
     formulation: Formulation,
     options: SolverOptions,
-    pruning: Pruning,
+    pruning: PruningSettings,
     threshold: float | Splitter,
 ) -> tuple[float | None, Mask]:
     """Return a threshold, and the rows whose confusion degree is below minus that threshold.
@@ -111,7 +111,7 @@ def _best_threshold(
     kernel: Kernel,
     formulation: Formulation,
     options: SolverOptions,
-    pruning: Pruning,
+    pruning: PruningSettings,
     candidates: list[float],
     splits: Iterable[tuple[Indices, Indices]],
 ) -> float | None:
@@ -139,7 +139,9 @@ def _best_threshold(
     return thresholds[best] if is_clear else None
 
 
-def _degrees(data: LabeledRows, pruning: Pruning, n_jobs: int | None) -> tuple[Mask, Vector]:
+def _degrees(
+    data: LabeledRows, pruning: PruningSettings, n_jobs: int | None
+) -> tuple[Mask, Vector]:
     """Return the rows that can be trained on, and their confusion degrees; 0 for the others."""
     space = pruning.space
     usable = np.ones(len(data.codes), bool)
@@ -153,7 +155,7 @@ def _degrees(data: LabeledRows, pruning: Pruning, n_jobs: int | None) -> tuple[M
     return usable, degrees
 
 
-def _near(X: Matrix, pair: PairBatch, pruning: Pruning) -> Indices:
+def _near(X: Matrix, pair: PairBatch, pruning: PruningSettings) -> Indices:
     """Return the pair's variables that have weight, and that the geometric rule keeps."""
     places = np.flatnonzero(pair.weights)
     codes = (pair.signs[places] > 0).astype(np.intp)

@@ -6,20 +6,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from svmith.data.blocks import RowBlocks
 from svmith.estimators.base import adopt_model, model_of
 from svmith.estimators.sparse import SparseSVC
 from svmith.estimators.sparse_base import BaseSparseSVC
-from svmith.estimators.validation.parameters import (
-    draw_seed,
-    keep_arguments,
-    kernel_of,
-)
+from svmith.estimators.validation.parameters import draw_seed, keep_arguments, kernel_of
 from svmith.kernels import Indices, Kernel, Vector
 from svmith.runtime.compiler import clock
 from svmith.runtime.deadline import Deadline
@@ -28,6 +23,7 @@ from svmith.runtime.threads import single_threaded_blas
 from svmith.training.model import KernelModel
 from svmith.training.reduced_set.fit import fit_reduced_classifier
 from svmith.training.reduced_set.published import VoteSettings, fit_vote_path
+from svmith.tuning.scoring import Scorer
 from svmith.tuning.search_cv import check_axis, search_results
 
 _PAPER_GAMMAS = 2.0 ** np.arange(-10, 11)
@@ -104,21 +100,9 @@ class SparseSVCCV(BaseSparseSVC):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Search, then fit the best setting to all rows.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As in `SparseSVC.fit`.
-        groups : array-like of shape (n_samples,), default=None
-            Passed to the splitter.
-
-        Returns
-        -------
-        self
-        """
+        """Search, then fit the best setting to all rows. The arguments are those of `SVCCV.fit`."""
         rows, weights, deadline = self._begin_rows(X, y, sample_weight)
-        kernel = kernel_of(self._first_kernel(), rows.X, weights)
+        kernel = kernel_of(self, rows.X, weights)
         gammas, Ds = self._grid(kernel)
         executor = choose_executor(self.n_jobs)
         folds = _Folds(
@@ -127,10 +111,9 @@ class SparseSVCCV(BaseSparseSVC):
             Ds=Ds,
             settings=self._vote_settings(),
             seed=draw_seed(self.random_state),
-            classes=self.classes_,
             class_weights=self.class_weight_,
-            scorer=None if self.scoring is None else check_scoring(self, self.scoring),
-            sample_weight=None if sample_weight is None else weights,
+            scorer=Scorer(self.scoring, self.classes_),
+            test_weights=rows.weights if self.scoring is None else weights,
         )
         search = Deadline(_SEARCH_SHARE * deadline.remaining)
         scores, sizes = _search(executor, folds, kernel, gammas, search)
@@ -199,10 +182,9 @@ class _Folds(NamedTuple):
     Ds: list[Any]  # [None] for the model with `max_centers`
     settings: VoteSettings
     seed: int
-    classes: NDArray[Any]
     class_weights: Vector
-    scorer: Any  # None for weighted accuracy
-    sample_weight: Vector | None
+    scorer: Scorer
+    test_weights: Vector  # of each row in a score
 
     def models(self, kernel: Kernel, train: RowBlocks, deadline: Deadline) -> Iterator[KernelModel]:
         """The model at each D, up to the end of the path."""
@@ -214,19 +196,18 @@ class _Folds(NamedTuple):
         if self.Ds == [None]:
             yield fit_reduced_classifier(train, kernel, self.settings.max_centers, **options).model
             return
-        options["calibrate"] = self.scorer is not None
+        options["calibrate"] = self.scorer.metric is None
         for fit, _ in fit_vote_path(train, kernel, np.array(self.Ds), self.settings, **options):
             yield fit.model
 
     def score(self, model: KernelModel, test: RowBlocks) -> float:
-        if self.scorer is None:
-            is_right = model.predict(test.X, SparseSVC.tol, test.n_jobs) == test.targets
-            return float(test.weights @ is_right / test.weights.sum())
-        labeled = replace(model, classes=self.classes)
-        estimator = adopt_model(SparseSVC(n_jobs=test.n_jobs), labeled, test.X.shape[1])
-        weights = self.sample_weight
-        options = {} if weights is None else {"sample_weight": weights[test.numbers]}
-        return float(self.scorer(estimator, test.X, self.classes[test.targets], **options))
+        def estimator() -> SparseSVC:
+            labeled = replace(model, classes=np.asarray(self.scorer.classes))
+            return adopt_model(SparseSVC(n_jobs=test.n_jobs), labeled, test.X.shape[1])
+
+        answers = {"predict": model.predict(test.X, SparseSVC.tol, test.n_jobs)}
+        weights = self.test_weights[test.numbers]
+        return self.scorer(test.targets, weights, answers, test.X, estimator)
 
 
 def _search(

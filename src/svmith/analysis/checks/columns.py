@@ -66,7 +66,7 @@ def unused_columns(roles: Sequence[Role]) -> Iterator[Finding]:
         "stray_text": (
             [role for role in roles if role.strays],
             "Some cells could not be read",
-            "Correct those cells if they hold real values; gaps are filled with the median.",
+            "Correct those cells if they hold real values; until then they count as missing.",
         ),
     }
     for kind, (chosen, opening, advice) in groups.items():

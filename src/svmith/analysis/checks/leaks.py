@@ -30,7 +30,7 @@ _CHANCE = 1e-9
 _MOST_TERMS = 8
 _SUM_ROWS = 1000
 _SUM_ERROR = 1e-4  # the share of the target's variance that it may leave
-_EXACT_SHARE = 0.8  # of the rows must obey it; gaps and slips may break it in the others
+_EXACT_SHARE = 0.8  # of the rows must obey it; missing or wrong values may break it
 
 
 class _Candidates(NamedTuple):
@@ -172,7 +172,7 @@ def _neighbor_errors(values: Array, y: Array, classes: bool) -> Array:
 def _filled_for_one_class(values: Array, codes: Array) -> Iterator[tuple[int, int, float]]:
     """Each candidate that varies within one class only, that class, and the share of it filled.
 
-    Gaps were encoded as one value for each column. Whichever class is filled, that value is the
+    A column's missing values were encoded as one number. Whichever class is filled, that is the
     usual one in the largest class or in the second largest.
     """
     sizes = np.bincount(codes)

@@ -177,7 +177,8 @@ class BalanceProgram:
         the minimum at any width gives a feasible `a`. Unlike an interior-point step, a step here
         is not cut short by a single outlying row.
         """
-        offsets, penalties = self.offsets, self.penalties
+        offsets = self.offsets
+        penalties = self.penalties
         level = (1 - offsets.project(self._iterate)) / self._smoothing
         weights = penalties * expit(level)
         curvature = weights * expit(-level)

@@ -85,13 +85,13 @@ def repair_null_solution(
         if null and method == "drop":
             keep = _rows_to_keep(problem, null)
         elif null:
-            weights = weights * balancing_factors(problem, null)
+            weights = weights * _balancing_factors(problem, null)
     changed = class_weight is not None or (null and method == "reweight")
     by_label = dict(zip(problem.data.labels, weights.tolist(), strict=True))
     return Repair(by_label if changed else None, keep, null)
 
 
-def balancing_factors(problem: WeightedProblem, pairs: list[tuple[Any, Any]]) -> Array:
+def _balancing_factors(problem: WeightedProblem, pairs: list[tuple[Any, Any]]) -> Array:
     """A multiplier for each class, with which the SVMs of these pairs predict both classes."""
     totals = np.bincount(problem.data.codes, problem.penalties)
     if np.isinf(totals).any():

@@ -27,7 +27,8 @@ def _train(options: dict[str, Any], data: str, model: str | None = None) -> None
     from svmith.formats.libsvm.predicting import regression_scores
     from svmith.formats.libsvm.text import read_examples
 
-    problem, tell = pose(read_examples(data), options), None if options["quiet"] else print
+    problem = pose(read_examples(data), options)
+    tell = None if options["quiet"] else print
     if not options["folds"]:
         content = train(problem, options["probability"], tell)
         with whole_file(model) as stream:
@@ -48,17 +49,16 @@ def _predict(options: dict[str, Any], data: str, model: str, output: str) -> Non
     from svmith.formats.libsvm.model import read_model
     from svmith.formats.libsvm.text import read_examples
 
-    content, probability, lines = read_model(model), options["probability"], []
+    content = read_model(model)
+    probability = options["probability"]
+    lines = []
     regresses = content.model.kind == "regression"
-    if (
-        probability
-        and not predicting.has_probabilities(content)
-        and len(content.model.classes) != 1
-    ):
+    has_probabilities = predicting.has_probabilities(content)
+    if probability and not has_probabilities and len(content.model.classes) != 1:
         raise ValueError(f"'{model}' has no probabilities. Train it with -b 1, or leave out -b 1.")
     if probability and regresses:
         lines.append(predicting.laplace_note(f"{content.noise[0]:g}"))
-    elif predicting.has_probabilities(content) and not probability:
+    elif has_probabilities and not probability:
         lines.append("Model supports probability estimates, but disabled in prediction.")
     examples = read_examples(data)
     table = predicting.predict(content, examples, probability)
@@ -75,11 +75,9 @@ def _predict(options: dict[str, Any], data: str, model: str, output: str) -> Non
 
 
 def _scale(options: dict[str, Any], data: str) -> None:
-    limits, save, restore = (
-        (options["lower"], options["upper"]),
-        options["save"],
-        options["restore"],
-    )
+    limits = (options["lower"], options["upper"])
+    save = options["save"]
+    restore = options["restore"]
     if save and restore:
         raise ValueError("-s and -r exclude each other: save the ranges, or use saved ones.")
     for flags, pair in (("-l and -u", limits), ("-y", options["labels"])):
@@ -92,7 +90,8 @@ def _scale(options: dict[str, Any], data: str) -> None:
     examples = read_examples(data)
     ranges = measure_ranges(examples, limits)
     if restore:
-        varying, ranges = set(ranges.indices.tolist()), read_ranges(restore)
+        varying = set(ranges.indices.tolist())
+        ranges = read_ranges(restore)
         if unknown := sorted(varying - set(ranges.indices.tolist())):
             warnings.warn(
                 f"'{restore}' has no range for {len(unknown):,} of the features in '{data}', "
@@ -108,7 +107,8 @@ def _scale(options: dict[str, Any], data: str) -> None:
 
 
 def _shims(_: dict[str, Any], folder: str) -> None:
-    suffix, directory = ".cmd" * (os.name == "nt"), Path(folder).expanduser()
+    suffix = ".cmd" * (os.name == "nt")
+    directory = Path(folder).expanduser()
     paths = {name: directory / f"svm-{name}{suffix}" for name in ("train", "predict", "scale")}
     for path in paths.values():
         if os.path.lexists(path) and not (path.is_file() and _is_shim(path)):

@@ -67,7 +67,7 @@ TRAIN = {
     "-p": Flag("epsilon", "EPSILON", _NOT_NEGATIVE, 0.1, "the error that is free, for -s 3"),
     "-m": Flag("cache_size", "MB", _POSITIVE, 100, "memory for cached kernel rows"),
     "-e": Flag("tol", "TOLERANCE", _POSITIVE, 0.001, "the largest KKT violation to accept"),
-    "-h": Flag("shrinking", "0|1", _SWITCH, 1, "let rows that are far from violating rest"),
+    "-h": Flag("shrinking", "0|1", _SWITCH, 1, "use the shrinking heuristic"),
     "-b": Flag("probability", "0|1", _SWITCH, 0, "fit probabilities too"),
     "-wLABEL": Flag("class_weight", "WEIGHT", _NOT_NEGATIVE, None, "a factor on C for one class"),
     "-v": Flag("folds", "FOLDS", _FOLDS, None, "cross-validate, and write no model"),
@@ -121,7 +121,8 @@ def parse(arguments: Sequence[str], flags: Mapping[str, Flag]) -> tuple[dict[str
         for flag in flags.values()
     }
     weights: dict[int, float] = {}
-    files, words = [], list(reversed(arguments))
+    files = []
+    words = list(reversed(arguments))
     while words:
         if not (key := words.pop()).startswith("-") or key == "-":
             files.append(key)

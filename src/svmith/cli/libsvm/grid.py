@@ -13,7 +13,8 @@ def grid(options: dict[str, Any], data: str) -> None:
     """Print a line for each point, and last the best C, gamma and rate."""
     _check_axes(options)
     stem = "stdin" if data == "-" else os.path.basename(data)
-    out, png = options["out"] or f"{stem}.out", options["png"]
+    out = options["out"] or f"{stem}.out"
+    png = options["png"]
     if options["gnuplot"]:
         png = None if options["gnuplot"] == "null" else png or f"{stem}.png"
     check_outputs([None if out == "null" else out, png], [data])
@@ -28,7 +29,8 @@ def grid(options: dict[str, Any], data: str) -> None:
     if any([x is None for x in point] != [x is None for x in points[0]] for point in known):
         raise ValueError("The search to resume had another parameter set to null. Start anew.")
     rates: dict[Any, float] = {}
-    sign, best = 1 if problem.regresses else -1, None
+    sign = 1 if problem.regresses else -1
+    best = None
 
     def report(worker: str, found: dict[Any, float]) -> None:
         nonlocal best

@@ -24,7 +24,7 @@ def search(problem: Problem, points: Sequence[Point], n_folds: int) -> Iterator[
     for log2g in dict.fromkeys(g for _, g in points):
         line = [point for point in points if point[1] == log2g]
         Cs, gammas = zip(*(_setting(problem, point) for point in line), strict=True)
-        problem.model.gamma = gammas[0]
+        problem.model.set_params(gamma=gammas[0])
         rates = _rates(problem, list(Cs), n_folds)
         yield {point: float(f"{rate:g}") for point, rate in zip(line, rates, strict=True)}
 
@@ -46,7 +46,7 @@ def _rates(problem: Problem, Cs: list[float], n_folds: int) -> Vector:
         predicted = np.empty((len(Cs), len(y)))
         for number, C in enumerate(Cs):
             if hasattr(model, "C"):
-                model.C = C
+                model.set_params(C=C)
             elif number:  # C is no part of this formulation
                 predicted[number] = predicted[0]
                 continue

@@ -22,7 +22,7 @@ from svmith.training.partitioned import Reader, merge
 def open_partitions(
     estimator: Any, X: Any, y: Any, sample_weight: Any, targets: str | None
 ) -> Partitions:
-    """Open a Dask collection or a Parquet folder, and record its columns on the estimator."""
+    """Open a Dask collection or Parquet files, and record the columns as `validate_data` does."""
     if callable(getattr(estimator, "kernel", None)) or is_precomputed(estimator):
         raise ValueError(
             "A precomputed or callable kernel needs all rows on one machine. Pass X.compute(), or "
@@ -39,23 +39,19 @@ def open_partitions(
 class PartitionedRows:
     """Rows that stay with their workers, and have the methods of `RowBlocks`.
 
-    Like the checks of rows in memory, it records the columns and the classes on the estimator.
-
-    `counts` and `totals` hold each class's rows and weight; regression has one class, and
-    targets that are reduced by their `span`.
+    `counts`, `totals` and `factors` hold the rows, the weight and the class weight of each of the
+    `classes`. Regression has one class, and targets that are reduced by their `span`.
     """
 
     def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any, *, labels: bool) -> None:
-        self.parts = open_partitions(
-            estimator, X, y, sample_weight, "labels" if labels else "values"
-        )
+        targets = "labels" if labels else "values"
+        self.parts = open_partitions(estimator, X, y, sample_weight, targets)
         surveys = self.parts.survey(_survey)
         self.X = surveys[0][0]  # no rows, but their kind of matrix
         values, counts, totals = (
             np.concatenate([survey[at] for survey in surveys if len(survey[1])]) for at in (1, 2, 3)
         )
         check_weights(totals, len(totals))
-        estimator.shape_fit_ = self.parts.shape
         self.size = self.parts.shape[0]
         self.read: Reader
         if labels:
@@ -64,8 +60,7 @@ class PartitionedRows:
                 classes, codes, factors = check_labels(
                     estimator, values, totals, estimator.class_weight
                 )
-            estimator.classes_ = classes
-            estimator.class_weight_ = factors
+            self.classes = classes
             self.n_classes = len(classes)
             self.read = partial(_with_classes, classes, factors)
         else:
@@ -81,18 +76,16 @@ class PartitionedRows:
     def kernel(self, estimator: Any) -> Kernel:
         """The estimator's kernel, with the gamma that it would get from the rows in memory."""
 
+        def moments(power: int, center: float | None) -> Vector:
+            measure = partial(_moments, self.read, self.factors, power, center)
+            return np.array(self.parts.map(measure)).T
+
         def spread(power: int) -> float:
-            moments = self.parts.map(partial(_moments, self.read, self.factors, 2, None))
-            weights, means, spreads = np.array(moments).T
+            weights, means, variances = moments(2, None)
             with np.errstate(over="ignore", invalid="ignore"):
                 mean = np.average(means, weights=weights)
-                if power == 2:  # variances add up, which saves a second pass
-                    spreads = spreads + (means - mean) ** 2
-                else:
-                    moments = self.parts.map(
-                        partial(_moments, self.read, self.factors, power, mean)
-                    )
-                    spreads = np.array(moments)[:, 2]
+                # Variances add up, which saves a second pass.
+                spreads = variances + (means - mean) ** 2 if power == 2 else moments(power, mean)[2]
                 total = np.average(spreads, weights=weights)
             return 0.0 if total < abs(1e-14 * mean) ** power else float(total)
 
@@ -137,12 +130,8 @@ def _survey(part: Part) -> tuple[Any, ...]:
         return empty, part.labels, counts, totals
     y = part.y[used] if used.any() else part.y
     ends = np.array([y.min(), y.max()] if len(y) else [])
-    return (
-        empty,
-        ends,
-        np.full(len(ends), used.sum() / 2),
-        np.full(len(ends), part.weights.sum() / 2),
-    )
+    halves = np.full(len(ends), 0.5)
+    return empty, ends, used.sum() * halves, part.weights.sum() * halves
 
 
 def _numbers(part: Part) -> NDArray[np.intp]:

@@ -24,15 +24,15 @@ def _blocks(n_rows: int) -> list[slice]:
     return [slice(first, first + _BLOCK_ROWS) for first in range(0, n_rows, _BLOCK_ROWS)]
 
 
-def row_weights(sample_weight: ArrayLike | None, n_rows: int) -> Vector:
+def compact_weights(sample_weight: ArrayLike | None, n_rows: int) -> Vector:
     """The checked weights. Without any, one read-only number stands for all rows."""
     if sample_weight is None:
         return np.broadcast_to(1.0, n_rows)
     return check_weights(sample_weight, n_rows)
 
 
-def class_numbers(estimator: Any, y: Any, weights: Vector) -> tuple[NDArray[Any], Vector]:
-    """Each row's class and its weight times its class's. The estimator learns the classes."""
+def class_numbers(estimator: Any, y: Any, weights: Vector) -> tuple[NDArray[Any], ...]:
+    """Return the classes, their weights, each row's class, and its weight times its class's."""
     labels = check_column(estimator, y, len(weights))
     blocks = _blocks(len(weights))
     values, totals = labels, weights
@@ -40,14 +40,13 @@ def class_numbers(estimator: Any, y: Any, weights: Vector) -> tuple[NDArray[Any]
         surveys = [_survey(labels[block], weights[block]) for block in blocks]
         values, totals = map(np.concatenate, zip(*surveys, strict=True))
     classes, _, factors = check_labels(estimator, values, totals, estimator.class_weight)
-    estimator.classes_, estimator.class_weight_ = classes, factors
     codes = np.empty(len(labels), np.min_scalar_type(len(classes)))
     costs = weights if estimator.class_weight is None else weights.copy()
     for block in blocks:
         codes[block] = classes[:-1].searchsorted(labels[block])
         if costs is not weights:  # a class with a weight of 0 is not among `classes`
             costs[block] *= factors[codes[block]] * (classes[codes[block]] == labels[block])
-    return codes, costs
+    return classes, factors, codes, costs
 
 
 def _survey(labels: NDArray[Any], weights: Vector) -> tuple[NDArray[Any], NDArray[Any]]:

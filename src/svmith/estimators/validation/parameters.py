@@ -120,9 +120,12 @@ def draw_seed(random_state: Any) -> int:
 def kernel_of(
     estimator: Any, X: Matrix, weights: Vector, measure: Callable[[int], float] | None = None
 ) -> Kernel:
-    """Return the estimator's kernel, with a number for gamma. See `resolve_kernel`."""
-    parameters = estimator.kernel, estimator.gamma, estimator.degree, estimator.coef0
-    return resolve_kernel(*parameters, X, weights, measure)
+    """Return the estimator's kernel. A gamma that is left to a search starts as "scale"."""
+    gamma = getattr(estimator, "gamma", None)
+    gamma = "scale" if gamma is None else gamma
+    return resolve_kernel(
+        estimator.kernel, gamma, estimator.degree, estimator.coef0, X, weights, measure
+    )
 
 
 def formulation_of(estimator: Any) -> Formulation:

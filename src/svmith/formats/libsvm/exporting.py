@@ -24,14 +24,14 @@ _MOST_COEFFICIENTS = 200_000_000
 
 def write_libsvm(model: KernelModel, inputs: Inputs, path: str, *, by_nu: bool) -> list[str]:
     """Write the model and the files that go with it, and return their names."""
-    plan = inputs.plan
+    preprocessor = inputs.plan
     first = inputs.first_index
-    ranges = None if plan is None else _ranges(plan, first)
+    ranges = None if preprocessor is None else _ranges(preprocessor, first)
     indices = np.arange(inputs.n_inputs)
-    if plan is not None:  # the flags of gaps go past the columns, where a complete row has zeros
-        indices = np.append(
-            plan.numbers, plan.n_inputs + np.arange(len(plan.sources) - len(plan.numbers))
-        )
+    if preprocessor is not None:
+        # The flags of missing values go past the columns, where a complete row has zeros.
+        n_flags = len(preprocessor.sources) - len(preprocessor.numbers)
+        indices = np.append(preprocessor.numbers, preprocessor.n_inputs + np.arange(n_flags))
     labels = model.classes
     numbers = _whole_numbers(labels)
     named = np.arange(len(labels)) if numbers is None else numbers
@@ -54,23 +54,23 @@ def write_libsvm(model: KernelModel, inputs: Inputs, path: str, *, by_nu: bool) 
     return written
 
 
-def _ranges(plan: Preprocessor, first: int) -> Ranges:
-    """The ranges that svm-scale maps to -1 and 1 just as the plan's scaling does."""
-    if others := [role.name for role in plan.roles if role.kind in ("category", "date")]:
+def _ranges(preprocessor: Preprocessor, first: int) -> Ranges:
+    """The ranges that svm-scale maps to -1 and 1 just as the preprocessor's scaling does."""
+    if others := [role.name for role in preprocessor.roles if role.kind in ("category", "date")]:
         raise ValueError(
             f"LIBSVM's files cannot express the encoding of the categories or dates in "
             f"{listing(others)}. Export to ONNX, or fit on columns of numbers only."
         )
-    if len(plan.steps) != 1 or not isinstance(plan.steps[0], Scaling):
+    if len(preprocessor.steps) != 1 or not isinstance(preprocessor.steps[0], Scaling):
         raise ValueError(
             "A LIBSVM range file can only shift and stretch each column, and this model does "
             "more. Export to ONNX, or fit with --scale standard."
         )
-    _, offset, factor = plan.steps[0]
-    used = np.flatnonzero(factor[: len(plan.numbers)])
+    _, offset, factor = preprocessor.steps[0]
+    used = np.flatnonzero(factor[: len(preprocessor.numbers)])
     middle = offset[used]
     reach = 1 / factor[used]
-    return Ranges((-1, 1), plan.numbers[used] + first, middle - reach, middle + reach)
+    return Ranges((-1, 1), preprocessor.numbers[used] + first, middle - reach, middle + reach)
 
 
 def _whole_numbers(labels: NDArray[Any]) -> NDArray[np.int64] | None:

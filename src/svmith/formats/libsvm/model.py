@@ -99,10 +99,10 @@ class _Header(dict[str, list[str]]):
             raise ValueError(f"its line {key} holds NaN or infinity")
         return numbers
 
-    def integers(self, key: str, count: int, low: int = 0, high: int = LARGEST_INT) -> Any:
+    def integers(self, key: str, count: int, low: int = 0) -> Any:
         numbers = self.numbers(key, count)
-        if not np.array_equal(numbers, numbers.round().clip(low, high)):
-            raise ValueError(f"its line {key} needs whole numbers from {low:,} to {high:,}")
+        if not np.array_equal(numbers, numbers.round().clip(low, LARGEST_INT)):
+            raise ValueError(f"its line {key} needs whole numbers from {low:,} to {LARGEST_INT:,}")
         return numbers.astype(np.int64)
 
     def kernel(self) -> Kernel:

@@ -37,9 +37,8 @@ class Centers:
         """K(X[i], points[j]). Unless `precise`, a kernel of a distance comes in float32."""
         if self.kernel.is_precomputed:
             return dense(X[:, self.numbers])
-        return (self._precise if precise or not self.kernel.is_shift_invariant else self._quick)(
-            X, 1
-        )
+        is_quick = self.kernel.is_shift_invariant and not precise
+        return self._quick(X, 1) if is_quick else self._precise(X, 1)
 
     def expansion(
         self, X: Matrix, weights: Vector, intercept: Vector

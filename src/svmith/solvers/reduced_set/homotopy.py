@@ -92,7 +92,8 @@ def _advance(
         for i in range(len(rates)):
             rates[i] = 0.0
         for at in range(n_active):
-            column, speed = gram[active[at]], direction[at]
+            column = gram[active[at]]
+            speed = direction[at]
             for i in range(len(rates)):
                 rates[i] += speed * column[i]
             spent += alpha[active[at]]

@@ -26,7 +26,8 @@ _TOL = 1e-5
 
 def can_move(model: ReducedSet) -> bool:
     """Whether the kernel is one of a distance, the centers may be dense, and some have weight."""
-    kernel, points = model.centers.kernel, model.centers.points
+    kernel = model.centers.kernel
+    points = model.centers.points
     may_fill = not sparse.issparse(points) or points.shape[1] <= _WIDEST_FILL
     return kernel.is_shift_invariant and kernel.gamma > 0 and may_fill and bool(model.weights.any())
 
@@ -35,7 +36,8 @@ def move_centers(
     model: ReducedSet, rows: RowBlocks, hessian: Vector, *, passes: int, deadline: Deadline
 ) -> tuple[ReducedSet, Minimum]:
     """Take at most `passes` over the rows, given an estimate of the Hessian in the weights."""
-    kernel, numbers = model.centers.kernel, model.centers.numbers
+    kernel = model.centers.kernel
+    numbers = model.centers.numbers
     points = dense(model.centers.points)
     n_coef = model.coef.size
     # Float32 products need the rows near the origin, in units that make gamma 1.
@@ -77,7 +79,9 @@ def move_centers(
 def _block_terms(model: ReducedSet, block: RowBlocks) -> list[Any]:
     """A block's loss, its gradient in `coef`, and its gradient in the centers' positions."""
     loss, by_coef, K, active, slopes = block_loss(model, block)
-    kernel, Z, W = model.centers.kernel, model.centers.points, model.weights
+    kernel = model.centers.kernel
+    Z = model.centers.points
+    W = model.weights
     X = block.X[active]
     if not len(active):
         return [loss, by_coef, np.zeros_like(Z)]

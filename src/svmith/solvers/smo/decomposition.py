@@ -23,7 +23,7 @@ from svmith.kernels.operator import (
     submit_sums,
 )
 from svmith.runtime import inner
-from svmith.runtime.deadline import consult
+from svmith.runtime.deadline import call_deadline
 from svmith.solvers.smo.state import (
     ACTIVE_FALL,
     ACTIVE_GRADIENT,
@@ -213,7 +213,7 @@ def spend(cycles: float, unreported: Vector, progress: Any, deadline_id: np.uint
     unreported[0] += cycles
     if unreported[0] < _CYCLES_BETWEEN_CHECKS:
         return False
-    late = consult(deadline_id, progress.violation)
+    late = call_deadline(deadline_id, progress.violation)
     unreported[0] = _CYCLES_BETWEEN_CHECKS if late else 0.0
     return late
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from svmith.kernels import Vector
 from svmith.kernels.operator import admit_helpers, dismiss_helpers
 from svmith.kernels.source import KernelSource
-from svmith.kernels.tiles import make_scratch
+from svmith.kernels.tiles.tile import make_scratch
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.memory import reuse_freed_pages
 from svmith.runtime.threads import helpers, thread_count

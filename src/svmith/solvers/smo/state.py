@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from svmith.kernels import Indices, Vector
 from svmith.kernels.operator import KernelOperator
-from svmith.kernels.tiles import Scratch, make_scratch
+from svmith.kernels.tiles.tile import Scratch, make_scratch
 from svmith.runtime.simd import aligned_empty
 
 # The status of a problem. From IMPRECISE on, a float32 run hands over to float64.

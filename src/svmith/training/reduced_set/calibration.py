@@ -10,12 +10,7 @@ from scipy import optimize
 
 from svmith.data.blocks import RowBlocks
 from svmith.kernels import Indices, Vector
-from svmith.training.model import Calibration
-
-
-def class_scores(scores: Vector) -> Vector:
-    """One column for each class, where two classes share one score."""
-    return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
+from svmith.training.model import Calibration, class_scores
 
 
 def calibrate_scores(scores: Vector, rows: RowBlocks, class_weights: Vector | None) -> Calibration:

@@ -19,7 +19,8 @@ from svmith.solvers.reduced_set.lbfgs import Minimum
 from svmith.solvers.reduced_set.movement import can_move, move_centers
 from svmith.solvers.reduced_set.objective import ReducedSet, loss_hessian
 from svmith.solvers.reduced_set.weights import MANY_ROWS, fit_weights, subsample_easy_rows
-from svmith.training.reduced_set.calibration import class_scores, fit_inverse_temperature
+from svmith.training.model import class_scores
+from svmith.training.reduced_set.calibration import fit_inverse_temperature
 
 _FEWEST_HELD_OUT = 20
 _MOST_HELD_OUT = 8192
@@ -177,10 +178,8 @@ class HoldOutTuner:
             trial, found = self.move(model, self.training, passes, deadline)
             errors = self._errors(trial)
             is_idle = found.gain < _WORTHWHILE_GAIN * passes
-            if (
-                is_idle and is_cheap and passes == _MOVES[0]
-            ):  # under a wide kernel, moves start slowly
-                continue
+            if is_idle and is_cheap and passes == _MOVES[0]:
+                continue  # under a wide kernel, moves start slowly
             if is_idle or _advantage(errors, least) < -2:
                 break
             n_stalls = n_stalls + 1 if self._has_stalled(errors, least, passes) else 0

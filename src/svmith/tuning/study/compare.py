@@ -27,9 +27,8 @@ from svmith.tuning.study.table import StudyTable
 
 def _decades(digits: Sequence[int], low: int, top: int) -> list[float]:
     """The numbers with one of these leading digits, from 10**low up to 10**top."""
-    return [float(f"{digit}e{power}") for power in range(low, top) for digit in digits] + [
-        10.0**top
-    ]
+    below = [float(f"{digit}e{power}") for power in range(low, top) for digit in digits]
+    return [*below, 10.0**top]
 
 
 CLASSIFIERS = ("knn", "pnn", "svm")
@@ -67,12 +66,12 @@ def compare(
 ) -> Comparison:
     """Cross-validate KNN, PNN and an RBF SVM under each way of scaling the columns.
 
-    Encoding, filling of gaps and scaling are fitted on the training rows of each split.
+    Encoding, filling of missing values and scaling are fitted on the training rows of each split.
 
     Parameters
     ----------
     X : array, sparse matrix, data frame, or dict
-        One table, which may hold text, dates and gaps; or several, as ``{name: (X, y)}``.
+        One table, which may hold text, dates and missing values; or several: ``{name: (X, y)}``.
     y : array-like, optional
         The classes of one table. Rows with an empty label are left out.
     protocol : {"nested", "paper"}, default="nested"

@@ -61,14 +61,14 @@ class Comparison(NamedTuple):
         There is one entry for each `classifier`, `normalization` and `grid`. Its `counts` go
         with its `gammas`, and `at_ends` is the share at the grid's first or last gamma.
         """
-        tallies: dict[tuple[str, str, str], Counter[float]] = {}
+        counters: dict[tuple[str, str, str], Counter[float]] = {}
         for result in self.results:
             if result.grid:
                 key = result.classifier, result.normalization, result.grid
-                tallies.setdefault(key, Counter()).update(result.best_gammas)
+                counters.setdefault(key, Counter()).update(result.best_gammas)
         entries = []
-        for (classifier, normalization, grid), tally in tallies.items():
-            counts = [tally[gamma] for gamma in self.grids[grid]]
+        for (classifier, normalization, grid), counter in counters.items():
+            counts = [counter[gamma] for gamma in self.grids[grid]]
             entry = {"classifier": classifier, "normalization": normalization, "grid": grid}
             at_ends = 1 - sum(counts[1:-1]) / sum(counts)
             entries.append(
