@@ -291,3 +291,10 @@ def test_a_kernel_function_gets_fewer_rows_only_if_that_is_safe(
     expected = make(name, kernel="precomputed", tol=1e-6).fit(function(rows, rows), y)
     assert_allclose(outputs(model, new), outputs(expected, function(new, rows)), atol=1e-4)
     assert seen[-1] == (len(model.support_) if narrowed else 1100)
+
+
+def test_a_row_on_the_boundary_is_no_outlier():
+    X = np.ones((4, 2))
+    model = make("OneClassSVM", gamma=1.0).fit(X)
+    assert model.decision_function(X[:1]).tolist() == [0.0]
+    assert model.predict([[1.0, 1.0], [3.0, 1.0]]).tolist() == [1, -1]

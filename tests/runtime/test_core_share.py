@@ -28,7 +28,8 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("limited_by", ["nobody", "shell", "script"])
 def test_a_local_cluster_takes_no_cores_from_the_process_that_starts_it(limited_by, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    # An earlier test's cluster may have left Dask's variables in this process.
+    env = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     env |= {"OMP_NUM_THREADS": "1"} if limited_by == "shell" else {}
     command = [sys.executable, tmp_path / "script.py", limited_by]
     counts = subprocess.check_output(command, env=env, timeout=120).split()

@@ -74,7 +74,7 @@ def test_the_sigmoid_is_a_logistic_regression_on_the_known_values():
     weights = rng.uniform(0.5, 2, 4000)
     margins = pairwise_margins(values, codes, 2)
     margins[3000:] = np.nan
-    peer = LogisticRegression(C=np.inf).fit(values[:3000], codes[:3000], weights[:3000])
+    peer = LogisticRegression(alpha=0).fit(values[:3000], codes[:3000], weights[:3000])
     found = fit_calibration(margins, codes, weights)
     assert_allclose(np.ravel(found), [peer.coef_.item(), peer.intercept_.item()], atol=0.02)
 

@@ -68,5 +68,5 @@ class OneClassSVM(OutlierMixin, ExactSVM):
 
     @by_partition
     def predict(self, X: ArrayLike) -> NDArray[np.intp]:
-        """Return +1 for rows inside the region, and -1 for outliers."""
+        """Return +1 for rows inside the region or on its boundary, and -1 for outliers."""
         return self._model_in_use().predict(*self._query(X))

@@ -77,7 +77,7 @@ def fit_calibration(margins: Vector, codes: Indices, weights: Vector) -> Calibra
         return Calibration(slope, offset)
 
     # The only row of a class cannot have been held out, so it counts only if all are such.
-    rows = pairs.order[counts[pairs.codes] >= min(2, counts.max())]
+    rows = pairs.order[counts[pairs.codes] >= min(2, int(counts.max()))]
     rows = rows[~np.isnan(margins.sum(axis=1)[rows])]
     rows = rows[:: len(rows) * n_classes // _MOST_MARGINS + 1]
     own = codes[rows, None]

@@ -130,7 +130,7 @@ class KernelModel:
             values = self.decision_function(X, accuracy, n_jobs)
             return values if self.target is None else self.target.invert(values)
         if self.kind == "one_class":
-            return np.where(self.decision_function(X, np.inf, n_jobs) > 0, 1, -1)
+            return np.where(self.decision_function(X, np.inf, n_jobs) >= 0, 1, -1)
         by_signs = self.kind == "pairs" or len(self.expansion.intercept) == 1
         if by_signs and not (self.rule.by_probability or self.rule.break_ties):
             accuracy = np.inf  # signs are exact at any accuracy

@@ -4,7 +4,7 @@ import sys
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dask
 import dask.array
@@ -15,8 +15,6 @@ from scipy import sparse
 
 from svmith.data.names import listing
 from svmith.data.partitions.lazy import as_collection, is_frame
-
-Result = TypeVar("Result")
 
 _MEMORY_SHARE = 0.3  # of the workers' limits, up to which checked rows are kept between passes
 _FAN_IN = 8
@@ -58,7 +56,7 @@ class Partitions:
         self._parts = _kept([check(at, *row) for at, row in enumerate(zip(*columns, strict=True))])
         self._marks: list[tuple[int, int]] = []
 
-    def survey(self, function: Callable[[Part], Result]) -> list[Result]:
+    def survey[Result](self, function: Callable[[Part], Result]) -> list[Result]:
         """The first pass, which also counts the rows."""
         look = dask.delayed(partial(_survey, function), name="svmith-survey")
         marks, results = zip(*dask.compute(*map(look, self._parts)), strict=True)
@@ -69,7 +67,7 @@ class Partitions:
             raise ValueError(f"X has the shape {self.shape}. Give at least one row and one column.")
         return list(results)
 
-    def map(self, function: Callable[..., Result], *each: Sequence[Any]) -> list[Result]:
+    def map[Result](self, function: Callable[..., Result], *each: Sequence[Any]) -> list[Result]:
         """`function(part, ...)` for the parts that have rows, with each one's entry of `each`."""
         return list(dask.compute(*self._calls(function, each)))
 

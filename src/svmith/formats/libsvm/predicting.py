@@ -43,12 +43,13 @@ def predict(content: LibsvmModel, examples: Examples, probability: bool) -> Vect
     model = model.with_expansion(centers=centers)
     if model.kind == "regression":
         return model.predict(X, accuracy=1e-9)[:, None]  # they are printed in full
+    if model.kind == "one_class":
+        values = model.decision_function(X, accuracy=1e-6 if probability else np.inf)
+        labels = np.where(values > 0, 1.0, -1.0)  # to LIBSVM, the boundary lies outside
+        inside = (np.searchsorted(content.marks, values, "right") / MARKS).clip(0.001, 0.999)
+        return np.column_stack([labels, inside, 1 - inside] if probability else [labels])
     if not probability:
         return model.predict(X)[:, None].astype(float)
-    if model.kind == "one_class":
-        values = model.decision_function(X, accuracy=1e-6)
-        inside = (np.searchsorted(content.marks, values, "right") / MARKS).clip(0.001, 0.999)
-        return np.column_stack([np.where(values > 0, 1.0, -1.0), inside, 1 - inside])
     chances = model.predict_proba(X, accuracy=1e-6)
     return np.column_stack([model.classes[chances.argmax(axis=1)], chances])
 
@@ -70,5 +71,5 @@ def regression_scores(y: Vector, predicted: Vector) -> dict[str, float]:
     with np.errstate(all="ignore"):
         return {
             "Mean squared error": ((y - predicted) ** 2).mean(),
-            "Squared correlation coefficient": (a @ b) ** 2 / ((a @ a) * (b @ b)),
+            "Squared correlation coefficient": float((a @ b) ** 2 / ((a @ a) * (b @ b))),
         }

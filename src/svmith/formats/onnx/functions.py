@@ -55,7 +55,7 @@ def function_values(graph: Graph, rows: str, model: KernelModel) -> str:
         values, ends = _kernel_values(graph, rows, kernel, centers[numbers]), counts.cumsum()
         shares = [
             graph.MatMul(graph.part(values, start, stop), coef[:, start:stop].T)
-            for start, stop in zip(ends - counts, ends, strict=True)
+            for start, stop in zip((ends - counts).tolist(), ends.tolist(), strict=True)
         ]
         table, (a, b) = graph.Concat(*shares, axis=1), pair_classes(k)
         sides = a * (k - 1) + b - 1, b * (k - 1) + a

@@ -214,4 +214,4 @@ class HoldOutTuner:
 def _advantage(errors: Vector, rival: Vector) -> float:
     """By how many standard errors one model's errors are below another's on the same rows."""
     gains = rival - errors
-    return float(gains.sum() / max(np.sqrt(gains @ gains), 1e-3 * rival.sum(), 1e-300))
+    return float(gains.sum() / np.max([np.sqrt(gains @ gains), 1e-3 * rival.sum(), 1e-300]))
