@@ -141,6 +141,11 @@ class ExactSVM(BaseSVM):
 
     n_iter_: Any
 
+    @property
+    def _gamma(self) -> float:
+        """The gamma in use, under the name at which tools for scikit-learn's SVMs read it."""
+        return self._model_in_use().expansion.kernel.gamma
+
     def _keep(self, model: KernelModel) -> None:
         expansion = model.expansion
         report = model.report
