@@ -16,7 +16,7 @@ from sklearn.base import clone, is_classifier
 import svmith
 from svmith.cli.app import main
 from svmith.estimators.base import adopt_model, model_of
-from svmith.training.model import DecisionRule, LogTarget
+from svmith.training.model import DecisionRule, PositiveTarget
 
 NEW = np.random.default_rng(5).normal(size=(600, 5)).astype(np.float32)
 FIVE = [7, -2, 9, 4, 0]
@@ -217,7 +217,7 @@ def test_onnx_holds_the_preprocessing(classes, options, tmp_path):
 def test_the_command_writes_files_for_the_real_programs(classes, options, tmp_path, capsys):
     (frame, y), new = table(0), table(1)[0].iloc[:, :4].dropna()
     model, saved, path = (
-        fit_auto(frame.iloc[:, :4], y, classes, **options),
+        fit_auto(frame.iloc[:, :4], y, classes, **{"scale": "standard"} | options),
         tmp_path / "s",
         tmp_path / "m",
     )
@@ -263,11 +263,13 @@ def test_costs_decide_in_memory_in_a_file_and_in_both_runtimes(model, labels, tm
 
 def test_a_model_of_the_log_target_predicts_in_the_targets_units(tmp_path):
     plain = svmith.SVR().fit(*rows([]))
-    model = adopt_model(svmith.SVR(), replace(model_of(plain), target=LogTarget(1.2, 1.0)))
-    assert_allclose(model.predict(NEW), 1.2 * np.exp(plain.predict(NEW)) - 1)
+    model = adopt_model(
+        svmith.SVR(), replace(model_of(plain), target=PositiveTarget(True, 1.2, 1.0))
+    )
+    assert_allclose(model.predict(NEW), (1.2 * np.exp(plain.predict(NEW)) - 1).clip(0))
     svmith.save(model, tmp_path / "m")
     assert_array_equal(svmith.load(tmp_path / "m").predict(NEW), model.predict(NEW))
     svmith.export(model, tmp_path / "m.onnx")
     assert_same_answers(run_onnx(tmp_path / "m.onnx", NEW), model, NEW)
-    with pytest.raises(ValueError, match="logarithm"):
+    with pytest.raises(ValueError, match="target-transform none"):
         svmith.export(model, tmp_path / "m.model")

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import svmith
 from svmith import AutoSVC, AutoSVR
-from svmith.tuning.auto import choice, fitting, job
+from svmith.tuning.auto import job
 
 QUICK = {"kernel": "rbf", "scale": "standard", "check": False}
 
@@ -70,15 +70,6 @@ def test_the_search_widens_far_from_its_start():
     assert AutoSVC(**QUICK).fit(X[:700], y[:700]).score(X[700:], y[700:]) > 0.8
 
 
-@pytest.mark.parametrize("C", [None, 2.0**12])
-def test_a_large_table_limits_C_unless_it_is_given(monkeypatch, C):
-    monkeypatch.setattr(choice, "_FREE_ROWS", 10)
-    X, y = make_friedman1(1300, 5, random_state=0)
-    model = AutoSVR(C=C, gamma=0.02, epsilon=0.2, **QUICK).fit(X, y)
-    largest = max(trial["C"] for trial in model.trials_)
-    assert largest == C if C else largest <= 2**7 * y.std()
-
-
 @pytest.mark.parametrize("copies", [1, 4])
 def test_the_score_of_noise_stays_at_chance(copies):
     scores = []
@@ -119,7 +110,7 @@ def test_groups_keep_subjects_out_of_their_own_score():
     centers, labels = noise(40)
     groups = np.arange(240) % 40
     X, y = centers[groups] + 0.01 * noise(240, seed=1)[0], labels[groups]
-    assert AutoSVC(**QUICK).fit(X, y).cv_score_ > 0.95
+    assert AutoSVC(independent=True, **QUICK).fit(X, y).cv_score_ > 0.95
     model = AutoSVC(**QUICK).fit(X, y, groups=groups.astype(str))
     assert model.cv_score_ < 0.7
     assert model.cv_error_ > 0.04
@@ -194,7 +185,8 @@ def test_probabilities_are_near_the_true_ones():
     y = np.random.default_rng(1).random(2500) < truth
     model = AutoSVC(**QUICK).fit(X, y)
     assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.09
-    assert model.cv_error_ == pytest.approx(0.019, rel=0.35)
+    n_held = len(model.held_out_["rows"])
+    assert model.cv_error_ == pytest.approx(np.sqrt(0.8 * 0.2 / n_held), rel=0.35)
 
 
 def test_many_classes_are_as_often_right_as_stated():
@@ -205,13 +197,17 @@ def test_many_classes_are_as_often_right_as_stated():
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-def test_a_one_class_model_is_repaired(kernel):
+def test_a_null_solution_is_repaired_without_a_price_in_accuracy(kernel):
     random = np.random.default_rng(0)
     y = np.arange(600) < 60
     X = random.uniform(size=(600, 2)) * np.where(y, 0.5, 1)[:, None] ** [1, 0]
     model = AutoSVC(**QUICK | {"kernel": kernel}).fit(X, y)
-    assert metrics.balanced_accuracy_score(y, model.predict(X)) > 0.65
-    assert any("one class" in note for note in model.notes_)
+    assert metrics.roc_auc_score(y, model.predict_proba(X)[:, 1]) > 0.7
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.1, abs=0.02)
+    assert model.score(X, y) > 0.89
+    assert any("AUC" in note and "threshold" in note for note in model.notes_)
+    balanced = AutoSVC(scoring="balanced_accuracy", **QUICK | {"kernel": kernel}).fit(X, y)
+    assert metrics.balanced_accuracy_score(y, balanced.predict(X)) > 0.65
 
 
 def test_denoising_is_tried_only_where_labels_look_noisy():
@@ -241,7 +237,7 @@ def test_one_wild_target_does_not_ruin_a_regression():
 def test_a_setting_with_an_undefined_score_never_wins():
     X = np.random.default_rng(0).uniform(-1, 1, (120, 1))
     y = X[:, 0].clip(0) + 0.01  # some settings predict below 0, where the deviance is undefined
-    model = AutoSVR(scoring="neg_mean_poisson_deviance", **QUICK).fit(X, y)
+    model = AutoSVR(scoring="neg_mean_poisson_deviance", scale="standard", check=False).fit(X, y)
     assert any(np.isnan(trial["score"]) for trial in model.trials_)
     assert model.score(X, y) > 0.9
 
@@ -254,14 +250,6 @@ def test_a_loss_of_zero_is_a_score():
 def test_text_is_no_regression_target():
     with pytest.raises(ValueError, match="'low'"):
         AutoSVR().fit([[0], [1]], ["low", "high"])
-
-
-def test_the_folds_leave_the_final_search_its_share(monkeypatch):
-    monkeypatch.setattr(job, "_SEARCH_SECONDS", 0.01)
-    monkeypatch.setattr(job.Job, "_is_small", lambda _: True)
-    model = AutoSVR(**QUICK).fit(*make_friedman1(200, 5, random_state=0))
-    assert model.trials_
-    assert any("cut short" in note for note in model.notes_)
 
 
 @pytest.mark.parametrize("kind", [AutoSVC, AutoSVR])
@@ -285,8 +273,8 @@ def test_the_model_that_max_centers_leaves_is_the_kind_that_was_scored(share):
 
 
 def test_a_fit_past_the_budget_turns_to_a_small_model(monkeypatch):
-    monkeypatch.setattr(job, "_FIT_SECONDS", 1e-3)
-    monkeypatch.setattr(fitting, "_PILOTED_ROWS", 0)
+    monkeypatch.setattr(job, "_NOMINAL_SECONDS", 1e-3)
+    monkeypatch.setattr(job, "_LEAST_SMALL_SECONDS", -1.0)
     X, y = make_friedman1(5200, 5, noise=0.2, random_state=0)
     model = AutoSVR(C=4.0, gamma=0.1, epsilon=0.1, **QUICK).fit(X, y)
     assert model.cv_score_ > model.exact_["score"] > 0.8

@@ -48,7 +48,8 @@ def compare(
         nested (default) chooses gamma inside the training rows. paper chooses it on the test
         fold, as the published study seems to have done, which is optimistic.
     normalization
-        Any of none,symmetric,unit,meanabs,standard. Default: all; for paper, the first two.
+        Any of none,symmetric,unit,meanabs,standard,learned. Default: all; for paper, the first
+        two.
     classifier
         Any of knn,pnn,svm. Default: all.
     grid

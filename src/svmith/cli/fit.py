@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from svmith.cli.messages import announce_compiling, progress, say_doubts, write_report
-from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Roles, Task, in_flags
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Roles, Task, Threshold, in_flags
 from svmith.data.output import check_outputs
 
 Positive = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
-Scale = Literal["auto", "standard", "symmetric", "unit", "meanabs", "none"]
+Scale = Literal["auto", "learned", "standard", "symmetric", "unit", "meanabs", "none"]
 
 
 def fit(
@@ -34,12 +34,18 @@ def fit(
     folds: Annotated[int | None, Parameter(validator=validators.Number(gte=2))] = None,
     max_time: Positive = None,
     max_centers: Annotated[int | None, Parameter(validator=validators.Number(gt=0))] = None,
-    kernel: Literal["auto", "rbf", "linear"] = "auto",
+    kernel: Literal["auto", "laplacian", "matern", "rbf", "linear"] = "auto",
     scale: Scale = "auto",
     C: Annotated[Positive, Parameter(name=("--C", "-C"))] = None,
     gamma: Positive = None,
     epsilon: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None,
     class_weight: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    threshold: Threshold = None,
+    loss: str = "auto",
+    target_transform: Literal["auto", "log", "clip", "none"] | None = None,
+    denoise: Annotated[bool | None, Parameter(negative="--no-denoise")] = None,
+    independent: bool = False,
     seed: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**32))] = None,
     jobs: Jobs = None,
     scheduler: str | None = None,
@@ -76,23 +82,38 @@ def fit(
         A scikit-learn score to tune for, such as balanced_accuracy, f1 or roc_auc. Default:
         accuracy, or r2.
     folds
-        The folds of the held-out score. Default: 5 of a small table, one part of a large one.
+        The folds of the held-out score. Default: as many of five as give a precise score.
     max_time
         Seconds to end within. The result then depends on the machine's speed.
     max_centers
         Fit a small model with at most this many centers, and say what that costs.
     kernel
-        Default: auto, which tries both.
+        Default: auto, which tries all four. LIBSVM's format holds only rbf and linear.
     scale
-        The normalization of the numeric columns. Default: auto.
+        The scaling of the columns. Default: auto, which learns it from the labels.
     C
         Fix the cost of an error, on the scaled columns.
     gamma
-        Fix the RBF kernel's gamma, on the scaled columns.
+        Fix gamma, on the scaled columns. Without --kernel, it is the RBF kernel's.
     epsilon
         Fix the error that a regression ignores, in the target's units.
     class_weight
         auto (default), balanced, none, or LABEL=WEIGHT pairs with commas between them.
+    positive
+        The one of two classes that --threshold and scores such as f1 refer to. Default: 1, true
+        or yes, and otherwise the rarer class.
+    threshold
+        The probability from which the positive class is predicted. Default: one that suits
+        --scoring.
+    loss
+        Fix the loss: hinge or squared_hinge, epsilon_insensitive or squared_epsilon_insensitive.
+    target_transform
+        Fit a regression to the target's logarithm, or clip its predictions at 0. Default: both
+        are tried for a long-tailed target that is never negative.
+    denoise
+        Leave out the rows whose targets look wrong. Default: if that scores better.
+    independent
+        Score on a random split, even if it parts copies, repeated ids or neighbors in time.
     seed
         For the folds and samples. Default: a fixed one, so that a run repeats exactly.
     jobs
@@ -132,6 +153,12 @@ def fit(
             "gamma": gamma,
             "epsilon": epsilon,
             "class_weight": class_weight,
+            "positive": positive,
+            "threshold": threshold,
+            "loss": loss,
+            "target_transform": target_transform,
+            "denoise": denoise,
+            "independent": independent,
             "random_state": seed,
             "n_jobs": jobs,
         }

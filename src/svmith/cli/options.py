@@ -9,6 +9,7 @@ from cyclopts import Group, Parameter, validators
 # "-" is standard input or output, so such a value may start with a hyphen.
 File = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Jobs = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
+Threshold = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=1))]
 Roles = Annotated[list[str] | None, Parameter(name="--as")]
 Task = Literal["classification", "regression"] | None
 
@@ -60,12 +61,19 @@ class Reading:
 FROM_CONTENT = Reading()
 
 
+def _flag(parameter: re.Match[str]) -> str:
+    """The flag for a parameter that a message names, as in `groups` or `denoise=False`."""
+    name = parameter[1].removesuffix("s") if parameter[1] in ("groups", "times") else parameter[1]
+    return f"--no-{name}" if parameter[2] == "=False" else f"--{name}"
+
+
 def in_flags(record: dict[str, Any]) -> dict[str, Any]:
     """A record whose advice names the command's flags in place of Python's parameters."""
 
     def reworded(text: str) -> str:
         text = text.replace('class_weight="balanced"', "--class-weight balanced")
         text = re.sub(r'\bscoring="(\w+)"', r"--scoring \1", text)
+        text = re.sub(r"`(\w+)(=\w+)?`", _flag, text)
         text = re.sub(r"missing=\[(.+?)\]", r"--missing \1", text)
         return re.sub(r"\bmax_(time|centers)\b", r"--max-\1", text)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from svmith.cli.messages import announce_compiling, progress, say
-from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Threshold
 from svmith.data.output import check_outputs, write_csv
 
 
@@ -19,6 +19,7 @@ def predict(
     output: Annotated[File, Parameter(alias="-o")] = "-",
     proba: bool = False,
     keep: Annotated[list[str] | None, Parameter(alias="--id")] = None,
+    threshold: Threshold = None,
     force: bool = False,
     jobs: Jobs = None,
     reading: Reading = FROM_CONTENT,
@@ -38,6 +39,8 @@ def predict(
     keep
         Columns to copy to the output, such as ids, with commas between them or the option
         repeated.
+    threshold
+        The probability from which the positive class is predicted. Default: that of the fit.
     force
         Go on even if a whole column is unlike that of the training rows.
     jobs
@@ -49,6 +52,8 @@ def predict(
 
     announce_compiling()
     predictor = Predictor(model, jobs, force)
+    if threshold is not None:
+        predictor.set_threshold(threshold)
     with progress("Predicting", show=output != "-" or not sys.stdout.isatty()) as update:
 
         def blocks() -> Iterator[dict[str, Any]]:

@@ -134,6 +134,11 @@ def _is_format(spelling: str) -> bool:
     return spelling in ORDERS or "%" in spelling
 
 
+def is_named_id(name: str) -> bool:
+    """Whether a column's name says that it identifies something, such as a patient."""
+    return bool(_ID.fullmatch(_words(name)))
+
+
 def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 

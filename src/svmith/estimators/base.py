@@ -31,13 +31,17 @@ def model_of(estimator: BaseSVM) -> KernelModel:
 
 
 def adopt_model[Estimator: "BaseSVM"](
-    estimator: Estimator, model: KernelModel, n_features: int | None = None
+    estimator: Estimator,
+    model: KernelModel,
+    n_features: int | None = None,
+    function: KernelFunction | None = None,
 ) -> Estimator:
     """Make `estimator` the fitted estimator of `model`, without training, and return it.
 
     The fitted attributes, such as `classes_`, `support_` and `dual_coef_`, follow from the record,
     and so do the parameters that `predict` reads. An estimator that was not fitted before also
-    takes the record's kernel. `n_features` is needed only for a precomputed kernel.
+    takes the record's kernel. `n_features` is needed only for a precomputed kernel, and
+    `function` is the kernel function that such a kernel came from, if any.
     """
     expansion = model.expansion
     parameters = {"probability": model.calibration is not None, "break_ties": model.rule.break_ties}
@@ -51,6 +55,10 @@ def adopt_model[Estimator: "BaseSVM"](
     if expansion.kernel.is_linear and expansion.coef is None:
         coef = sparse.csr_array(expansion.weights.T) @ expansion.centers
         model = replace(model, expansion=replace(expansion, coef=coef))
+    if function is not None:
+        estimator.kernel = function.function
+        estimator._kernel_function = function
+        model = estimator._with_narrowed_function(model)
     estimator._keep(model)
     return estimator
 
@@ -171,13 +179,15 @@ class ExactSVM(BaseSVM):
         self.intercept_ = expansion.intercept
         self._model = model
 
+    def _with_narrowed_function(self, model: KernelModel) -> KernelModel:
+        """Let the kernel function forget the rows that the model does not need."""
+        columns = self._kernel_function.narrow_to(model.expansion.centers)
+        return replace(model, expansion=replace(model.expansion, centers=columns))
+
     def _finish_fit(self, model: KernelModel) -> Self:
         """Keep a newly trained model, and warn of what its report holds."""
         report: FitReport = model.report  # type: ignore[assignment]
-        if callable(self.kernel):
-            columns = self._kernel_function.narrow_to(model.expansion.centers)
-            model = replace(model, expansion=replace(model.expansion, centers=columns))
-        self._keep(model)
+        self._keep(self._with_narrowed_function(model) if callable(self.kernel) else model)
         if self.verbose:
             print(
                 f"[svmith] {report.n_iter.sum()} iterations, violation {report.violation.max():.2g}"

@@ -33,6 +33,10 @@ class KernelFunction:
         sliceable = type(rows) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
         self._pairwise = sliceable and count > _FEW_ROWS and self._seems_pairwise()
 
+    @property
+    def function(self) -> Callable[[Any, Any], Any]:
+        return self._function
+
     def gram(self, n_jobs: int | None) -> Vector:
         """Return the kernel matrix between all training rows."""
         rows = self._rows

@@ -20,11 +20,12 @@ from svmith.preprocessing.encoders.one_hot import OneHot
 from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs
 from svmith.preprocessing.interfaces import Encoder, Step
 from svmith.preprocessing.invariants import require
+from svmith.preprocessing.piecewise import PiecewiseLinear
 from svmith.preprocessing.profile import MIN_ROWS, Comparison, Profile
 from svmith.preprocessing.scaling import Scaling, fit_scaling
 
 # Every kind of step that a model file may hold.
-STEPS: tuple[type[Step], ...] = (Scaling,)
+STEPS: tuple[type[Step], ...] = (Scaling, PiecewiseLinear)
 _DENSE_CELLS = 1 << 24
 
 E = TypeVar("E", bound=Encoder)
@@ -72,6 +73,12 @@ class Preprocessor:
         """The input columns of numbers and dates, whose values are the first outputs."""
         encoder = self.encoder(Numbers)
         return np.empty(0, np.intp) if encoder is None else encoder.columns
+
+    @property
+    def dates(self) -> Positions:
+        """The outputs that hold a date's days."""
+        kinds = [self.roles[position].kind for position in self.numbers] if self.roles else []
+        return np.flatnonzero([kind == "date" for kind in kinds])
 
     def encoder(self, kind: type[E]) -> E | None:
         """Return the encoder of this class, if any column needs it."""

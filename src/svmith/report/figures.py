@@ -47,6 +47,18 @@ def class_figures(scores: Record, codes: Any = None, probabilities: Any = None) 
     yield Figure("Calibration", caption, partial(prediction_plots.plot_calibration, *arguments))
 
 
+def precision_recall(
+    is_positive: Any, chances: Any, label: Any, threshold: float
+) -> Iterator[Figure]:
+    if is_positive.any():
+        caption = (
+            f"For '{shortened(label, 40)}'. A lower --threshold moves the dot to the right: it "
+            "finds more, with more false alarms. The dotted line is chance."
+        )
+        draw = partial(prediction_plots.plot_precision_recall, is_positive, chances, threshold)
+        yield Figure("Precision and recall", caption, draw)
+
+
 def class_listing(scores: Record) -> Listing:
     return Listing("Scores of each class", class_rows(scores["classes"]))
 
@@ -69,23 +81,32 @@ def importance(drops: Mapping[str, float], scoring: str) -> Iterator[Figure]:
         yield Figure("Column importance", caption, draw, bars_height(count))
 
 
-def search(trials: Sequence[Record], best: Record, scoring: str) -> Iterator[Figure]:
-    """The RBF settings of the first sample, under the chosen scaling if it had any."""
-    tried = [x for x in trials if x["rows"] == trials[0]["rows"] and x["gamma"]]
-    tried = [x for x in tried if np.isfinite(x["score"])]
-    scale = best["scale"]
-    if tried and all(x["scale"] != scale for x in tried):
-        scale = tried[0]["scale"]
-    tried = [x for x in tried if x["scale"] == scale]
-    if len({(x["C"], x["gamma"]) for x in tried}) > 1:
-        is_rbf = best["gamma"] and scale == best["scale"]
-        chosen = (best["C"], best["gamma"]) if is_rbf else None
+def kernels(trials: Sequence[Record], best: Record, scoring: str) -> Iterator[Figure]:
+    """The best score of each kernel on the first sample."""
+    scores: dict[str, float] = {}
+    for trial in trials:
+        if trial["rows"] == trials[0]["rows"] and np.isfinite(trial["score"]):
+            scores[trial["kernel"]] = max(trial["score"], scores.get(trial["kernel"], -np.inf))
+    if len(scores) > 1:
         caption = (
-            f"RBF settings tried on {tried[0]['rows']:,} rows, with scale = {scale}. The star is "
-            + ("the choice." if is_rbf else "their best, which was not chosen.")
-            + " Search scores are optimistic, and small gaps are noise."
+            "The search's best score with each kernel. Blue is the choice; small gaps are noise."
+        )
+        draw = partial(model_plots.plot_scores, scores, scoring, best["kernel"])
+        yield Figure("Kernels", caption, draw, bars_height(len(scores) + 1))
+
+
+def search(trials: Sequence[Record], best: Record, scoring: str) -> Iterator[Figure]:
+    """The chosen kernel's and scaling's trials on the first sample, if both C and gamma varied."""
+    shared = {key: best[key] for key in ("kernel", "scale", "loss")}
+    tried = [x for x in trials if x["rows"] == trials[0]["rows"] and shared.items() <= x.items()]
+    tried = [x for x in tried if x["gamma"] and np.isfinite(x["score"])]
+    if len({x["C"] for x in tried}) > 1 and len({x["gamma"] for x in tried}) > 1:
+        caption = (
+            f"Settings tried on {tried[0]['rows']:,} rows. The star is that of the final model. "
+            "Search scores are optimistic, and small gaps are noise."
         )
         Cs, gammas, scores = ([x[key] for x in tried] for key in ("C", "gamma", "score"))
+        chosen = best["C"], best["gamma"]
         draw = partial(model_plots.plot_search, Cs, gammas, scores, scoring, chosen)
         yield Figure("C and gamma", caption, draw)
 

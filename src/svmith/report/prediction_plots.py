@@ -106,6 +106,38 @@ def plot_roc(
     return ax
 
 
+def plot_precision_recall(
+    is_positive: ArrayLike, probabilities: ArrayLike, threshold: float, ax: Axes | None = None
+) -> Axes:
+    """Draw the precision against the recall of the positive class, and mark a threshold.
+
+    Parameters
+    ----------
+    is_positive : array-like of shape (n_samples,)
+        Whether each row is of the positive class.
+    probabilities : array-like of shape (n_samples,)
+        That class's column of `predict_proba`.
+    threshold : float
+        The probability from which it is predicted, such as an `AutoSVC`'s `threshold_`.
+    ax : matplotlib.axes.Axes, optional
+    """
+    from sklearn.metrics import precision_recall_curve
+
+    ax = style.axes(
+        ax, "recall: share of positives found", "precision: share of alarms that are right"
+    )
+    precision, recall, thresholds = precision_recall_curve(is_positive, probabilities)
+    (color,) = style.colors(1)
+    ax.axhline(float(np.mean(np.asarray(is_positive))), color=GRAY, linestyle=":", linewidth=1)
+    ax.plot(recall, precision, color=color, drawstyle="steps-post")
+    at = thresholds.searchsorted(threshold)  # past the last one, nothing is predicted
+    label = f"threshold {threshold:.2g}" + ", which finds none" * bool(at == len(thresholds))
+    ax.plot(recall[at], precision[at], "o", color="black", label=label)
+    ax.legend(loc="lower left", fontsize="small", edgecolor="none")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return ax
+
+
 def plot_calibration(
     y: ArrayLike, probabilities: ArrayLike, labels: Sequence[Any], ax: Axes | None = None
 ) -> Axes:

@@ -133,11 +133,27 @@ def column_facts(record: Record) -> Iterator[Fact]:
 
 def model_facts(record: Record) -> Iterator[Fact]:
     best = record["best_params"]
-    parts = [f"{Kernel(best['kernel']).title} kernel"]
+    parts = [
+        "your kernel" if callable(best["kernel"]) else f"{Kernel(best['kernel']).title} kernel"
+    ]
     parts += [f"{key} = {number(best[key])}" for key in ("C", "gamma", "epsilon") if best.get(key)]
     parts.append(f"scale = {best['scale']}")
+    if "loss" in best:
+        parts.append(f"{best['loss'].replace('_', ' ')} loss")
+    if best.get("target_transform") == "log":
+        parts.append("fitted to the logarithm of the target")
     yield "Setting", ", ".join(parts)
-    if weights := best.get("class_weight"):
+    shares = [
+        f"{shortened(name, 40)} ({share:.0%})"
+        for name, share in record["importances"].items()
+        if share >= 0.005
+    ]
+    if len(record["importances"]) > 1 and shares:
+        yield "Relies on", first_few(shares, shown=8)
+    if record["positive"] is not None:
+        label, threshold = shortened(record["positive"], 40), number(record["threshold"])
+        yield "Positive", f"{label}, predicted from a probability of {threshold}"
+    if isinstance(weights := best.get("class_weight"), dict):
         yield "Weights", _few([f"{shortened(x, 40)}: {number(w)}" for x, w in weights.items()])
     if record["cv_score"] == record["cv_score"]:
         has_error = record["cv_error"] == record["cv_error"]

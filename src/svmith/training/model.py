@@ -53,14 +53,21 @@ class DecisionRule(NamedTuple):
     break_ties: bool = False
 
 
-class LogTarget(NamedTuple):
-    """The function was fitted to `log(y + shift)`, and predicts `factor * exp(f) - shift`."""
+class PositiveTarget(NamedTuple):
+    """A regression whose predictions are never below 0.
 
+    With `is_log`, the function f was fitted to `log(y + shift)`, and `factor * exp(f) - shift` is
+    predicted. Otherwise f is.
+    """
+
+    is_log: bool
     factor: float = 1.0
-    shift: float = 0.0
+    shift: Any = 0.0
 
     def invert(self, values: Vector) -> Vector:
-        return self.factor * np.exp(np.minimum(values, LARGEST_EXPONENT)) - self.shift
+        if self.is_log:
+            values = self.factor * np.exp(np.minimum(values, LARGEST_EXPONENT)) - self.shift
+        return np.maximum(values, 0.0)
 
 
 class FitReport(NamedTuple):
@@ -93,7 +100,7 @@ class KernelModel:
     calibration : Calibration or None
         What turns the functions into probabilities.
     rule : DecisionRule
-    target : LogTarget or None
+    target : PositiveTarget or None
         What turns a regressor's function into its prediction.
     support : ndarray or None
         The number of each center among the training rows, if that is known.
@@ -105,7 +112,7 @@ class KernelModel:
     classes: NDArray[Any] = field(default_factory=lambda: np.empty(0))
     calibration: Calibration | None = None
     rule: DecisionRule = field(default_factory=DecisionRule)
-    target: LogTarget | None = None
+    target: PositiveTarget | None = None
     support: Indices | None = None
     report: FitReport | None = None
 

@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from svmith.report import summaries
 from svmith.report.page import Page, summary_html
+
+_MOST_COLUMNS = 100
 
 
 def fit_summary(model: Any) -> dict[str, Any]:
@@ -23,9 +27,22 @@ def fit_summary(model: Any) -> dict[str, Any]:
             {"name": role.name, "role": role.kind, "reason": role.reason}
             for role in model.plan_.roles
         ],
+        "positive": getattr(model, "positive_", None),
+        "threshold": getattr(model, "threshold_", None),
+        "relatives": model.relatives_,
+        "importances": _importances(model),
         "notes": model.notes_,
         "findings": model.findings_,
     }
+
+
+def _importances(model: Any) -> dict[str, float]:
+    """The share of each of the columns that count most, the largest first."""
+    shares, names = model.feature_importances_, model.plan_.names
+    if shares is None:
+        return {}
+    top = np.argsort(-shares, kind="stable")[: min(_MOST_COLUMNS, np.count_nonzero(shares))]
+    return {names[j] if names else f"feature {j + 1}": float(shares[j]) for j in top}
 
 
 def notebook_html(model: Any) -> str:

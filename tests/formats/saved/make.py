@@ -45,8 +45,11 @@ def cases():
         ("AutoSVC", svmith.AutoSVC(), frame, labels),
         ("AutoSVC-small", svmith.AutoSVC(max_centers=6), frame, labels),
         ("AutoSVR", svmith.AutoSVR(), frame, values),
+        ("AutoSVR-log", svmith.AutoSVR(target_transform="log"), frame, np.exp(values)),
+        ("AutoSVC-threshold", svmith.AutoSVC(threshold=0.2), frame, codes == 1),
         ("PNNClassifier", svmith.PNNClassifier(), X, labels),
         ("MeanAbsScaler", svmith.MeanAbsScaler(), X, None),
+        ("LearnedScaler", svmith.LearnedScaler(), X, labels),
         ("ColumnScaler", svmith.ColumnScaler(), X, None),
     ]
 

@@ -9,7 +9,8 @@ from svmith.cli.jobs.training import Record, Training
 from svmith.data.columns import as_columns
 from svmith.data.names import listing
 from svmith.data.targets import match_labels
-from svmith.tuning.auto import AutoSVC, AutoSVR, encode
+from svmith.tuning.auto.estimators import AutoSVC, AutoSVR
+from svmith.tuning.auto.table import encode_table
 
 
 def fit_model(
@@ -67,7 +68,8 @@ def class_weights(text: str, training: Training) -> Any:
 def check_training(training: Training, n_jobs: int | None) -> tuple[Record, Any]:
     """The findings about a file, and the plan that its rows were judged under."""
     weights = np.where(training.used, 1.0 if training.weights is None else training.weights, 0.0)
-    encoded = encode(as_columns(training.X), weights, **training.declarations)
-    findings = encoded.findings(training.y, training.record["task"], training.lines, None, n_jobs)
-    plan = encoded.plan.scaled(encoded.X, "standard", training.used)
+    table = encode_table(as_columns(training.X), weights, **training.declarations)
+    options = {"sample_weight": weights[table.rows], "n_jobs": n_jobs}
+    findings = table.findings(training.y, training.record["task"], training.lines, **options)
+    plan = table.plan.scaled(table.X, "standard")
     return training.record | training.column_record(plan.roles) | {"findings": findings}, plan

@@ -15,6 +15,7 @@ from svmith.data.names import first_few, listing, match_names, numbered_names
 from svmith.data.readers.grid import TOTAL
 from svmith.data.reading import BLOCK_ROWS, read_blocks
 from svmith.data.table import Table
+from svmith.estimators.base import model_of
 from svmith.formats.model_file.archive import load
 from svmith.preprocessing.encoders.numbers import Numbers
 from svmith.preprocessing.encoders.one_hot import OneHot
@@ -44,6 +45,14 @@ class Predictor:
         self.classes: NDArray[Any] | None = getattr(model, "classes_", None)
         self._comparison = self.plan.new_comparison()
         self._notes: list[str] = []  # how the last file was read
+
+    def set_threshold(self, threshold: float) -> None:
+        if not hasattr(self.model, "set_threshold"):
+            raise ValueError(
+                f"--threshold applies to a classifier from 'svmith fit', and '{self.path}' holds "
+                f"{type(self.model).__name__}. Remove the flag."
+            )
+        self.model.set_threshold(threshold)
 
     def blocks(
         self,
@@ -188,8 +197,10 @@ class Predictor:
         if not probabilities:
             return self.estimator.predict(rows), None
         shares = self.estimator.predict_proba(rows)
-        if self.prepares:  # an Auto estimator predicts the most probable class
-            return self.estimator.classes_[shares.argmax(axis=1)], shares
+        if self.prepares:  # an Auto estimator decides by its probabilities, so they serve twice
+            costs = model_of(self.estimator).rule.costs
+            weighted = shares if costs is None else shares * costs
+            return self.estimator.classes_[weighted.argmax(axis=1)], shares
         return self.estimator.predict(rows), shares
 
     def predictions(

@@ -11,7 +11,7 @@ from svmith.cli.jobs.training import Training
 from svmith.data.columns import dense
 from svmith.kernels import Kernel, Matrix
 from svmith.preprocessing.preprocessor import Preprocessor
-from svmith.tuning.auto import refits
+from svmith.tuning.auto.refits import refits
 from svmith.tuning.scoring import CLASS_METRICS, VALUE_METRICS
 
 Array = NDArray[Any]
@@ -68,22 +68,25 @@ def probe(model: Any, training: Training) -> Probe | None:
     given = training.X, training.y, training.weights, training.groups, training.times
     for fold in refits(model, *given):
         exact = fold.fit()
-        sizes = sizes or _sizes(len(exact.support_), exact.kernel)
+        X = exact.plan.apply_steps(fold.test.matrix())
+        y, weights = fold.test.y, fold.test.weights
+        sizes = sizes or _sizes(exact.n_centers, exact.model.expansion.kernel)
         for size, fit in ({0: exact} | {size: fold.fit(size) for size in sizes[1:]}).items():
-            scores[size].append(_score(scoring, fold.y, fit.predict(fold.X), fold.weights))
-        held = fold.X, fold.y, fold.weights
-        for name, drop in column_drops(exact.predict, fold.plan, *held, scoring).items():
+            scores[size].append(_score(scoring, y, fit.model.predict(X), weights))
+        for name, drop in column_drops(
+            exact.model.predict, exact.plan, X, y, weights, scoring
+        ).items():
             drops[name].append(drop)
     if not sizes:
         return None
     means = {size: float(np.mean(values)) for size, values in scores.items()}
     whole, falls = means.pop(0), {name: float(np.mean(values)) for name, values in drops.items()}
-    return Probe(scoring, falls, means, (sizes[0], whole), exact.shape_fit_[0])
+    return Probe(scoring, falls, means, (sizes[0], whole), exact.n_rows)
 
 
-def _sizes(n_support: int, kernel: str) -> list[int]:
+def _sizes(n_support: int, kernel: Kernel) -> list[int]:
     """The exact model's size, then round numbers of centers well below it."""
-    limit = min(n_support / 2, _MOST_CENTERS) if Kernel(kernel).is_shift_invariant else 0
+    limit = min(n_support / 2, _MOST_CENTERS) if kernel.is_shift_invariant else 0
     return [n_support, *[size for size in (3, 10, 30, 100, 300) if size <= limit][-4:]]
 
 

@@ -26,6 +26,12 @@ def fit_page(record: Record, model: Any, training: Training) -> Page:
         true, predicted = (match_labels(held[key], labels) for key in ("actual", "predicted"))
         tally.add(true, predicted)
         shown += figures.class_figures(scores := tally.scores(), true, held["probabilities"])
+        if model.positive_ is not None:
+            place = labels.index(model.positive_)
+            chances = held["probabilities"][:, place]
+            shown += figures.precision_recall(
+                true == place, chances, model.positive_, model.threshold_
+            )
         listings.append(figures.class_listing(scores))
     elif rows:
         shown += figures.value_figures(held["actual"], held["predicted"])
@@ -34,6 +40,7 @@ def fit_page(record: Record, model: Any, training: Training) -> Page:
         bars |= {"exact SVM": record["exact"]["score"]} if record["exact"] else {}
         shown.insert(0, figures.against_baseline(bars | {"baseline": record["baseline"]}, scoring))
     choice = [
+        *figures.kernels(model.trials_, best, scoring),
         *figures.search(model.trials_, best, scoring),
         *figures.normalization(model.scaling_scores_, scoring, best["scale"]),
     ]

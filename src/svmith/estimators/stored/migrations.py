@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from svmith.data.targets import match_labels
 from svmith.estimators.stored.schema import VERSION, Fields
 from svmith.preprocessing.encoders import Cycles, MissingFlags, Numbers, OneHot
 from svmith.training.model import Calibration, DecisionRule, KernelModel, Kind
@@ -130,3 +131,17 @@ def _name_the_dialect(fields: Fields) -> None:
     source = fields.get("source_", {})
     if "habits" in source:
         source["dialect"] = source.pop("habits")
+
+
+@_migrates(1, "AutoSVC", "AutoSVR")
+def _describe_auto(fields: Fields) -> None:
+    """Version 1 had no learned scales, and decided by the largest probability."""
+    if "best_estimator_" not in fields:
+        return
+    fields.update(column_weights_=None, feature_importances_=None, relatives_=None)
+    if "classes_" in fields:
+        labels = fields["classes_"].tolist()
+        fields.update(positive_=None, threshold_=None)
+        if len(labels) == 2:
+            is_first = match_labels(["1"], labels)[0] == 0
+            fields.update(positive_=labels[not is_first], threshold_=0.5)

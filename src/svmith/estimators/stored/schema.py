@@ -49,6 +49,7 @@ ESTIMATORS = {
     "AutoSVC": _estimator("AutoSVC"),
     "AutoSVR": _estimator("AutoSVR"),
     "MeanAbsScaler": _estimator("MeanAbsScaler", **_TRANSFORMER),
+    "LearnedScaler": _estimator("LearnedScaler", **_TRANSFORMER),
     "ColumnScaler": _estimator("ColumnScaler", **_TRANSFORMER),
 }
 
@@ -65,7 +66,10 @@ RECORDS = {
     "DecisionRule": _record(
         "training.model:DecisionRule", "by_probability", "costs", "tie_order", "break_ties"
     ),
-    "LogTarget": _record("training.model:LogTarget", "factor", "shift"),
+    "PositiveTarget": _record("training.model:PositiveTarget", "is_log", "factor", "shift"),
+    "PiecewiseLinear": _record(
+        "preprocessing.piecewise:PiecewiseLinear", "columns", "knots", "values"
+    ),
     "Scaling": _record("preprocessing.scaling:Scaling", "method", "offset", "factor"),
     "Role": _record(
         "data.roles:Role",

@@ -64,7 +64,8 @@ def _ranges(preprocessor: Preprocessor, first: int) -> Ranges:
     if len(preprocessor.steps) != 1 or not isinstance(preprocessor.steps[0], Scaling):
         raise ValueError(
             "A LIBSVM range file can only shift and stretch each column, and this model does "
-            "more. Export to ONNX, or fit with --scale standard."
+            "more. Export to ONNX, or fit with scale='standard' (--scale standard), which "
+            "also keeps to LIBSVM's kernels."
         )
     _, offset, factor = preprocessor.steps[0]
     used = np.flatnonzero(factor[: len(preprocessor.numbers)])
@@ -90,8 +91,8 @@ def _as_libsvm(model: KernelModel) -> KernelModel:
     n_classes = len(model.classes)
     if model.target is not None:
         raise ValueError(
-            "LIBSVM cannot express a model of the target's logarithm, whose prediction is an "
-            "exponential. Export to ONNX."
+            "LIBSVM cannot express a model that transforms its predictions. Export to ONNX, or fit "
+            "with target_transform='none' (--target-transform none)."
         )
     if rule.break_ties and not rule.by_probability and n_classes > 2:
         raise ValueError(

@@ -12,7 +12,7 @@ from svmith.kernels.expansion import KernelExpansion
 from svmith.kernels.kernel import KERNEL_NAMES, Kernel
 from svmith.preprocessing.invariants import require, require_numbers, require_positions
 from svmith.preprocessing.preprocessor import Preprocessor
-from svmith.training.model import KernelModel, LogTarget
+from svmith.training.model import KernelModel, PositiveTarget
 
 _WIDEST = 1 << 31
 
@@ -85,7 +85,7 @@ def _check_model(model: KernelModel) -> None:
     if rule.tie_order is not None:
         require(sorted(rule.tie_order) == list(range(n_classes)), "bad order of voting")
     if model.target is not None:
-        valid = isinstance(model.target, LogTarget) and all(map(math.isfinite, model.target))
+        valid = isinstance(model.target, PositiveTarget) and all(map(math.isfinite, model.target))
         require(valid, "the transform of the target is not finite")
     if model.support is not None:
         require(model.support.shape == (n_centers,), "the support vectors are miscounted")

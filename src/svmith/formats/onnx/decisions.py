@@ -42,8 +42,11 @@ def _prediction(graph: Graph, values: str, model: KernelModel) -> str:
     values = graph.Reshape(values, [-1])
     if model.target is None:
         return values
-    grown = graph.Exp(graph.Min(values, LARGEST_EXPONENT))
-    return graph.Sub(graph.Mul(grown, float(model.target.factor)), float(model.target.shift))
+    is_log, factor, shift = model.target
+    if is_log:
+        grown = graph.Exp(graph.Min(values, LARGEST_EXPONENT))
+        values = graph.Sub(graph.Mul(grown, float(factor)), float(shift))
+    return graph.Max(values, 0.0)
 
 
 def _best(graph: Graph, table: str) -> str:

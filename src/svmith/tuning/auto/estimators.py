@@ -1,17 +1,19 @@
 """AutoSVC and AutoSVR."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from svmith.data.columns import as_columns
 from svmith.data.missing import mask_missing
+from svmith.estimators.base import adopt_model, model_of
 from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.estimators.validation.parameters import (
@@ -22,109 +24,49 @@ from svmith.estimators.validation.parameters import (
     RULES,
     Rule,
     check_parameters,
+    draw_seed,
     either,
     keep_arguments,
     one_of,
     optional,
 )
-from svmith.kernels import Matrix, Vector
+from svmith.kernels import Kernel, Matrix, Vector
+from svmith.kernels.definitions import PRECOMPUTED
+from svmith.preprocessing.learned.scales import KERNELS
 from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.preprocessing.scaling import SCALINGS
-from svmith.tuning.auto.examples import read_target
+from svmith.runtime.threads import single_threaded_blas
+from svmith.training.model import DecisionRule
+from svmith.tuning.auto import reference
 from svmith.tuning.auto.job import Job
-from svmith.tuning.auto.judge import log_odds
-from svmith.tuning.auto.setting import Wishes
+from svmith.tuning.auto.notes import write_notes
+from svmith.tuning.auto.results import model_attributes, score_attributes
+from svmith.tuning.auto.scores import log_odds, threshold_costs
+from svmith.tuning.auto.settings import Request
+from svmith.tuning.auto.table import encode_table, precomputed_table
+from svmith.tuning.auto.target import Target, read_target
 from svmith.tuning.summary import notebook_html
 
+_THRESHOLD = Rule(lambda v: POSITIVE.accepts(v) and v < 1, "a number between 0 and 1")
 _RULES: dict[str, Rule] = RULES | {
     "C": optional(POSITIVE),
     "gamma": optional(POSITIVE),
     "epsilon": optional(NON_NEGATIVE),
-    "kernel": one_of("auto", "rbf", "linear"),
-    "scale": one_of("auto", *SCALINGS),
+    "kernel": either(Rule(callable, "a function"), one_of("auto", *KERNELS, PRECOMPUTED.name)),
+    "scale": one_of("auto", "learned", *SCALINGS),
     "class_weight": either(one_of("auto"), RULES["class_weight"]),
     "max_centers": optional(COUNT),
+    "denoise": either(one_of("auto"), BOOLEAN),
+    "target_transform": one_of("auto", "log", "clip", "none"),
+    "threshold": optional(_THRESHOLD),
+    "independent": BOOLEAN,
     "check": BOOLEAN,
 }
-_DOCS = """
-
-    X may be an array, a sparse matrix or a data frame with numbers, text, dates and gaps.
-
-    Parameters
-    ----------
-    max_time : float, default=None
-        Seconds for the whole of `fit`, compilation aside. With None the work is bounded by a
-        count of operations, so that equal seeds give equal models.
-    max_centers : int, default=None
-        Return a small model with at most this many centers, and state what that costs.
-    scoring : str or callable, default=None
-        A scikit-learn scorer. None is {score}. A callable sees only held-out predictions.
-    cv : int, splitter or iterable of (train, test), default=None
-        The folds of `cv_score_`; each gets a search of its own. None takes five folds of a small
-        table, and holds out one part of a large one. A splitter must respect `groups` and `times`.
-    kernel : {{"auto", "rbf", "linear"}}, default="auto"
-    scale : {{"auto", "standard", "symmetric", "unit", "meanabs", "none"}}, default="auto"
-        The normalization of the numeric columns.
-    C, gamma : float, default=None
-        As in `{exact}`, on the scaled columns. None searches.
-    {parameter}
-    roles : dict, default=None
-        Overrules the role of some columns: 'number', 'category', 'date', 'date:FORMAT', 'id',
-        'text' or 'ignore'.
-    missing : list or dict, default=None
-        Values that stand for a missing one, as in `read_table`. A list holds for y too.
-    check : bool, default=True
-        Look for faults in the data, for `findings_`.
-    random_state : int or RandomState, default=None
-        Seeds the folds and samples. None is a fixed seed.
-    n_jobs : int, default=None
-        Threads; None uses all usable cores. Without `max_time` it never changes the model.
-
-    Attributes
-    ----------
-    best_params_ : dict
-        `scale`, `kernel`, `C`, `gamma` (None for the linear kernel), {keys}.
-    cv_score_ : float
-        The score on rows that the scored models, their preprocessing and the choice of their
-        settings never saw. NaN if no rows can be held out.
-    cv_error_ : float
-        Its standard error. NaN if the held-out rows share one group or time.
-    baseline_score_ : float
-        The score, on the same rows, of always predicting {baseline}.
-    scoring_ : str
-        The name of the score.
-    validation_ : str
-        Which rows were held out, in words.
-    held_out_ : dict of arrays
-        Up to 5,000 of those rows: `rows` (their numbers in X), `actual`, `predicted`, `weights`
-        and, for classes, `probabilities`.
-    trials_ : list of dict
-        Every setting tried: `scale`, `kernel`, `C`, `gamma`, `epsilon`, `balance` (0 for plain and
-        1 for balanced class weights), `denoise`, `rows` (the size of the sample) and `score`.
-        The best of these scores is optimistic.
-    scaling_scores_ : dict
-        The best of those scores for each normalization, on the first sample.
-    findings_ : list of dict
-        What `svmith check` finds in the data.
-    notes_ : list of str
-        What else a user should know about this fit, in plain words.
-    plan_ : Preprocessor
-        The fitted preprocessing.
-    best_estimator_ : {exact} or Sparse{exact}
-        The model, on the rows that `plan_.transform` gives.
-    n_centers_ : int
-        Its number of support vectors or centers.
-    exact_ : dict or None
-        With a small model, the exact one that it was compared with: its held-out `score`, its
-        `centers`, and the `rows` that it was fitted on.
-    n_rows_ : int
-        The rows of X that have a target and a positive weight.
-    n_features_in_, feature_names_in_{classes}
-        As in scikit-learn.
-    """
 
 
 class _Auto(StoredEstimator):
+    _losses: tuple[str, str]
+    kernel: Any
     random_state: Any
     plan_: Preprocessor
     best_estimator_: Any
@@ -132,6 +74,9 @@ class _Auto(StoredEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        if self.kernel == PRECOMPUTED.name:
+            tags.input_tags.pairwise = True
+            tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = False
         return tags
 
     def fit(
@@ -168,19 +113,35 @@ class _Auto(StoredEstimator):
         -------
         self
         """
-        check_parameters(self, _RULES)
-        if vars(self)["kernel"] == "linear" and vars(self)["gamma"] is not None:
-            raise ValueError("The linear kernel has no gamma. Leave gamma out, or choose 'rbf'.")
+        check_parameters(self, _RULES | {"loss": one_of("auto", *self._losses)})
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
-        state, wishes = self.random_state, self.get_params(deep=False)
-        seed = 0 if state is None else int(check_random_state(state).randint(2**31 - 1))
-        job = Job(Wishes(**wishes | {"random_state": seed}), progress)
+        request = Request(**self.get_params(deep=False))._replace(
+            kernel=PRECOMPUTED.name if callable(self.kernel) else self.kernel,
+            random_state=draw_seed(self.random_state),
+        )
+        job = Job(request, progress)
         columns = as_columns(X)
         target = read_target(
-            self, mask_missing(y, wishes["missing"]), sample_weight, columns.shape[0]
+            self, mask_missing(y, request.missing), sample_weight, columns.shape[0]
         )
-        self.__dict__.update(job.run(columns, target, groups, times, lines))
+        _refuse_conflicts(request, target, has_rows=not self.__sklearn_tags__().input_tags.pairwise)
+        with single_threaded_blas():
+            if self.kernel == PRECOMPUTED.name:
+                table = precomputed_table(columns, target.weights)
+            else:
+                table = encode_table(columns, target.weights, request.roles, request.missing)
+            if callable(self.kernel):
+                scale = "none" if request.scale == "auto" else request.scale
+                table = table.through(self.kernel, scale, target.weights, request.n_jobs)
+            outcome = job.run(table, target, groups, times, lines)
+            fitted = model_attributes(outcome, table, target, request)
+            fitted |= score_attributes(outcome, table, target)
+        if self.kernel != PRECOMPUTED.name:
+            fitted["plan_"] = fitted["plan_"].with_profile(table.columns)
+        fitted["notes_"] = write_notes(outcome, fitted, target, request)
+        self.__dict__.update(fitted, findings_=outcome.findings or [])
+        job.tell(1.0, "Done")
         self.n_features_in_ = columns.shape[1]
         if columns.names is not None:
             self.feature_names_in_ = np.array(columns.names, dtype=object)
@@ -209,22 +170,18 @@ class _Auto(StoredEstimator):
 
     @by_partition
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's most probable class, or its value. A frame's columns match by name."""
+        """Return each row's class or value. A data frame's columns match by name."""
         rows = self._transform(X)
         return self.best_estimator_.predict(rows)
 
 
 class AutoSVC(ClassifierMixin, _Auto):
-    __doc__ = "A classifier that prepares, checks, tunes and calibrates itself." + _DOCS.format(
-        score="accuracy",
-        exact="SVC",
-        parameter='class_weight : "auto", "balanced", dict or None, default="auto"\n'
-        '        "auto" weights the classes where the score gains by it, or where the model would\n'
-        "        otherwise predict one class.",
-        keys="`class_weight` and `denoise`",
-        baseline="the largest class",
-        classes=", classes_",
-    )
+    __doc__ = reference.CLASSIFIER
+
+    _losses = "hinge", "squared_hinge"
+    classes_: NDArray[Any]
+    positive_: Any
+    threshold_: float | None
 
     def __init__(
         self,
@@ -233,11 +190,16 @@ class AutoSVC(ClassifierMixin, _Auto):
         max_centers: int | None = None,
         scoring: Any = None,
         cv: Any = None,
-        kernel: str = "auto",
+        kernel: Any = "auto",
         scale: str = "auto",
         C: float | None = None,
         gamma: float | None = None,
+        loss: str = "auto",
+        denoise: bool | str = "auto",
+        independent: bool = False,
         class_weight: dict[Any, float] | str | None = "auto",
+        positive: Any = None,
+        threshold: float | None = None,
         roles: Any = None,
         missing: Any = None,
         check: bool = True,
@@ -245,6 +207,24 @@ class AutoSVC(ClassifierMixin, _Auto):
         n_jobs: int | None = None,
     ) -> None:
         keep_arguments(self, locals())
+
+    def set_threshold(self, threshold: float) -> Self:
+        """Predict the positive class from this probability on, without fitting again.
+
+        `cv_score_` and `held_out_` still describe the threshold of the fit.
+        """
+        check_is_fitted(self, "best_estimator_")
+        if self.positive_ is None:
+            raise ValueError(
+                f"A threshold applies to two classes, and this model has {len(self.classes_)}."
+            )
+        if not _THRESHOLD.accepts(threshold):
+            raise ValueError(f"The threshold must be {_THRESHOLD.description}. Got {threshold!r}.")
+        costs = threshold_costs(threshold, self.classes_.tolist().index(self.positive_))
+        model = replace(model_of(self.best_estimator_), rule=DecisionRule(True, costs))
+        adopt_model(self.best_estimator_, model)
+        self.threshold_ = float(threshold)
+        return self
 
     @by_partition
     def predict_proba(self, X: Any) -> Vector:
@@ -265,15 +245,9 @@ class AutoSVC(ClassifierMixin, _Auto):
 
 
 class AutoSVR(RegressorMixin, _Auto):
-    __doc__ = "A regressor that prepares, checks and tunes itself." + _DOCS.format(
-        score="R squared",
-        exact="SVR",
-        parameter="epsilon : float, default=None\n"
-        "        As in `SVR`, in the target's units. None searches.",
-        keys="and `epsilon`",
-        baseline="the mean",
-        classes="",
-    )
+    __doc__ = reference.REGRESSOR
+
+    _losses = "epsilon_insensitive", "squared_epsilon_insensitive"
 
     def __init__(
         self,
@@ -282,11 +256,15 @@ class AutoSVR(RegressorMixin, _Auto):
         max_centers: int | None = None,
         scoring: Any = None,
         cv: Any = None,
-        kernel: str = "auto",
+        kernel: Any = "auto",
         scale: str = "auto",
         C: float | None = None,
         gamma: float | None = None,
+        loss: str = "auto",
+        denoise: bool | str = "auto",
+        independent: bool = False,
         epsilon: float | None = None,
+        target_transform: str = "auto",
         roles: Any = None,
         missing: Any = None,
         check: bool = True,
@@ -294,3 +272,30 @@ class AutoSVR(RegressorMixin, _Auto):
         n_jobs: int | None = None,
     ) -> None:
         keep_arguments(self, locals())
+
+
+def _refuse_conflicts(request: Request, target: Target, *, has_rows: bool) -> None:
+    """Refuse parameters that contradict each other, or the target."""
+    if request.kernel != "auto":
+        kernel = Kernel(request.kernel)
+        if request.gamma is not None and "gamma" not in kernel.parameters:
+            raise ValueError(
+                f"The {kernel.title} kernel has no gamma. Leave gamma out, or choose 'rbf'."
+            )
+        is_unscalable = request.scale == "learned" or not (
+            has_rows or request.scale in ("auto", "none")
+        )
+        if kernel.is_precomputed and is_unscalable:
+            raise ValueError(
+                f"scale={request.scale!r} does not apply to this kernel. Leave scale out, or "
+                "choose a built-in kernel."
+            )
+    if (
+        request.target_transform in ("log", "clip")
+        and target.y[target.weights > 0].min() < 0
+        and request.denoise is not True
+    ):
+        raise ValueError(
+            f"target_transform={request.target_transform!r} needs a target that is never "
+            "negative. Leave it out, or shift the target."
+        )

@@ -1,151 +1,244 @@
-"""A chosen setting as a fitted model: exact where the budget allows, and otherwise small."""
+"""From a setting and some rows to a model."""
 
-import warnings
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from numpy.typing import NDArray
 
-from svmith.estimators.base import NullSolutionWarning, adopt_model, model_of
-from svmith.estimators.classifiers import SVC
-from svmith.estimators.regressors import SVR
-from svmith.estimators.sparse import SparseSVC, SparseSVR
-from svmith.kernels import Matrix, Vector
-from svmith.preprocessing.preprocessor import fit_preprocessor
-from svmith.training.model import Calibration, DecisionRule
-from svmith.tuning.auto.budget import Budget, fit_cost, row_cost
-from svmith.tuning.auto.choice import Choice
-from svmith.tuning.auto.duels import platt_coefficients
+from svmith.analysis.pruning import confused_rows, confusion
+from svmith.data.blocks import RowBlocks
+from svmith.kernels import Indices, Kernel, Matrix, Vector, estimate_cost
+from svmith.preprocessing.interfaces import Step
+from svmith.preprocessing.learned.ascent import Labelled
+from svmith.preprocessing.learned.scales import (
+    MOST_ROWS,
+    LearnedKernel,
+    ScaleLearner,
+    learn_width,
+)
+from svmith.preprocessing.piecewise import fit_range_limits
+from svmith.preprocessing.preprocessor import Preprocessor
+from svmith.runtime.compiler import clock
+from svmith.runtime.deadline import Deadline
+from svmith.training.classification import LabeledRows, fit_classifier
+from svmith.training.model import KernelModel
+from svmith.training.reduced_set.fit import fit_reduced_classifier, fit_reduced_regressor
+from svmith.training.regression import fit_regressor
+from svmith.training.solving import Formulation, SolverOptions
+from svmith.tuning.auto.budget import fit_cost
 from svmith.tuning.auto.examples import Examples
-from svmith.tuning.auto.setting import Wishes, class_weights, trusted_rows
-from svmith.tuning.auto.trials import target_unit
+from svmith.tuning.auto.settings import Candidate, Request, Setting
+from svmith.tuning.auto.target import log_shift
 
-_PILOTED_ROWS = 12_000
-_GROWTH = 4  # from one pilot fit to the next
-_POWERS = 1.4, 2.2  # of the rows, that the time of a fit grows with
-_PILOT_SHARE, _SAFE_SHARE = 0.1, 0.7  # of the budget
+_PERIODS = 20  # into which rows in time order are cut, since neighbors in time share an effect
+_MOST_STEPS = 300  # of the solver, for each row. A setting that needs more is too slow to have.
 _MOST_DENOISED = 100_000  # rows, whose neighbors take quadratic time
+_NEIGHBORS = 5
+_READ_COST = 60.0  # of a precomputed value
 
 
-class Fitter:
-    """Fits models of one setting to some examples, which its own plan prepares.
+class Fit(NamedTuple):
+    """A model of the rows as `plan` prepares them. Its classes and support number the table's."""
 
-    Classifiers are fitted to class numbers. A model's `support_` counts in the user's rows.
-    """
+    plan: Preprocessor
+    model: KernelModel
+    learned: LearnedKernel
+    formulation: Formulation
+    tol: float
+    class_weights: Vector
+    shift: float  # added to the target before its logarithm is taken
+    n_rows: int
+    n_removed: int  # of those, by `denoise`
+    converged: bool
+    nominal: float  # the seconds that the fit's operations count for
+    seconds: float
 
-    def __init__(self, examples: Examples, choice: Choice, wishes: Wishes) -> None:
-        self.examples, self.choice, self.wishes = examples, choice, wishes
-        self.setting = choice.setting
-        columns = examples.columns()
-        weights = examples.weights if np.ptp(examples.weights) else None
-        try:
-            plan = fit_preprocessor(columns, weights, examples.plan.roles)
-        except ValueError:  # no column varies among these rows, so any encoding will do
-            plan = examples.plan
-        encoded = plan.encode(columns)
-        self.plan = plan.scaled(encoded, self.setting.scale, weights)
-        self.X = self.plan.apply_steps(encoded, copy=False)
-        self.least_small_seconds = 0.5 + 2e-6 * examples.size + 5e-8 * self.X.size
-        self._pilot = examples.size, np.inf  # the rows and seconds of the last one
-        self.factors = examples.factors
+    @property
+    def n_centers(self) -> int:
+        return int(self.model.expansion.weights.shape[0])
+
+
+def learn_kernel(
+    examples: Examples,
+    candidate: Candidate,
+    seed: int,
+    deadline: Deadline,
+    *,
+    thorough: bool = False,
+) -> LearnedKernel:
+    """Learn a candidate's scales, gamma and regularization from the examples."""
+    y, _ = _targets(examples, candidate)
+    examples = replace(examples, y=y).take(np.flatnonzero(_trusted_targets(examples, candidate)))
+    if Kernel(candidate.kernel).is_precomputed:
+        some = examples.X[np.ix_(*[examples.rows[:500]] * 2)]
+        spread = abs(some.diagonal().mean() - some.mean()) or 1.0
+        ridge = 0.2 * spread * examples.weights.mean()
+        return LearnedKernel([], Kernel(candidate.kernel, 0.0), ridge, float(y.std()) / 3 or 1.0)
+    plan = examples.plan
+    steps: list[Step] = []
+    if candidate.scale != "learned":
+        X = examples.matrix()
+        if len(plan.dates):  # a trend ends with its last date
+            steps.append(fit_range_limits(X, plan.dates))
+        steps += plan.scaled(X, candidate.scale, examples.weights).steps
+    sample = examples.sample(MOST_ROWS)
+    rows = plan.with_steps(*steps).apply_steps(sample.matrix(), copy=False)
+    data = Labelled(rows, sample.y, sample.n_classes, sample.weights, _related(sample))
+    if candidate.scale != "learned":
+        return learn_width(candidate.kernel, data, seed, deadline)._replace(steps=steps)
+    learner = ScaleLearner(data, plan.sources, len(plan.numbers))
+    return learner.learn(candidate.kernel, seed, deadline, thorough=thorough)
+
+
+def fit_setting(
+    examples: Examples,
+    setting: Setting,
+    learned: LearnedKernel,
+    request: Request,
+    deadline: Deadline,
+    tol: float,
+) -> Fit:
+    """Fit a setting. For regression, `tol` is relative to ten times the expected error."""
+    began = clock()
+    y, shift = _targets(examples, setting.candidate)
+    weights = examples.weights * _trusted_targets(examples, setting.candidate)
+    examples = replace(examples, y=y, weights=weights).take(np.flatnonzero(weights))
+    n_removed = len(weights) - examples.size
+    examples = examples.sample(setting.n_rows)
+    plan = examples.plan.with_steps(*learned.steps) if learned.steps else examples.plan
+    kernel = learned.kernel
+    if kernel.is_precomputed:
+        X = examples.X[np.ix_(examples.rows, examples.rows)]
+    else:
+        X = plan.apply_steps(examples.matrix(), copy=False)
+        kernel = kernel._replace(gamma=request.gamma or kernel.gamma * setting.gamma_factor)
+    formulation = _formulation(setting, learned, request, examples.n_classes)
+    weights = examples.weights
+    if examples.n_classes and setting.candidate.denoise and examples.size <= _MOST_DENOISED:
+        space = kernel if kernel.is_precomputed else Kernel("linear")
+        degrees = confusion(space, X, examples.y, _NEIGHBORS, request.n_jobs)
+        weights = weights * ~confused_rows(degrees, examples.y, 0.0)
+    class_weights = _class_weights(examples, setting)
+    tol *= 1.0 if examples.n_classes else 10 * learned.error
+    options = SolverOptions(
+        tol, _MOST_STEPS * max(examples.size, 500), n_jobs=request.n_jobs, deadline=deadline
+    )
+    present = np.unique(examples.y) if examples.n_classes else np.empty(0, np.intp)
+    y = present.searchsorted(examples.y) if examples.n_classes else examples.y
+    width = kernel_cost(X, kernel.name)
+    if setting.small:
+        factors = class_weights[present]
+        model, C, converged = _fit_small(X, y, weights, factors, kernel, request, deadline)
+        formulation = Formulation(C, epsilon=0.0, squared=True)
+        nominal = 3e-9 * width * examples.size * model.expansion.weights.shape[0] ** 0.5
+    else:
         if examples.n_classes:
-            balance = self.setting.balance
-            self.factors = class_weights(self.factors, examples.y, examples.weights, balance)
-
-    @cached_property
-    def trusted(self) -> Vector:
-        if self.setting.denoise and self.examples.size <= _MOST_DENOISED:
-            return trusted_rows(self.X, self.examples.y, self.wishes.n_jobs)
-        return np.ones(self.examples.size)
-
-    def exact(self, budget: Budget, size: int | None = None) -> Any:
-        """The exact model on all examples, or on a sample of `size`."""
-        setting, examples = self.setting, self.examples
-        places, weights = examples.sample(size or examples.size)
-        model: Any
-        shared: dict[str, Any] = {"C": setting.C, "gamma": setting.gamma or "scale"}
-        if examples.n_classes:
-            model = SVC(**shared)
+            codes = np.where(weights > 0, y, -1)
+            data = LabeledRows(X, codes, present, weights, class_weights[present])
+            model = fit_classifier(data, kernel, formulation, options)
         else:
-            model = SVR(epsilon=setting.epsilon, tol=1e-3 * target_unit(examples), **shared)
-        self._fit(model, places, weights, budget)
-        n_iter, width = np.sum(model.n_iter_), row_cost(self.X)
-        budget.charge(fit_cost(len(places), examples.n_classes, len(model.support_), n_iter, width))
-        if examples.n_classes:
-            A, B = platt_coefficients(self.choice.sigmoids, model.classes_)
-            changes = {"calibration": Calibration.of_platt(A, B), "rule": DecisionRule(True)}
-            adopt_model(model, replace(model_of(model), support=model.support_, **changes))  # type: ignore[arg-type]
-        return model
+            model = fit_regressor(X, examples.y, weights, kernel, formulation, options)
+        report: Any = model.report
+        converged = bool((report.stop == "tol").all())
+        n_support = report.n_support.sum()
+        nominal = fit_cost(examples.size, len(present), n_support, report.n_iter.sum(), width)
+    model = _in_table(model, examples.rows, present)
+    n_rows = examples.size + n_removed
+    n_removed += int((weights == 0).sum())
+    seconds = clock() - began
+    return Fit(
+        plan,
+        model,
+        learned,
+        formulation,
+        tol,
+        class_weights,
+        shift,
+        n_rows,
+        n_removed,
+        converged,
+        nominal,
+        seconds,
+    )
 
-    def largest_exact(self, budget: Budget) -> Any:
-        """The exact model on all examples, or if that would overrun the budget, on a sample.
 
-        Fits on growing samples foretell the time, and always leave a model in hand. They leave
-        most of the budget to a small model, unless it is too short for one.
-        """
-        size = total = self.examples.size
-        if budget.timed or total > _PILOTED_ROWS:
-            while size // _GROWTH >= min(self.choice.n_rows / 2, 1000) and size > 400:
-                size = -(-size // _GROWTH)
-        # At first a fixed overhead hides how fast the time grows.
-        model, power, last = None, _POWERS[0], None
-        while True:
-            before = budget.remaining
-            trial = self.exact(budget, size)
-            left, seconds = budget.remaining, max(before - budget.remaining, 1e-6)
-            if size == total or left <= 0:
-                return model if model is not None and budget.timed and trial.fit_status_ else trial
-            if last:
-                power = np.clip(np.log(seconds / last[1]) / np.log(size / last[0]) + 0.3, *_POWERS)
-            model = trial
-            last = self._pilot = size, seconds
-            reach = size * (_SAFE_SHARE * left / seconds) ** (1 / power)
-            if reach < total and (left > self.least_small_seconds or not budget.timed):
-                reach *= (_PILOT_SHARE / _SAFE_SHARE) ** (1 / power)
-            if reach < min(total, 1.7 * size):
-                return model
-            size = int(min(total, _GROWTH * size, reach))
+def kernel_cost(X: Matrix, name: str) -> float:
+    """Return the work of one kernel value, in dense columns."""
+    return _READ_COST if Kernel(name).is_precomputed else estimate_cost(X)
 
-    def larger_exact(self, budget: Budget) -> Any | None:
-        """After `largest_exact`: spend what is left on a larger sample, if it allows one."""
-        size, seconds = self._pilot
-        reach = size * (_SAFE_SHARE * max(budget.remaining, 0) / seconds) ** (1 / _POWERS[1])
-        if reach < 1.2 * size:
-            return None
-        model = self.exact(budget, int(reach))
-        return None if model.fit_status_ else model
 
-    def small(self, budget: Budget, max_centers: int | None, gamma: float | None = None) -> Any:
-        """A model with few centers. Each must cover more ground, so it finds its own gamma."""
-        kind, wishes = SparseSVC if self.examples.n_classes else SparseSVR, self.wishes
-        model = kind(
-            max_centers=max_centers,
-            C=wishes.C,
-            gamma=gamma or wishes.gamma,
-            random_state=wishes.random_state,
+def _formulation(
+    setting: Setting, learned: LearnedKernel, request: Request, n_classes: int
+) -> Formulation:
+    """The loss whose pull on a typical error is that of the likelihood's Gaussian noise."""
+    C = 1 / (2 * learned.ridge)
+    # A tube well within the errors costs no accuracy, and saves support vectors.
+    epsilon = learned.error * (0.1 if setting.squared else 0.4)
+    if not (setting.squared or n_classes):
+        C *= 2 * learned.error
+    epsilon = epsilon if request.epsilon is None else request.epsilon
+    return Formulation(request.C or C * setting.C_factor, epsilon=epsilon, squared=setting.squared)
+
+
+def _fit_small(
+    X: Matrix,
+    y: NDArray[Any],
+    weights: Vector,
+    class_weights: Vector,
+    kernel: Kernel,
+    request: Request,
+    deadline: Deadline,
+) -> tuple[KernelModel, float, bool]:
+    """Each of a small model's centers must cover more ground, so it finds its own gamma and C."""
+    options: dict[str, Any] = {
+        "C": request.C,
+        "search_gamma": request.gamma is None,
+        "seed": request.random_state,
+        "deadline": deadline,
+    }
+    if len(class_weights):
+        rows = RowBlocks(X, y, weights * class_weights[y], len(class_weights), request.n_jobs)
+        found = fit_reduced_classifier(
+            rows, kernel, request.max_centers, class_weights=class_weights, **options
         )
-        return self._fit(model, np.arange(self.examples.size), self.examples.weights, budget)
+    else:
+        rows = RowBlocks(X, y, weights, 0, request.n_jobs)
+        found = fit_reduced_regressor(rows, kernel, request.max_centers, **options)
+    return found.model, float(found.C or 1.0), found.finished
 
-    def outputs(self, model: Any, X: Matrix) -> Vector:
-        """The probabilities of all classes, or the values, at rows that the plan has prepared."""
-        if not self.examples.n_classes:
-            return model.predict(X)
-        outputs = np.zeros((X.shape[0], self.examples.n_classes))
-        outputs[:, model.classes_] = model.predict_proba(X)
-        return outputs
 
-    def _fit(self, model: Any, places: Any, weights: Vector, budget: Budget) -> Any:
-        X = self.X if len(places) == self.examples.size else self.X[places]
-        y, weights = self.examples.y[places], weights * self.trusted[places]
-        if self.examples.n_classes and (self.factors != 1).any():
-            model.class_weight = {code: self.factors[code] for code in np.unique(y).tolist()}
-        model.kernel = self.setting.kernel
-        model.n_jobs, model.max_time = self.wishes.n_jobs, budget.max_time
-        with warnings.catch_warnings():  # the job's notes tell what matters of these
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.simplefilter("ignore", NullSolutionWarning)
-            model.fit(X, y, weights)
-        model.max_time, model.support_ = None, self.examples.rows[places[model.support_]]
-        return model
+def _in_table(model: KernelModel, rows: Indices, classes: Indices) -> KernelModel:
+    """Give a model the table's numbers for its rows and classes."""
+    expansion = model.expansion
+    if expansion.kernel.is_precomputed:
+        expansion = replace(expansion, centers=rows[expansion.centers])
+    return replace(model, expansion=expansion, support=rows[model.support], classes=classes)
+
+
+def _targets(examples: Examples, candidate: Candidate) -> tuple[NDArray[Any], float]:
+    """The target as the SVM sees it, and the shift before a logarithm."""
+    if candidate.target_transform != "log":
+        return examples.y, 0.0
+    y = examples.y.clip(0)  # only a wild target can be negative here
+    shift = log_shift(y) if y.any() else 1.0
+    return np.log(y + shift), shift
+
+
+def _trusted_targets(examples: Examples, candidate: Candidate) -> NDArray[np.bool_]:
+    is_left_out = examples.is_wild & candidate.denoise
+    return ~is_left_out | is_left_out.all()
+
+
+def _class_weights(examples: Examples, setting: Setting) -> Vector:
+    if not setting.balance:
+        return examples.class_weights
+    totals = np.bincount(examples.y, examples.weights, examples.n_classes)
+    return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, totals.sum())
+
+
+def _related(examples: Examples) -> Indices | None:
+    """Numbers that are shared by rows with a common effect, if any are."""
+    if examples.groups is None and examples.times is not None:
+        return np.searchsorted(np.sort(examples.times), examples.times) * _PERIODS // examples.size
+    return examples.groups

@@ -1,230 +1,338 @@
 """The steps of an Auto estimator's fit, and the share of the budget that each gets."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmith.analysis.findings import Finding
-from svmith.data.columns import Columns
-from svmith.kernels import Indices, Vector
-from svmith.runtime.threads import single_threaded_blas
-from svmith.tuning.auto import results
-from svmith.tuning.auto.budget import Budget, row_cost
-from svmith.tuning.auto.choice import MOST_CLASSES, Choice, Chooser, search_cost
-from svmith.tuning.auto.examples import Target, gather
-from svmith.tuning.auto.fitting import Fitter
-from svmith.tuning.auto.judge import Judge
-from svmith.tuning.auto.setting import Wishes
-from svmith.tuning.auto.splits import FOLDS, Folds, Split, asked_splits, hold_out, inner_splits
-from svmith.tuning.auto.tables import Encoded, encode
-from svmith.tuning.auto.trials import Trials
+from svmith.kernels import Kernel
+from svmith.runtime.deadline import Deadline
+from svmith.tuning.auto import relatives
+from svmith.tuning.auto.budget import Budget, fit_cost
+from svmith.tuning.auto.examples import Examples, gather, repeats_are_natural
+from svmith.tuning.auto.fitting import Fit, fit_setting, kernel_cost, learn_kernel
+from svmith.tuning.auto.held_out import Answers, Trial, baseline
+from svmith.tuning.auto.scores import Score
+from svmith.tuning.auto.search import Search
+from svmith.tuning.auto.settings import Request, Setting, first_settings
+from svmith.tuning.auto.splits import Split, asked_splits, default_splits
+from svmith.tuning.auto.table import Table
+from svmith.tuning.auto.target import Target
 
-_NESTED_ROWS = 1200  # up to here one held-out part would give too rough a score
-_SEARCH_SECONDS, _FIT_SECONDS = 8.0, 60.0  # nominal, without max_time
-_SEARCH_SHARE, _CHECK_SHARE, _USABLE_SHARE = 0.35, 0.2, 0.95  # of max_time
+_NOMINAL_SECONDS = 120.0  # that a fit without max_time may count for
+_USABLE = 0.93  # of max_time; the rest is for what cannot be interrupted
+_FIRST_ROWS = 3000  # that every candidate is trained on
+_FEWEST_ROWS = 200
+_SEARCHED_CLASSES = 40  # the time of a fit grows with the pairs of classes
+_PAIRED_CLASSES = 200  # beyond these, coupling the pairs' probabilities is too slow to score
+_MOST_HELD_OUT_VALUES = 2e7  # rows x pairs
+_GROWTH = 4  # from one sample to the next
+_POWERS = 1.6, 2.3  # of the rows, that the time of a fit grows with
+_LEAST_SMALL_SECONDS = 0.5  # that a small model needs, besides its passes over the rows
+_TOL = 1e-3
+
+# Shares of the budget that is left.
+_CHECK, _EXPLORE, _RELATIVES, _SMALL = 0.15, 0.35, 0.15, 0.25
+_CHEAP_FIT = 0.007  # up to which a larger sample gets a search of its own
+_PILOT_FIT, _LAST_FIT = 0.2, 0.8
 
 
-class _Fold(NamedTuple):
-    """A model that was fitted without the `test` rows, and its outputs there."""
+class OtherScore(NamedTuple):
+    """The score of a random split, where relatives were kept apart for the stated one."""
 
-    test: Indices
-    outputs: Vector
-    exact: results.Exact | None  # if the model is a small one
-    fitter: Fitter
-    model: Any
-    seconds: float
+    kind: str  # that of a `Relation`, or "copies"
+    column: str | None
+    score: float
+
+
+class Outcome(NamedTuple):
+    """What a job found. `search` is None if no rows could be held out."""
+
+    examples: Examples
+    score: Score
+    search: Search | None
+    answers: Answers | None  # for the search's held-out rows
+    setting: Setting
+    fit: Fit
+    exact: list[Trial]  # the exact models that a small one was compared with
+    other_score: OtherScore | None
+    kept_copies_apart: bool
+    findings: list[Finding] | None  # None if there was no time to check
 
 
 class Job:
     """One fit. The clock starts when the job is made."""
 
-    def __init__(self, wishes: Wishes, progress: Callable[[float, str], object] | None) -> None:
-        self.wishes, self._progress, self._done = wishes, progress, 0.0
-        seconds = _USABLE_SHARE * (wishes.max_time or np.inf)
-        self._timed = bool(np.isfinite(seconds))
-        self._whole = Budget(seconds, timed=self._timed)
-        self._notes: list[str] = []
+    def __init__(self, request: Request, progress: Callable[[float, str], object] | None) -> None:
+        self._request = request
+        self._progress = progress
+        self._done = 0.0
+        timed = request.max_time is not None and bool(np.isfinite(request.max_time))
+        seconds = _USABLE * (request.max_time or 0) if timed else _NOMINAL_SECONDS
+        self._budget = Budget(seconds, timed=timed)
+        self._exact: list[Trial] = []
+        self.tell(0.0, "Preparing the columns")
 
-    def run(
-        self, columns: Columns, target: Target, groups: Any, times: Any, lines: Any
-    ) -> dict[str, Any]:
-        """The fitted attributes."""
-        self._judge = Judge(self.wishes.scoring, target.classes)
-        self._tell(0.0, "Preparing the columns")
-        with single_threaded_blas():
-            encoded = encode(columns, target.weights, self.wishes.roles, self.wishes.missing)
-            examples = gather(columns, encoded, target, groups, times, self.wishes.random_state)
-            some = examples.sampled(2000)
-            self._judge.check(some.y, results.baseline(some, some.size))
-            self._examples, self._width = examples, row_cost(encoded.X)
-            findings = self._check(target, encoded, lines)
-            del encoded
-            self._noisy = any(
-                item["kind"] == "mislabeled_rows" and item["importance"] == "warning"
-                for item in findings
-            )
-            asked = None
-            if self.wishes.cv is not None:
-                asked = asked_splits(self.wishes.cv, examples, target, groups)
-            self._is_nested = self._is_small()
-            if self._is_nested:
-                splits, folds, choice = self._nested(asked)
-            else:
-                splits, folds, choice = self._in_turn(
-                    hold_out(examples) if asked is None else asked
-                )
-            fitter, model = self._final(choice, folds)
-            fitted = results.scores(examples, target, splits, folds, self._judge, model)
-        fitted |= results.model(fitter, model, target)
-        notes = results.notes(fitted, examples, target, fitter, self.wishes) + self._notes
-        if unlike := sum(fold.fitter.choice.repaired != choice.repaired for fold in folds):
-            notes.append(
-                f"It was a close call whether to weight the classes equally: {unlike} of the "
-                f"{len(folds)} scored models chose otherwise, so the score fits this one loosely. "
-                "Fix the class weights, or tune for balanced_accuracy."
-            )
-        self._tell(1.0, "Done")
-        return fitted | {"findings_": findings, "notes_": notes}
-
-    def _tell(self, done: float, words: str) -> None:
+    def tell(self, done: float, words: str) -> None:
         self._done = max(self._done, done)
         if self._progress:
             self._progress(self._done, words)
 
-    def _budget(self, share: float, nominal: float) -> Budget:
-        """A share of the time that is left, or without `max_time` some nominal seconds."""
-        return self._whole.part(share) if self._timed else Budget(nominal, timed=False)
+    def run(self, table: Table, target: Target, groups: Any, times: Any, lines: Any) -> Outcome:
+        request = self._request
+        self._score = Score(request, target)
+        rows = gather(table, target, groups, times, request.random_state)
+        some = rows.sample(2000)
+        self._score.check(some.y, baseline(some, some.size))
+        findings = self._check(table, target, lines)
+        self._noisy_labels = any(
+            item["kind"] == "mislabeled_rows" and item["importance"] == "warning"
+            for item in findings or ()
+        )
+        has_columns = not Kernel(request.kernel).is_precomputed
+        is_random = groups is None and times is None and isinstance(request.cv, Integral | None)
+        # Merging makes a weight of k and k copies the same thing.
+        examples = rows.merged()
+        are_natural = has_columns and repeats_are_natural(examples)
+        if are_natural and is_random:
+            examples = examples.with_repeats().as_independent(request.random_state)
+        elif are_natural or request.independent:
+            examples = rows.as_independent(request.random_state)
+        keeps_apart = not (are_natural or request.independent)
 
-    def _chooser(self, first: float, last: float) -> Chooser:
+        def split(examples: Examples) -> list[Split]:
+            if request.cv is None:
+                return default_splits(examples)
+            return asked_splits(request.cv, examples, table.rows[examples.rows], target, groups)
+
+        search = other = answers = None
+        if splits := split(examples):
+            search = self._explore(examples, splits)
+            if is_random and keeps_apart and has_columns:
+                search, other = self._mind_relatives(table, rows, search, split)
+            self._grow(search)
+            self._shrink(search)
+            examples = search.examples
+            answers = self._nested_answers(search) or search.held_out.cross_fit(search.contest)
+        self.tell(0.9, "Fitting on all rows")
+        setting, fit = self._final(examples, search)
+        return Outcome(
+            examples,
+            self._score,
+            search,
+            answers,
+            setting,
+            fit,
+            self._exact,
+            other,
+            keeps_apart,
+            findings,
+        )
+
+    def _nested_answers(self, search: Search) -> Answers | None:
+        """Give each of the user's own folds a search of its own, if there is time for that."""
+        if self._request.cv is None:
+            return None
+        budget = self._budget.part(0.5)
+        answers: list[Answers] = []
+        for split in search.splits:
+            train = search.examples.take(split.train)
+            if not (inner := default_splits(train)) or not budget.remaining:
+                return None
+            own = self._explore(train, inner, budget.part(1 / (len(search.splits) - len(answers))))
+            answers.append(own.answer(search.examples, split, search.best.setting, budget.deadline))
+        if budget.timed and not budget.remaining:
+            return None
+        return Answers(*map(np.concatenate, zip(*answers, strict=True)))
+
+    def _check(self, table: Table, target: Target, lines: Any) -> list[Finding] | None:
+        if not self._request.check or Kernel(self._request.kernel).is_precomputed:
+            return []
+        if 0.05 + 1e-7 * table.X.size > _CHECK * self._budget.remaining and self._budget.timed:
+            return None
+        self.tell(0.03, "Checking the data")
+        y = target.classes[target.y] if len(target.classes) else target.y
+        task = "classification" if len(target.classes) else "regression"
+        deadline = self._budget.part(_CHECK).deadline
+        n_jobs = self._request.n_jobs
+        return table.findings(y, task, lines, plain_svm=False, n_jobs=n_jobs, deadline=deadline)
+
+    def _new_search(self, examples: Examples, splits: list[Split]) -> Search:
         def report() -> None:  # the number of trials is not known, so the end is only approached
-            done = max(self._done, first)
-            self._tell(done + 0.04 * (last - done), "Searching for the best setting")
+            self.tell(self._done + 0.02 * (0.9 - self._done), "Searching for the best setting")
 
-        return Chooser(self._judge, self.wishes, self._noisy, report)
+        return Search(examples, splits, self._request, self._score, report)
 
-    def _check(self, target: Target, encoded: Encoded, lines: Any) -> list[Finding]:
-        if not self.wishes.check:
-            return []
-        n_rows = min(int(np.count_nonzero(target.weights)), 8000)
-        nominal = 0.03 + n_rows * (1e-4 + 5e-7 * self._width) + 1e-7 * encoded.X.size
-        if nominal > _CHECK_SHARE * self._whole.remaining:
-            self._notes.append("max_time left no room to check the data. Run `svmith check` on it.")
-            return []
-        self._tell(0.03, "Checking the data")
-        y, task = target.y, "regression"
-        if len(target.classes):
-            y, task = target.classes[y], "classification"
-        fixed = None if self.wishes.class_weight == "auto" else self.wishes.class_weight
-        return encoded.findings(y, task, lines, fixed, self.wishes.n_jobs)
+    def _explore(
+        self, examples: Examples, splits: list[Split], budget: Budget | None = None
+    ) -> Search:
+        """Search on as many rows and classes as are affordable."""
+        k = examples.n_classes
+        if k > _SEARCHED_CLASSES:
+            return self._explore_many_classes(examples, splits)
+        budget = budget or self._budget.part(_EXPLORE)
+        search = self._new_search(examples, splits)
+        n_rows = search.n_train if search.n_train < 1.5 * _FIRST_ROWS else _FIRST_ROWS
+        width = kernel_cost(examples.sample(500).matrix(), self._request.kernel)
+        # A search takes about ten trials, and every row may be a support vector.
+        while (
+            n_rows > max(_FEWEST_ROWS, 5 * k)
+            and 10 * len(splits) * fit_cost(n_rows, k, n_rows, 10 * n_rows, width)
+            > budget.remaining
+        ):
+            n_rows = int(n_rows / 1.3)
+        search.explore(n_rows, budget, noisy_labels=self._noisy_labels)
+        return search
 
-    def _is_small(self) -> bool:
-        size, k = self._examples.size, self._examples.n_classes
-        cost = search_cost(int(0.6 * size), k, self._width, 10)
-        affordable = cost < self._budget(0.5, _SEARCH_SECONDS).remaining
-        return size <= 50 or (size <= _NESTED_ROWS and k <= MOST_CLASSES and affordable)
+    def _explore_many_classes(self, examples: Examples, splits: list[Split]) -> Search:
+        """Choose the setting on the largest classes of the training rows, and score it on all."""
+        k = examples.n_classes
+        is_small = k > _PAIRED_CLASSES and not Kernel(self._request.kernel).is_precomputed
+        n_held = int(_MOST_HELD_OUT_VALUES / (k if is_small else k * k / 2))
+        lengths = np.cumsum([len(split.test) for split in splits])
+        splits = splits[: 1 if self._budget.timed else max(1, int(lengths.searchsorted(n_held)))]
+        splits = [Split(train, test[:n_held]) for train, test in splits]
+        train = examples.take(splits[0].train)
+        largest = np.sort(np.argsort(-np.bincount(train.y), kind="stable")[:_SEARCHED_CLASSES])
+        some = train.take(np.flatnonzero(np.isin(train.y, largest)))
+        some = replace(
+            some, y=largest.searchsorted(some.y), class_weights=some.class_weights[largest]
+        )
+        setting = self._first_setting(examples)
+        if inner := default_splits(some):
+            whole, self._score = self._score, self._score.by_accuracy(len(largest))
+            first = self._explore(some, inner)
+            self._score = whole
+            setting = first.best.setting
+        search = self._new_search(examples, splits)
+        n_rows = search.n_train if is_small else min(search.n_train, max(_FIRST_ROWS, 20 * k))
+        budget = self._budget.part(0.4)
+        search.enter([setting._replace(n_rows=n_rows, small=is_small)], budget)
+        return search
 
-    def _nested(self, asked: list[Split] | None) -> tuple[list[Split], list[_Fold], Choice]:
-        """Score every row, with a search for each fold. The searches share their fits."""
-        examples = self._examples
-        if asked is None:
-            nests = Folds(examples, FOLDS).nested()
-            overall = [split for _, inner in nests for split in inner]
-            if examples.times is not None or len(np.unique(examples.units)) < 30:
-                overall = Folds(examples, FOLDS).splits()
-        else:
-            nests, overall = [(s, inner_splits(examples, s.train)) for s in asked], asked
-        everything = [*overall, *(split for _, inner in nests for split in inner)]
-        share = 0.3 if self.wishes.max_centers else 0.7
-        budget = self._budget(share, 3 * _SEARCH_SECONDS * max(1, len(nests) / FOLDS))
-        trials = Trials(examples, everything, budget, self.wishes.n_jobs, nested=True)
-        choices = []
-        for at, splits in enumerate([*(inner for _, inner in nests), overall]):
-            trials.reserve = max(budget.remaining, 0) * (1 - 1 / (len(nests) + 1 - at))
-            choices.append(self._chooser(0.1, 0.8).on(trials, splits))
-        choice = choices.pop()
-        folds: list[_Fold] = []
-        for at, ((split, _), own) in enumerate(zip(nests, choices, strict=True)):
-            if folds and self._timed and self._whole.remaining < 2.5 * folds[-1].seconds:
-                break
-            self._tell(0.8 + 0.15 * at / len(nests), "Scoring on held-out rows")
-            budget = self._budget(1 / (len(nests) - at + 1), _FIT_SECONDS)
-            folds.append(self._assess(split, own, budget, pilots=False))
-        return [split for split, _ in nests[: len(folds)]], folds, choice
+    def _mind_relatives(
+        self, table: Table, rows: Examples, search: Search, split: Callable[[Examples], list[Split]]
+    ) -> tuple[Search, OtherScore | None]:
+        """Search again with the relatives kept apart, if a random split flatters the model."""
+        budget = self._budget.part(_RELATIVES)
+        worst, excess = None, 0.0
+        for relation in relatives.suspects(table, search.examples) if budget.remaining else ():
+            if budget.remaining and (found := relatives.matters(relation, search, budget)) > excess:
+                worst, excess = relation, found
+        if worst is not None and (splits := split(worst.examples)):
+            other = OtherScore(worst.kind, worst.column, search.stated_score())
+            return self._explore(worst.examples, splits), other
+        # Exact copies were merged, and so kept together, from the start.
+        n_copies = len(table.rows) - len(np.unique(search.examples.points))
+        if n_copies < relatives.LEAST_RELATED * len(table.rows) or not budget.remaining:
+            return search, None
+        repeated = rows.as_independent(self._request.random_state)
+        probe = search.repeated_on(repeated, default_splits(repeated), budget)
+        return search, OtherScore("copies", None, probe.stated_score())
 
-    def _in_turn(self, splits: list[Split]) -> tuple[list[Split], list[_Fold], Choice]:
-        """Search, fit and score one split after the other. The largest one's setting is kept."""
-        examples, folds, choices = self._examples, [], []
-        splits = sorted(splits, key=lambda split: -len(split.train))
-        # A model that lacks a class cannot stand in for the final fit, which then needs its share.
-        must_refit = any(len(np.unique(examples.y[a])) < examples.n_classes for a, _ in splits[:1])
-        for at, split in enumerate(splits):
-            left, before = len(splits) - at, self._whole.remaining
-            first, span = 0.1 + 0.7 * at / len(splits), 0.7 / len(splits)
-            budget = self._budget(_SEARCH_SHARE / left, _SEARCH_SECONDS)
-            chooser = self._chooser(first, first + 0.7 * span)
-            train = examples.take(split.train)
-            choices.append(chooser.on_samples(train, self._width, budget))
-            self._tell(first + 0.7 * span, "Scoring on held-out rows")
-            # If time is short, one good fit on most rows is worth more than two hurried ones.
-            budget = self._budget(0.95 / (left + must_refit), _FIT_SECONDS)
-            folds.append(self._assess(split, choices[-1], budget, pilots=True))
-            if self._timed and self._whole.remaining < 0.6 * (before - self._whole.remaining):
-                break
-        if not choices:
-            budget = self._budget(_SEARCH_SHARE, _SEARCH_SECONDS)
-            choices = [self._chooser(0.1, 0.8).on_samples(examples, self._width, budget)]
-        return splits[: len(folds)], folds, choices[0]
+    def _grow(self, search: Search) -> None:
+        """Follow the best setting to larger samples, for as long as the budget allows."""
+        budget = self._budget
+        power, tried_small = _POWERS[1], False
+        while (best := search.best).setting.n_rows < search.n_train:
+            setting, cost = best.setting, self._cost(best.fits)
 
-    def _assess(self, split: Split, choice: Choice, budget: Budget, *, pilots: bool) -> _Fold:
-        began, test = budget.remaining, self._examples.take(split.test)
-        fitter = Fitter(self._examples.take(split.train), choice, self.wishes)
-        X, limit = fitter.plan.transform(test.columns()), self.wishes.max_centers
-        part = budget.part(0.35) if limit and self._timed else budget
-        model = fitter.largest_exact(part) if pilots else fitter.exact(part)
-        outputs, n_rows = fitter.outputs(model, X), model.shape_fit_[0]
-        too_large = len(model.support_) * self._examples.size / len(split.train) > (limit or np.inf)
-        out_of_time = self._timed and budget.remaining < fitter.least_small_seconds
-        if not too_large and (n_rows == len(split.train) or out_of_time):
-            return _Fold(split.test, outputs, None, fitter, model, began - budget.remaining)
-        self._tell(self._done, "Fitting a small model")
-        began, small = budget.remaining, fitter.small(budget.part(0.95), limit)
-        small_outputs, seconds = fitter.outputs(small, X), began - budget.remaining
-        scores = [self._judge.score(test.y, x, test.weights) for x in (outputs, small_outputs)]
-        if not too_large and scores[0] > scores[1]:
-            if larger := fitter.larger_exact(budget.part(0.95)):
-                model, outputs = larger, fitter.outputs(larger, X)
-            self._notes.append(
-                f"A small model of all the training rows scored lower: {scores[1]:.4g}."
+            def reach(
+                share: float, size: int = setting.n_rows, cost: float = cost, power: float = power
+            ) -> int:
+                return int(
+                    min(search.n_train, size * (share * budget.remaining / cost) ** (1 / power))
+                )
+
+            n_rows = (
+                search.n_train
+                if search.n_train < 1.5 * _GROWTH * setting.n_rows
+                else _GROWTH * setting.n_rows
             )
-            return _Fold(split.test, outputs, None, fitter, model, seconds)
-        exact = results.Exact(outputs, len(model.support_), n_rows)
-        return _Fold(split.test, small_outputs, exact, fitter, small, seconds)
+            is_last = reach(_PILOT_FIT) < n_rows
+            if is_last and reach(_LAST_FIT) < search.n_train and not tried_small:
+                tried_small = True
+                self._try_small(search, setting, budget.part(_SMALL))
+            if is_last:
+                n_rows = reach(0.4 if self._request.max_centers else _LAST_FIT)
+            if n_rows < min(search.n_train, 1.2 * setting.n_rows):
+                return
+            self.tell(self._done, f"Fitting on {n_rows:,} rows")
+            rivals = search.contenders() if reach(_CHEAP_FIT) >= n_rows else []
+            (larger,) = search.evaluate([setting._replace(n_rows=n_rows)], budget.part(0.97))
+            is_whole = all(fit.converged for fit in larger.fits)
+            kept = [x for x in search.contest if x.setting.small or (x is best and not is_whole)]
+            search.contest = [larger, *kept] if is_whole else [*kept, larger]
+            if is_last or not is_whole:
+                return
+            if rivals:
+                part = budget.part(_EXPLORE)
+                search.enter([x._replace(n_rows=n_rows) for x in rivals], part)
+                search.climb(part)
+            growth = np.log(self._cost(larger.fits) / cost) / np.log(n_rows / setting.n_rows)
+            power = float(np.clip(growth + 0.3, *_POWERS))
 
-    def _final(self, choice: Choice, folds: list[_Fold]) -> tuple[Fitter, Any]:
-        """The model on all rows, or if there is no time for that, the one that was scored."""
-        self._tell(0.8, "Fitting on all rows")
-        scored, limit = folds[0] if folds else None, self.wishes.max_centers
-        reduced = False  # whether the scored model had to make do with a sample or few centers
-        if scored and not self._is_nested:
-            n_rows, power = scored.fitter.examples.size, 1 if scored.exact else 2
-            late = self._whole.remaining < scored.seconds * (self._examples.size / n_rows) ** power
-            hurried = late or scored.model.shape_fit_[0] < n_rows
-            if hurried and self._knows_all(scored.model):
-                return scored.fitter, scored.model
-            reduced = hurried or scored.exact is not None
-        fitter = Fitter(self._examples, choice, self.wishes)
-        if scored and reduced:
-            if scored.exact:
-                return fitter, fitter.small(self._whole, limit, scored.model.gamma_)
-            return fitter, fitter.exact(self._whole, scored.model.shape_fit_[0])
-        model = fitter.exact(self._whole.part(0.4) if limit else self._whole)
-        if len(model.support_) > (limit or np.inf):
-            return fitter, fitter.small(self._whole, limit)
-        cut_short = model.fit_status_ and self._whole.remaining <= 0
-        if scored and cut_short and self._knows_all(scored.model):
-            return scored.fitter, scored.model
-        return fitter, model
+    def _try_small(self, search: Search, setting: Setting, budget: Budget) -> None:
+        """Enter a small model of all the training rows, where an exact one is out of reach."""
+        if self._request.max_centers or Kernel(setting.candidate.kernel).is_precomputed:
+            return
+        if budget.remaining > _LEAST_SMALL_SECONDS + 2e-6 * search.n_train:
+            self.tell(self._done, "Fitting a small model")
+            search.contest += search.evaluate(
+                [setting._replace(n_rows=search.n_train, small=True)], budget
+            )
 
-    def _knows_all(self, model: Any) -> bool:
-        return len(getattr(model, "classes_", ())) == self._examples.n_classes
+    def _shrink(self, search: Search) -> None:
+        """Make the contest one of exact models or of a small one, as `max_centers` requires."""
+        best = search.best
+        exact = [trial for trial in search.contest if not trial.setting.small]
+        fit = best.fits[0]
+        expected = fit.n_centers * search.examples.size / fit.n_rows
+        if not best.setting.small and expected > (self._request.max_centers or np.inf):
+            self.tell(self._done, "Fitting a small model")
+            small = best.setting._replace(n_rows=search.n_train, small=True)
+            (best,) = search.evaluate([small], self._budget.part(0.5))
+        self._exact = exact if best.setting.small else []
+        search.contest = [best] if best.setting.small else exact
+
+    def _final(self, examples: Examples, search: Search | None) -> tuple[Setting, Fit]:
+        """Return the model of all rows or, if that is not affordable, the one that was scored."""
+        request, budget = self._request, self._budget
+        setting, scored, n_rows = self._first_setting(examples), None, examples.size
+        if search is not None:
+            setting = search.best.setting
+            scored = max(search.best.fits, key=lambda fit: fit.n_rows)
+            growth = (examples.size / scored.n_rows) ** (1 if setting.small else _POWERS[1])
+            is_late = budget.timed and 0.05 + self._cost([scored]) * growth > budget.remaining
+            if is_late or setting.n_rows < search.n_train:
+                n_rows = scored.n_rows
+            if len(scored.model.classes) < examples.n_classes:
+                scored = None  # it cannot stand in for the final model
+            elif n_rows < examples.size:
+                return setting, scored
+        setting = setting._replace(n_rows=n_rows)
+        seed = request.random_state
+        learned = learn_kernel(
+            examples, setting.candidate, seed, budget.part(0.3).deadline, thorough=True
+        )
+        deadline = (
+            budget.deadline if scored or setting.small or n_rows > _FIRST_ROWS else Deadline()
+        )
+        fit = fit_setting(examples, setting, learned, request, deadline, _TOL)
+        if fit.n_centers > (request.max_centers or np.inf):
+            setting = setting._replace(small=True)
+            fit = fit_setting(examples, setting, learned, request, budget.deadline, _TOL)
+        elif scored and not fit.converged and not budget.remaining:
+            fit = scored
+        return setting, fit
+
+    def _first_setting(self, examples: Examples) -> Setting:
+        return first_settings(
+            self._request, examples, examples.size, self._request.denoise is True
+        )[0]
+
+    def _cost(self, fits: list[Fit]) -> float:
+        return sum(fit.seconds if self._budget.timed else fit.nominal for fit in fits) + 1e-9

@@ -1,60 +1,58 @@
-"""A fitted Auto estimator's setting, fitted again on folds of a sample, to explain the model."""
+"""A fitted Auto estimator's choice, fitted again on folds of a sample, to explain the model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from svmith.data.columns import as_columns
-from svmith.kernels import Matrix, Vector
-from svmith.preprocessing.preprocessor import Preprocessor
-from svmith.tuning.auto.budget import Budget
-from svmith.tuning.auto.choice import Choice
-from svmith.tuning.auto.duels import filled
-from svmith.tuning.auto.examples import gather, read_target
-from svmith.tuning.auto.fitting import Fitter
-from svmith.tuning.auto.setting import Setting, Wishes
-from svmith.tuning.auto.splits import INNER_FOLDS, Folds
-from svmith.tuning.auto.tables import encode
+from svmith.data.missing import mask_missing
+from svmith.preprocessing.learned.scales import LearnedKernel
+from svmith.runtime.deadline import Deadline
+from svmith.training.model import PositiveTarget
+from svmith.tuning.auto.examples import Examples, gather
+from svmith.tuning.auto.fitting import Fit, fit_setting, learn_kernel
+from svmith.tuning.auto.settings import Candidate, Request, Setting
+from svmith.tuning.auto.splits import default_splits
+from svmith.tuning.auto.table import encode_table
+from svmith.tuning.auto.target import read_target
 
-_MOST_ROWS, _FEW_ROWS = 6000, 1500  # up to the second, every fold is used
+_MOST_ROWS = 6000
+_TOL = 0.01
 
 
 class Refit(NamedTuple):
-    """One fold. X, y and `weights` are its held-out rows, with classes as numbers."""
+    """One fold, with the scales that its training rows give."""
 
-    fitter: Fitter
-    plan: Preprocessor
-    X: Matrix
-    y: NDArray[Any]
-    weights: Vector
+    train: Examples
+    test: Examples
+    setting: Setting
+    learned: LearnedKernel
+    request: Request
 
-    def fit(self, max_centers: int | None = None) -> Any:
-        """The exact model of the fold's training rows, or a small one."""
-        fitter, budget = self.fitter, Budget(np.inf, timed=False)
-        if max_centers is None:
-            return fitter.exact(budget)
-        return fitter.small(budget, max_centers, fitter.setting.gamma)
+    def fit(self, max_centers: int | None = None) -> Fit:
+        """Fit the exact model, or a small one at the same gamma. Its classes are numbers."""
+        setting = self.setting._replace(small=max_centers is not None)
+        gamma = self.request.gamma or self.learned.kernel.gamma
+        request = self.request._replace(max_centers=max_centers, gamma=gamma)
+        fit = fit_setting(self.train, setting, self.learned, request, Deadline(), _TOL)
+        if setting.candidate.target_transform == "log":
+            target = PositiveTarget(is_log=True, shift=fit.shift)
+            return fit._replace(model=replace(fit.model, target=target))
+        return fit
 
 
 def refits(model: Any, X: Any, y: Any, weights: Any, groups: Any, times: Any) -> Iterator[Refit]:
-    """The folds, given what `model` was fitted on. They keep copies, groups and times apart."""
-    columns, best = as_columns(X), model.best_params_
-    target = read_target(model, y, weights, columns.shape[0])
-    by_label = best.get("class_weight") or {}
-    factors = np.array([by_label.get(label, 1.0) for label in target.classes.tolist()])
-    encoded = encode(columns, target.weights)
-    examples = gather(columns, encoded, target._replace(factors=factors), groups, times, 0)
-    examples = examples.sampled(_MOST_ROWS)
-    wishes = Wishes(**model.get_params() | {"random_state": 0})
-    setting = Setting(
-        best["scale"], best["kernel"], best["C"], best["gamma"] or 0.0, best.get("epsilon", 0.0)
-    )
-    choice = Choice(setting, filled(np.full((2, len(factors), len(factors)), np.nan)))
-    splits = Folds(examples, INNER_FOLDS).splits()
-    for train, test in splits[: 1 if examples.size > _FEW_ROWS else None]:
-        fitter, held = Fitter(examples.take(train), choice, wishes), examples.take(test)
-        yield Refit(
-            fitter, fitter.plan, fitter.plan.transform(held.columns()), held.y, held.weights
-        )
+    """Yield the folds, given what `model` was fitted on. They respect copies, groups and times."""
+    request = Request(**model.get_params() | {"random_state": 0})
+    columns = as_columns(X)
+    target = read_target(model, mask_missing(y, request.missing), weights, columns.shape[0])
+    table = encode_table(columns, target.weights, request.roles, request.missing)
+    examples = gather(table, target, groups, times, 0).merged().sample(_MOST_ROWS)
+    best = model.best_params_
+    transform = best.get("target_transform", "none")
+    candidate = Candidate(best["kernel"], best["scale"], transform, best["denoise"])
+    setting = Setting(candidate, examples.size, best["loss"].startswith("squared"))
+    for split in default_splits(examples):
+        train = examples.take(split.train)
+        learned = learn_kernel(train, candidate, 0, Deadline())
+        yield Refit(train, examples.take(split.test), setting, learned, request)

@@ -1,211 +1,226 @@
-"""What a finished job leaves on its estimator: plain arrays, numbers and words."""
+"""What a finished job leaves on its estimator: the model, and plain arrays, numbers and words."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from svmith.analysis.checks.finding import counted
-from svmith.estimators.base import adopt_model, model_of
+from svmith.estimators.base import adopt_model
+from svmith.estimators.classifiers import SVC
+from svmith.estimators.regressors import SVR
+from svmith.estimators.sparse import SparseSVC, SparseSVR
 from svmith.kernels import Vector
-from svmith.tuning.auto.examples import Examples, Target
-from svmith.tuning.auto.fitting import Fitter
-from svmith.tuning.auto.judge import Judge
-from svmith.tuning.auto.setting import Wishes
-from svmith.tuning.auto.splits import Split
+from svmith.training.calibration import fit_calibration
+from svmith.training.model import Calibration, DecisionRule, PositiveTarget
+from svmith.tuning.auto.examples import Examples
+from svmith.tuning.auto.fitting import Fit
+from svmith.tuning.auto.held_out import Answers, Link, Trial, baseline
+from svmith.tuning.auto.importance import column_weights, feature_importances
+from svmith.tuning.auto.job import Outcome
+from svmith.tuning.auto.scores import decide
+from svmith.tuning.auto.search import Search
+from svmith.tuning.auto.settings import Request, Setting
+from svmith.tuning.auto.table import Table
+from svmith.tuning.auto.target import Target
 
 _KEPT_ROWS, _KEPT_VALUES = 5000, 100_000
 
-
-class Exact(NamedTuple):
-    """The exact model that a small one is compared with."""
-
-    outputs: Vector
-    centers: int
-    rows: int
+Attributes = dict[str, Any]
 
 
-def is_small(estimator: Any) -> bool:
-    return hasattr(estimator, "centers_")
-
-
-def baseline(train: Examples, n_rows: int) -> Vector:
-    """The outputs of a model that ignores X: the classes' shares, or the mean."""
-    if not train.n_classes:
-        return np.full(n_rows, np.average(train.y, weights=train.weights))
-    totals = np.bincount(train.y, train.weights, train.n_classes)
-    return np.tile(totals / totals.sum(), (n_rows, 1))
-
-
-def scores(
-    examples: Examples,
-    target: Target,
-    splits: Sequence[Split],
-    folds: Sequence[Any],
-    judge: Judge,
-    estimator: Any,
-) -> dict[str, Any]:
-    if not is_small(estimator):  # then its score is that of the folds' exact models
-        folds = [fold._replace(outputs=(fold.exact or fold).outputs, exact=None) for fold in folds]
-    test = examples.take(np.concatenate([np.empty(0, np.intp), *(s.test for s in splits)]))
-    outputs = np.concatenate([baseline(examples, 0), *(fold.outputs for fold in folds)])
-    score = error = plain = np.nan
-    exact = None
-    if folds:
-        score = judge.score(test.y, outputs, test.weights)
-        # Rows close in time are alike, so there the jackknife leaves out whole periods.
-        units: Any = test.times if test.times is not None and test.groups is None else test.units
-        error = judge.standard_error(test.y, outputs, test.weights, units)
-        # Random folds differ from the whole only by chance, in a way that would lower the baseline.
-        guesses = baseline(examples, test.size)
-        if len(splits) == 1 or examples.times is not None:
-            guesses = np.concatenate([baseline(examples.take(a), len(b)) for a, b in splits])
-        plain = judge.score(test.y, guesses, test.weights)
-    if compared := [fold.exact for fold in folds if fold.exact]:
-        others = np.concatenate([(fold.exact or fold).outputs for fold in folds])
-        exact = {
-            "score": judge.score(test.y, others, test.weights),
-            "centers": int(np.mean([item.centers for item in compared])),
-            "rows": int(np.mean([item.rows for item in compared])),
-        }
-    count = min(_KEPT_ROWS, _KEPT_VALUES // max(examples.n_classes, 1))
-    kept = np.argsort(test.points, kind="stable")[:count]
-    kept = kept[np.argsort(test.rows[kept], kind="stable")]
-    held_out = {"rows": test.rows[kept], "weights": test.weights[kept]}
+def model_attributes(
+    outcome: Outcome, table: Table, target: Target, request: Request
+) -> Attributes:
+    """Return the fitted estimator, with the user's labels and row numbers, and its description."""
+    fit, examples = outcome.fit, outcome.examples
+    link, costs = _link_and_costs(outcome)
+    model = replace(fit.model, support=table.rows[fit.model.support])
+    if model.expansion.kernel.is_precomputed and table.kernel_function is None:
+        centers = table.rows[model.expansion.centers]
+        model = replace(model, expansion=replace(model.expansion, centers=centers))
+    best = _parameters(outcome.setting, [fit])
+    attributes: Attributes = {}
+    options: dict[str, Any]
     if examples.n_classes:
-        held_out["actual"] = target.classes[test.y[kept]]
-        held_out["predicted"] = target.classes[outputs[kept].argmax(axis=1)]
-        held_out["probabilities"] = outputs[kept]
+        calibration = link if isinstance(link, Calibration) else model.calibration
+        model = replace(
+            model, classes=target.classes, calibration=calibration, rule=DecisionRule(True, costs)
+        )
+        class_weight = dict(zip(target.classes.tolist(), fit.class_weights.tolist(), strict=True))
+        options = {"class_weight": class_weight if np.ptp(fit.class_weights) else None}
+        # Weights that repair a null solution are no costs, which given weights would be.
+        best["class_weight"] = "auto" if outcome.setting.balance else options["class_weight"]
+        attributes |= {"classes_": target.classes, "positive_": None, "threshold_": None}
+        if (positive := outcome.score.positive) is not None:
+            threshold = 0.5 if costs is None else float(costs[1 - positive] / costs.sum())
+            attributes["positive_"] = target.classes.tolist()[positive]
+            attributes["threshold_"] = request.threshold or threshold
     else:
-        held_out |= {"actual": test.y[kept], "predicted": outputs[kept]}
-    return {
-        "cv_score_": score,
-        "cv_error_": error,
-        "baseline_score_": plain,
-        "scoring_": judge.name,
-        "validation_": _validation(test, len(splits)),
-        "held_out_": held_out,
-        "exact_": exact,
-        "n_rows_": int(np.count_nonzero(target.weights)),
+        if isinstance(link, PositiveTarget):
+            model = replace(model, target=link._replace(shift=fit.shift))
+        options = {"epsilon": best["epsilon"]}
+    options |= {"C": best["C"], "n_jobs": request.n_jobs}
+    estimator: Any
+    if outcome.setting.small:
+        kind = SparseSVC if examples.n_classes else SparseSVR
+        estimator = kind(
+            max_centers=request.max_centers, random_state=request.random_state, **options
+        )
+    else:
+        estimator = (SVC if examples.n_classes else SVR)(loss=best["loss"], tol=fit.tol, **options)
+    width = len(table.plan.sources)
+    adopt_model(estimator, model, width, table.kernel_function)
+    estimator.shape_fit_ = fit.n_rows, width
+    estimator.fit_status_ = int(not fit.converged)
+    if outcome.setting.small:
+        estimator.C_ = best["C"]
+    if examples.n_classes:
+        estimator.class_weight_ = fit.class_weights
+    weights = importances = None
+    if not model.expansion.kernel.is_precomputed:
+        weights, importances = column_weights(fit), feature_importances(fit, examples)
+    return attributes | {
+        "best_params_": best | {"kernel": estimator.kernel},
+        "best_estimator_": estimator,
+        "plan_": fit.plan,
+        "n_centers_": fit.n_centers,
+        "column_weights_": weights,
+        "feature_importances_": importances,
+        "n_rows_": len(table.rows),
     }
 
 
-def model(fitter: Fitter, estimator: Any, target: Target) -> dict[str, Any]:
-    """The model's own attributes. A classifier gets the user's labels back here."""
-    setting, trials = fitter.setting, fitter.choice.trials
-    small = is_small(estimator)
-    best: dict[str, Any] = {
-        "scale": setting.scale,
-        "kernel": setting.kernel,
-        "C": float(estimator.C_ if small else setting.C),
-        "gamma": float(estimator.gamma_ if small else setting.gamma) if setting.gamma else None,
+def _link_and_costs(outcome: Outcome) -> tuple[Link, Vector | None]:
+    """What all held-out rows say of the chosen setting, or without any, the defaults."""
+    search, examples = outcome.search, outcome.examples
+    if search is not None:
+        held_out = search.held_out
+        return held_out.link(search.best), held_out.costs(held_out.outputs(search.best))
+    k = examples.n_classes
+    if not k:
+        transform = outcome.setting.candidate.target_transform
+        return (None if transform == "none" else PositiveTarget(transform == "log")), None
+    y, weights = examples.y[:0], examples.weights[:0]
+    link = fit_calibration(np.empty((0, k - 1)), y, weights)
+    return link, outcome.score.costs(y, np.empty((0, k)), weights, baseline(examples, 1)[0])
+
+
+def _parameters(setting: Setting, fits: list[Fit]) -> dict[str, Any]:
+    """A setting as an Auto estimator's parameters. Numbers are geometric means over the fits."""
+
+    def mean(values: list[float]) -> float:
+        return float(values[0] if len(values) == 1 else np.prod(np.power(values, 1 / len(values))))
+
+    kernels = [fit.model.expansion.kernel for fit in fits]
+    is_classifier = len(fits[0].class_weights) > 0
+    loss = "hinge" if is_classifier else "epsilon_insensitive"
+    parameters = {
+        "scale": setting.candidate.scale,
+        "kernel": setting.candidate.kernel,
+        "C": mean([fit.formulation.C for fit in fits]),
+        "gamma": mean([kernel.gamma for kernel in kernels]) or None,
+        "loss": f"squared_{loss}" if fits[0].formulation.squared else loss,
+        "denoise": any(fit.n_removed for fit in fits),
     }
-    fitted: dict[str, Any] = {}
-    if len(target.classes):
-        fitted["classes_"] = classes = target.classes[estimator.classes_]
-        labeled = replace(model_of(estimator), classes=classes, support=estimator.support_)
-        adopt_model(estimator, labeled)
-        if estimator.class_weight:
-            labels = target.classes.tolist()
-            estimator.class_weight = {
-                labels[c]: float(w) for c, w in estimator.class_weight.items()
+    if not is_classifier:
+        parameters["epsilon"] = mean([fit.formulation.epsilon for fit in fits])
+        parameters["target_transform"] = setting.candidate.target_transform
+    return parameters
+
+
+def score_attributes(outcome: Outcome, table: Table, target: Target) -> Attributes:
+    """Return the held-out score, and what stands behind it."""
+    search, examples = outcome.search, outcome.examples
+    attributes: Attributes = {"scoring_": outcome.score.name, "exact_": None, "relatives_": None}
+    answers = outcome.answers
+    if search is None or answers is None:
+        nothing = baseline(examples, 0)
+        answers = Answers(nothing, decide(nothing, None))
+        return (
+            attributes
+            | dict.fromkeys(("cv_score_", "cv_error_", "baseline_score_"), np.nan)
+            | {
+                "validation_": "no held-out rows",
+                "held_out_": _held_out(examples.take(np.arange(0)), answers, table, target),
+                "trials_": [],
+                "scaling_scores_": {},
             }
-        best |= {"class_weight": estimator.class_weight, "denoise": not fitter.trusted.all()}
-    else:
-        best["epsilon"] = float(estimator.epsilon)
+        )
+    held_out = search.held_out
+    if outcome.exact:
+        fits = held_out.choose(outcome.exact).fits
+        attributes["exact_"] = {
+            "score": held_out.score_of(held_out.cross_fit(outcome.exact)),
+            "centers": int(np.mean([fit.n_centers for fit in fits])),
+            "rows": int(np.mean([fit.n_rows for fit in fits])),
+        }
+    if outcome.other_score:
+        attributes["relatives_"] = outcome.other_score._asdict()
+    trials = [_trial(search, trial) for trial in search.trials.values()]
     by_scale: dict[str, float] = {}
     for trial in trials:
         if trial["rows"] == trials[0]["rows"] and np.isfinite(trial["score"]):
             by_scale[trial["scale"]] = max(trial["score"], by_scale.get(trial["scale"], -np.inf))
-    return fitted | {
-        "best_params_": best,
-        "best_estimator_": estimator,
-        "plan_": fitter.plan.with_profile(
-            fitter.examples.source.take(np.sort(fitter.examples.rows))
-        ),
-        "n_centers_": len(estimator.support_),
-        "trials_": [trial | {"gamma": trial["gamma"] or None} for trial in trials],
+    return attributes | {
+        "cv_score_": held_out.score_of(answers),
+        "cv_error_": held_out.error_of(answers),
+        "baseline_score_": _baseline_score(search),
+        "validation_": _validation(outcome, search),
+        "held_out_": _held_out(held_out.rows, answers, table, target),
+        "trials_": trials,
         "scaling_scores_": by_scale,
     }
 
 
-def notes(
-    fitted: dict[str, Any], examples: Examples, target: Target, fitter: Fitter, wishes: Wishes
-) -> list[str]:
-    estimator, name, choice = fitted["best_estimator_"], fitted["scoring_"], fitter.choice
-    score, exact, found = fitted["cv_score_"], fitted["exact_"], []
-    small, n_fitted = is_small(estimator), estimator.shape_fit_[0]
-    more_time = "Raise max_time" if wishes.max_time else "Give a generous max_time"
-    if target.n_gaps:
-        found.append(f"Left out {counted(target.n_gaps, 'row')} without a target.")
-    if n_copies := fitted["n_rows_"] - len(np.unique(examples.points)):
-        found.append(
-            f"Found {counted(n_copies, 'row')} with the same columns as another. No row was "
-            "scored by a model that had seen its copy."
-        )
-    if choice.repaired:
-        found.append(
-            f"The setting with the best {name} predicts one class for nearly every row. This model "
-            f"weights the classes equally instead: it finds the rare ones, at some cost in {name}. "
-            "Its probabilities are those of classes of equal size."
-        )
-    elif score <= fitted["baseline_score_"] + np.nan_to_num(fitted["cv_error_"]):
-        found.append(
-            "The model does not clearly beat the baseline on held-out rows. The columns may say "
-            "little about the target, or the rows may be too few."
-        )
-    if n_removed := int((fitter.trusted == 0).sum()):
-        found.append(
-            f"The labels look noisy. The fit leaves out {counted(n_removed, 'row')} among other "
-            "classes, which scored better than keeping them."
-        )
-    if small and not wishes.max_centers:
-        found.append(
-            f"An exact fit on {examples.size:,} rows would take too long, so this is a small "
-            f"model. {more_time} for the exact one."
-        )
-    if small and exact:
-        found.append(
-            f"With {counted(fitted['n_centers_'], 'center')}, the held-out {name} is {score:.4g}. "
-            f"An exact model of {exact['rows']:,} rows, with {exact['centers']:,} support vectors, "
-            f"has {exact['score']:.4g}: a difference of {score - exact['score']:+.2g}."
-        )
-    elif small and not np.isnan(score):
-        found.append(
-            "Only the fit on all rows exceeded max_centers, so the score is an exact model's. "
-            "Lower max_centers a little to have a small one scored."
-        )
-    elif wishes.max_centers and not small:
-        found.append(
-            f"The exact model has only {counted(fitted['n_centers_'], 'support vector')}, so "
-            "max_centers costs nothing."
-        )
-    if n_fitted < examples.size:
-        found.append(
-            f"A fit on all {examples.size:,} rows would take too long. This model was fitted on "
-            f"{n_fitted:,}. {more_time} to fit on all."
-        )
-    if choice.hurried:
-        found.append(f"The search was cut short. {more_time} for a better setting.")
-    if estimator.fit_status_:
-        remedy = more_time if wishes.max_time else "Lower C, or scale the columns"
-        found.append(f"The fit stopped short of its optimum. {remedy}.")
-    if np.isnan(score) and len(fitted["held_out_"]["rows"]):
-        found.append(f"The {name} of the held-out predictions is undefined. Choose another score.")
-    elif np.isnan(score):
-        found.append(
-            "There is no score: no fold has both rows to learn from and different rows to test on."
-        )
-    return found
+def _trial(search: Search, trial: Trial) -> dict[str, Any]:
+    held_out = search.held_out
+    return (
+        {"epsilon": 0.0}
+        | _parameters(trial.setting, trial.fits)
+        | {
+            "balance": float(trial.setting.balance or search.request.class_weight == "balanced"),
+            "rows": min(trial.setting.n_rows, search.n_train),
+            "score": held_out.score_of(held_out.plain_answers(trial)),
+        }
+    )
 
 
-def _validation(test: Examples, n_splits: int) -> str:
-    words = counted(test.size, "held-out row")
-    if n_splits > 1:
-        words += f" in {n_splits} folds, each with its own search"
-    if test.groups is not None:
-        words += ", from groups that were not trained on"
-    if test.times is not None:
-        words += ", later than the rows trained on"
+def _baseline_score(search: Search) -> float:
+    examples, held_out = search.examples, search.held_out
+    # Random folds differ from the whole only by chance, in a way that would lower the baseline.
+    guesses = baseline(examples, held_out.rows.size)
+    if len(search.splits) == 1 or examples.times is not None:
+        guesses = np.concatenate([baseline(examples.take(a), len(b)) for a, b in search.splits])
+    return held_out.score_of(Answers(guesses, decide(guesses, None)))
+
+
+def _held_out(rows: Examples, answers: Answers, table: Table, target: Target) -> dict[str, Any]:
+    count = min(_KEPT_ROWS, _KEPT_VALUES // max(rows.n_classes, 1))
+    kept = np.argsort(rows.points, kind="stable")[:count]
+    kept = kept[np.argsort(rows.rows[kept], kind="stable")]
+    held_out = {"rows": table.rows[rows.rows[kept]], "weights": rows.weights[kept]}
+    if not rows.n_classes:
+        return held_out | {"actual": rows.y[kept], "predicted": answers.predicted[kept]}
+    return held_out | {
+        "actual": target.classes[rows.y[kept]],
+        "predicted": target.classes[answers.predicted[kept]],
+        "probabilities": answers.outputs[kept],
+    }
+
+
+def _validation(outcome: Outcome, search: Search) -> str:
+    rows, other = search.held_out.rows, outcome.other_score
+    column = f" of '{other.column}'" if other and other.column else ""
+    words = counted(rows.size, "held-out row")
+    if len(search.splits) > 1:
+        words += f" in {len(search.splits)} folds"
+    if other and other.kind == "near copies":
+        words += ", whose near copies were not trained on"
+    elif rows.groups is not None:
+        words += f", from groups{column} that were not trained on"
+    if rows.times is not None:
+        words += ", later than the rows trained on" + (
+            f" by '{other.column}'" if column and other else ""
+        )
     return words

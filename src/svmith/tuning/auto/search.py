@@ -1,219 +1,239 @@
-"""The adaptive search on one sample: a climb over a lattice of settings."""
+"""The search: each candidate at the likelihood's C and gamma, then steps from the best of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from svmith.kernels import Vector
-from svmith.tuning.auto.scoreboard import GAIN, Scoreboard
-from svmith.tuning.auto.setting import Setting, Wishes, power_of_two
+from svmith.kernels import Kernel, Vector
+from svmith.preprocessing.learned.scales import LearnedKernel
+from svmith.runtime.deadline import Deadline
+from svmith.runtime.executor import choose_executor
+from svmith.tuning.auto.budget import Budget
+from svmith.tuning.auto.examples import Examples
+from svmith.tuning.auto.fitting import Fit, fit_setting, learn_kernel
+from svmith.tuning.auto.held_out import Answers, HeldOut, Trial, apply_link, held_out_values
+from svmith.tuning.auto.scores import Score, decide
+from svmith.tuning.auto.settings import Candidate, Request, Setting, first_settings
+from svmith.tuning.auto.splits import Split
 
-_STEP = 4.0
-# These are in the data's own units.
-_C_RANGE, _GAMMA_RANGE = (2.0**-9, 2.0**17), (2.0**-10, 2.0**12)
-_LARGE_C, _CROWDED_C, _LEAST_EPSILON = 16.0, 2.0**7, 2.0**-10
+_TOL = 0.01  # far below the sampling error of held-out values
+_C_STEP, _GAMMA_STEP = 4.0, 2.0
+_SETTLED_ROWS = 2500
+_MOST_ROUNDS = 8  # of steps, which can take C a factor of 65,536 from its start
+_NULL_SPREAD = 0.5  # of the decision values, where the margin has a width of 2
+_IMBALANCE = 2.0  # of the largest class over the smallest, from which a null solution is a risk
 
 
 class Search:
-    """Decides which settings to enter on the `board`."""
+    """Tries settings on some splits. Whatever learns from labels does so inside each split.
 
-    def __init__(self, board: Scoreboard, wishes: Wishes) -> None:
-        self.board, self.trials, self.wishes = board, board.trials, wishes
-        self._unit = self.trials.unit / power_of_two(self.trials.examples.weights.mean())
+    Attributes
+    ----------
+    trials : dict
+        Every setting that was tried, in that order.
+    contest : list of Trial
+        The trials among which the choice is made.
+    """
 
-    def explore(self, *, noisy: bool) -> Setting:
-        """The best setting that a climb from the data's own distances finds."""
-        board, best = self.board, self._choose_kernel()
-        free = self.wishes.class_weight == "auto" and board.judge.name != "accuracy"
-        if free and board.is_imbalanced():
-            for rival in [self._along_C(best._replace(balance=power)) for power in (0.0, 0.5, 1.0)]:
-                best = board.better(rival, best)
-            best = self._climb_gamma(best, _STEP)
-        best = self._climb_epsilon(best)
-        if noisy:
-            clean = self._climb_gamma(self._along_C(best._replace(denoise=True)), _STEP)
-            best = board.better(clean, best, 4 * GAIN)
-        if self.trials.nested:  # the model gets more rows than the trials, which favors a larger C
-            for larger in self._path(best, 1, 1):
-                board.enter([larger])
-                best = board.better(larger, best, -7 * GAIN)
-        return best
+    def __init__(
+        self,
+        examples: Examples,
+        splits: Sequence[Split],
+        request: Request,
+        score: Score,
+        report: Callable[[], object],
+    ) -> None:
+        self.examples = examples
+        self.splits = splits
+        self.request = request
+        self.held_out = HeldOut(examples, [split.test for split in splits], score)
+        self.trials: dict[Setting, Trial] = {}
+        self.contest: list[Trial] = []
+        self.learned: dict[Candidate, list[LearnedKernel]] = {}
+        self.was_cut_short = False
+        self._report = report
 
-    def refine(self, contenders: Sequence[Setting]) -> Setting:
-        """Go on from the best settings of a smaller sample."""
-        best, *rivals = [self._along_C(setting) for setting in contenders]
-        for rival in rivals:
-            # A much smaller C is much faster, and need only keep up.
-            fast = rival.kernel == best.kernel and best.C / rival.C > _STEP**2
-            best = self.board.better(rival, best, -GAIN if fast else None)
-        return self._climb_gamma(best, 2.0)
+    @property
+    def best(self) -> Trial:
+        return self.held_out.choose(self.contest)
 
-    def contenders(self, best: Setting) -> list[Setting]:
-        """The best setting, the best of another kind if it comes close, and a narrow kernel.
+    @property
+    def n_train(self) -> int:
+        """The rows of the largest training part."""
+        return max(len(split.train) for split in self.splits)
 
-        More rows favor narrow kernels, often from the far side of a valley.
+    def stated_score(self) -> float:
+        return self.held_out.score_of(self.held_out.cross_fit(self.contest))
+
+    def contenders(self) -> list[Setting]:
+        """Return the best setting of each of the two best candidates."""
+        best = self.best
+        others = [x for x in self.contest if x.setting.candidate != best.setting.candidate]
+        return [x.setting for x in ([best, self.held_out.choose(others)] if others else [best])]
+
+    def repeated_on(self, examples: Examples, splits: Sequence[Split], budget: Budget) -> Search:
+        """Return a trial of the best setting on other splits, with the scales of a split here."""
+        best = self.best
+        other = Search(examples, splits, self.request, self.held_out.score, self._report)
+        other.held_out.counted = ~(other.held_out.rows.is_wild & best.setting.candidate.denoise)
+        other.learned[best.setting.candidate] = [best.fits[0].learned] * len(splits)
+        other.enter([best.setting], budget)
+        return other
+
+    def answer(
+        self, examples: Examples, split: Split, like: Setting, deadline: Deadline
+    ) -> Answers:
+        """Answer a split's test rows with what this search chose on its training rows.
+
+        The model has the size of the setting `like`.
         """
-        kind = best.scale, best.kernel, best.denoise
-        others = [s for s in self.board.results if (s.scale, s.kernel, s.denoise) != kind]
-        rival = max(others, key=self.board.merit, default=best)
-        found = [best, rival] if others and self.board.beats(rival, best, -10 * GAIN) else [best]
-        if best.gamma and not self.wishes.gamma and best in self.board.results:
-            gamma = _STEP / self.trials.scaled(best.scale).distance
-            narrow = best._replace(C=self.wishes.C or 8 * self._unit_C(best), gamma=gamma)
-            if gamma > _STEP * best.gamma:
-                found.append(narrow)
-        return found
-
-    def _first_guess(self) -> Setting:
-        """The setting to start from, and the one that is used if there is no time for others."""
-        wishes, trials = self.wishes, self.trials
-        linear = wishes.kernel == "linear"
-        balanced = wishes.class_weight == "balanced" or (
-            wishes.class_weight == "auto" and self.board.judge.name == "balanced_accuracy"
-        )
-        epsilon = trials.unit / 8 if wishes.epsilon is None else wishes.epsilon
-        guess = Setting(self._scales()[0], "linear" if linear else "rbf", 1.0, 0.0)
-        return guess._replace(
-            C=wishes.C or 2 * self._unit_C(guess),
-            gamma=0.0 if linear else wishes.gamma or 1 / trials.scaled(guess.scale).distance,
-            epsilon=0.0 if len(trials.present) else epsilon,
-            balance=float(balanced),
+        setting = self.best.setting._replace(n_rows=like.n_rows, small=like.small)
+        fit, values = _try(deadline, examples, split, setting, None, self.request, False)
+        link = None if like.small and examples.n_classes else self.held_out.link(self.best)
+        outputs = apply_link(link, values, examples.n_classes, fit.shift)
+        return Answers(
+            outputs, decide(outputs, self.held_out.costs(self.held_out.outputs(self.best)))
         )
 
-    def _choose_kernel(self) -> Setting:
-        """Climb gamma under the first scaling, and then try the others and the linear kernel."""
-        board, wishes, nested, start = (
-            self.board,
-            self.wishes,
-            self.trials.nested,
-            self._first_guess(),
-        )
-        scales = [scale for scale in self._scales()[1:] if self._differs(scale, start.scale)]
-        linear = []
-        if wishes.kernel == "auto" and not wishes.gamma and not wishes.max_centers:
-            plain = start._replace(kernel="linear", gamma=0.0)
-            linear = [plain.at(wishes.C or 2 * self._unit_C(plain))]
-        if nested and len(self.trials.present):
-            # No label decides this opening, so one batch serves the searches of all folds.
-            opening = [start, *(self._rescaled(start, scale) for scale in scales)]
-            if start.gamma and not wishes.gamma:
-                opening += [self._moved(start, "gamma", factor) for factor in (_STEP, 1 / _STEP)]
-            paths = [self._path(setting, -2, 4) for setting in opening]
-            self.trials.solve(paths + [self._path(setting, -3, 1) for setting in linear])
-        first = self._climb_epsilon(self._along_C(start, above=2))
-        best = self._climb_gamma(first, _STEP, look_beyond=True)
-        in_opening = nested and start.gamma / _STEP <= best.gamma <= start.gamma * _STEP
-        like = first if in_opening else best
-        # Where few rows judge, a rival has to win. Otherwise it is enough to come close.
-        for scale in scales:
-            rival = self._along_C(self._rescaled(like, scale))
-            if board.beats(rival, like, None if nested else -4 * GAIN):
-                best = board.better(self._climb_gamma(rival, _STEP), best)
-        for rival in map(self._along_C, linear):
-            best = board.better(rival, best) if nested else board.better(best, rival)
-        return best
+    def explore(self, n_rows: int, budget: Budget, *, noisy_labels: bool) -> None:
+        """Try every candidate on up to `n_rows` training rows, and step on from the best."""
+        request = self.request
+        denoise = request.denoise is True
+        if request.denoise == "auto" and self.examples.is_wild.any():
+            denoise = self._is_better_without_wild_rows(n_rows, budget)
+        if denoise:
+            self.held_out.counted = ~self.held_out.rows.is_wild
+        settings = first_settings(request, self.examples, n_rows, denoise)
+        self.enter(settings, budget)
+        best = self.best.setting
+        if best.candidate.target_transform == "log" and request.target_transform == "auto":
+            # The kernels may rank otherwise without the logarithm, so the first two try again.
+            plain = {best.candidate, *(setting.candidate for setting in settings[:2])}
+            self.enter(
+                [_with(x, target_transform="clip") for x in settings if x.candidate in plain],
+                budget,
+            )
+        elif noisy_labels and request.denoise == "auto":
+            self.enter([_with(best, denoise=True)], budget)
+        self.climb(budget)
 
-    def _path(self, setting: Setting, low: int, high: int) -> list[Setting]:
-        """The setting with C moved by each number of steps from `low` to `high`, within limits."""
-        if self.wishes.C:
-            return [setting]
-        # A large C is slow on many rows, and they need less of it.
-        unit, most = self._unit_C(setting), max(_C_RANGE[1] / self.trials.crowding, _CROWDED_C)
-        Cs = (setting.C * _STEP**at for at in range(low, high + 1))
-        return [setting.at(C) for C in Cs if _C_RANGE[0] <= C / unit <= most]
+    def climb(self, budget: Budget) -> None:
+        """Try the best setting's neighbors, and go on in any direction that gains."""
+        best = self.best.setting
+        neighbors = list(self._neighbors(best))
+        for _ in range(_MOST_ROUNDS):
+            self.enter(neighbors, budget)
+            before, best = best, self.best.setting
+            if best == before:
+                return
+            neighbors = list(self._neighbors(best))
 
-    def _along_C(self, setting: Setting, above: int = 1) -> Setting:
-        """The best C near the setting's own. The range widens while the best is on its edge."""
-        board, low, high = self.board, -1, above
-        while True:
-            tried = self._path(setting, low, high) or [setting]
-            if self.trials.nested and self.trials.lacking(tried, board.fits):
-                # A longer path is cheaper than a second one.
-                self.trials.solve([self._path(setting, low - 1, high + 1)], board.fits)
-            board.enter(tried)
-            top = max(tried, key=board.merit)
-            best = next(s for s in tried if not board.beats(top, s))  # small C is fast and safe
-            if best not in board.results and low > -3:  # all are too slow
-                low -= 1
-            elif best not in board.results or len(tried) < high - low + 1:
-                return best if best in board.results else setting
-            elif best is tried[-1]:
-                high += 1
-            elif best is tried[0] and (low > -2 or board.beats(best, tried[1])):
-                low -= 1
-            else:
-                return best
+    def enter(self, settings: Sequence[Setting], budget: Budget) -> None:
+        """Add settings to the contest, as far as the budget allows. The first always gets in."""
+        settings = [setting for setting in settings if setting not in self.trials]
+        # Against the clock, one finished trial is worth more than several that were cut short.
+        size = 1 if budget.timed and len(self.splits) > 1 else 2 if budget.timed else len(settings)
+        for first in range(0, len(settings), max(1, size)):
+            if self.contest and not budget.remaining:
+                self.was_cut_short = True
+                return
+            for trial in self.evaluate(settings[first : first + size], budget):
+                if self._is_null(trial):
+                    (trial,) = self.evaluate([trial.setting._replace(balance=True)], budget)
+                converged = all(fit.converged for fit in trial.fits)
+                self.was_cut_short |= not converged and budget.timed and not budget.remaining
+                if converged or not self.contest:
+                    self.contest.append(trial)
 
-    def _moved(self, setting: Setting, name: str, factor: float) -> Setting:
-        moved = setting._replace(**{name: getattr(setting, name) * factor})
-        if name != "gamma" or self.wishes.C:
-            return moved
-        if factor <= 1 / _STEP:
-            return moved.at(moved.C * _STEP)  # good settings keep C x gamma
-        is_large = factor > 1 and self._unit_C(moved) * _LARGE_C < moved.C
-        return moved.at(moved.C / _STEP) if is_large else moved
+    def evaluate(self, settings: Sequence[Setting], budget: Budget) -> list[Trial]:
+        """Fit each setting on each split."""
+        executor = choose_executor(self.request.n_jobs)
+        request = self.request._replace(n_jobs=executor.task_jobs, scoring=None, cv=None)
+        examples = executor.share(self.examples)
+        unknown = [None] * len(self.splits)
+        tasks = [
+            (examples, split, setting, learned, request, not self.trials and setting == settings[0])
+            for setting in settings
+            for split, learned in zip(
+                self.splits, self.learned.get(setting.candidate, unknown), strict=True
+            )
+        ]
+        results = executor.map(_try, tasks, budget.deadline, progress=self._report)
+        for at, setting in enumerate(settings):
+            fits, values = zip(
+                *results[at * len(self.splits) : (at + 1) * len(self.splits)], strict=True
+            )
+            self.learned.setdefault(setting.candidate, [fit.learned for fit in fits])
+            self.trials[setting] = Trial(setting, list(fits), np.concatenate(values))
+            budget.charge(sum(fit.nominal for fit in fits))
+        return [self.trials[setting] for setting in settings]
 
-    def _climb(
-        self, best: Setting, name: str, step: float, limits: Vector, look_beyond: bool = False
-    ) -> Setting:
-        """Step one parameter up, or else down, for as long as that gains.
+    def _neighbors(self, setting: Setting) -> Iterator[Setting]:
+        request = self.request
+        # Steps gain nothing over a likelihood that has seen most rows and set every scale.
+        is_settled = setting.candidate.scale == "learned" and self.n_train <= _SETTLED_ROWS
+        if request.C is None and not (is_settled and setting.squared):
+            for step in (_C_STEP, 1 / _C_STEP):
+                yield setting._replace(C_factor=setting.C_factor * step)
+        has_gamma = "gamma" in Kernel(setting.candidate.kernel).parameters
+        if request.gamma is None and has_gamma and not is_settled:
+            for step in (_GAMMA_STEP, 1 / _GAMMA_STEP):
+                yield setting._replace(gamma_factor=setting.gamma_factor * step)
+        # The plain loss withstands far targets, and on many rows it needs fewer support vectors.
+        may_gain = not (is_settled and self.examples.n_classes)
+        if setting.squared and request.loss == "auto" and may_gain:
+            yield setting._replace(squared=False)
 
-        `look_beyond` goes one step further up a plateau, past which fine structure may show.
+    def _is_null(self, trial: Trial) -> bool:
+        """Whether the hinge loss gives up on a rare class, and leaves its values nearly constant.
+
+        Their order then means little, and their scale differs from fit to fit.
         """
-        start = best
-        for factor in (step, 1 / step):
-            last, patience = start, int(look_beyond and factor > 1)
-            while patience >= 0 and limits[0] <= getattr(last, name) * factor <= limits[1]:
-                last = self._along_C(self._moved(last, name, factor))
-                if self.board.beats(last, best):
-                    best = last
-                else:  # only a plateau is worth crossing
-                    patience -= 1 if self.board.beats(last, best, -10 * GAIN) else 2
-            if best is not start:
-                break
-        return best
+        setting = trial.setting
+        if setting.squared or setting.balance or self.request.class_weight != "auto":
+            return False
+        totals = np.bincount(self.examples.y, self.examples.weights)
+        spreads = np.ptp(np.quantile(trial.values, [0.05, 0.95], axis=0), axis=0)
+        return bool(totals.max() > _IMBALANCE * totals.min() and spreads.min() < _NULL_SPREAD)
 
-    def _climb_gamma(self, best: Setting, step: float, look_beyond: bool = False) -> Setting:
-        if best.kernel == "linear" or self.wishes.gamma:
-            return best
-        limits = np.divide(_GAMMA_RANGE, self.trials.scaled(best.scale).distance)
-        return self._climb(best, "gamma", step, limits, look_beyond)
+    def _is_better_without_wild_rows(self, n_rows: int, budget: Budget) -> bool:
+        """Far targets stay only if the columns predict them.
 
-    def _climb_epsilon(self, best: Setting) -> Setting:
-        if (
-            len(self.trials.present)
-            or self.wishes.epsilon is not None
-            or best not in self.board.results
-        ):
-            return best
-        # A tube far narrower than the errors costs much time, and gains next to nothing.
-        errors = self.board.mean_error(best)
-        least = max(min(errors / _STEP, best.epsilon), _LEAST_EPSILON * self.trials.unit)
-        return self._climb(best, "epsilon", _STEP, np.array([least, self.trials.unit]))
+        The absolute error judges that, since the squared one would favor a shift toward them.
+        """
+        settings = [
+            first_settings(self.request, self.examples, n_rows, denoise)[0]
+            for denoise in (True, False)
+        ]
+        rows = self.held_out.rows
+        trials = self.evaluate(settings, budget)
+        self.held_out.counted = ~rows.is_wild
+        errors = [rows.weights @ abs(self.held_out.outputs(trial) - rows.y) for trial in trials]
+        is_better = bool(errors[0] <= errors[1])
+        self.held_out = HeldOut(self.examples, [x.test for x in self.splits], self.held_out.score)
+        self.contest.append(trials[not is_better])
+        return is_better
 
-    def _scales(self) -> list[str]:
-        if self.wishes.scale != "auto":
-            return [self.wishes.scale]
-        if self.trials.is_sparse:
-            return ["none", "unit", "standard"]
-        if self.trials.nested:
-            return ["symmetric", "standard", "none"]
-        return ["standard", "symmetric", "none"]  # a sample knows the ranges less well
 
-    def _differs(self, scale: str, other: str) -> bool:
-        """Whether a scaling is worth a trial: it changes the rows, and they cannot overflow."""
-        X, Z = self.trials.scaled(scale).X, self.trials.scaled(other).X
-        return bool(1e-30 < abs(X).max() < 1e30 and abs(X[:50] - Z[:50]).max() > 0)
+def _with(setting: Setting, **changes: Any) -> Setting:
+    return setting._replace(candidate=setting.candidate._replace(**changes))
 
-    def _rescaled(self, setting: Setting, scale: str) -> Setting:
-        """The like setting under another scaling."""
-        ratio = self.trials.scaled(setting.scale).distance / self.trials.scaled(scale).distance
-        if setting.kernel == "linear":
-            return setting._replace(scale=scale, C=self.wishes.C or setting.C * ratio)
-        return setting._replace(scale=scale, gamma=self.wishes.gamma or setting.gamma * ratio)
 
-    def _unit_C(self, setting: Setting) -> float:
-        """A C that is free of the units of the weights, the target and a linear kernel's rows."""
-        if setting.kernel == "linear":
-            return self._unit / self.trials.scaled(setting.scale).distance
-        return self._unit
+def _try(
+    deadline: Deadline,
+    examples: Examples,
+    split: Split,
+    setting: Setting,
+    learned: LearnedKernel | None,
+    request: Request,
+    must_finish: bool,
+) -> tuple[Fit, Vector]:
+    """One task: a setting on a split."""
+    train = examples.take(split.train)
+    if learned is None:
+        learned = learn_kernel(train, setting.candidate, request.random_state, deadline)
+    fit = fit_setting(
+        train, setting, learned, request, Deadline() if must_finish else deadline, _TOL
+    )
+    return fit, held_out_values(fit, examples.take(split.test), request.n_jobs)

@@ -41,6 +41,8 @@ GRIDS = {
 
 Names = str | Sequence[str]
 Swept = tuple[dict[tuple[str, int], NDArray[np.intp]], bool]  # hits by classifier and fold; exact?
+NORMALIZATIONS = (*SCALINGS, "learned")
+
 Counts = dict[str, NDArray[np.intp]]  # by classifier: hits as folds x gammas x problems
 Job = tuple[StudyTable, str, tuple[int, ...]]  # with a normalization, and the folds held out
 
@@ -77,8 +79,9 @@ def compare(
     protocol : {"nested", "paper"}, default="nested"
         "nested" chooses gamma by cross-validation over the training folds. "paper" chooses it
         on the test fold itself, which is optimistic and serves only to reproduce the study.
-    normalizations : sequence of {"none", "symmetric", "unit", "meanabs", "standard"}, optional
-        By default all; under "paper", the first two.
+    normalizations : sequence of str, optional
+        Any of "none", "symmetric", "unit", "meanabs", "standard" and "learned", which is
+        `LearnedScaler` for the RBF kernel. By default all; under "paper", the first two.
     classifiers : sequence of {"knn", "pnn", "svm"}, default=all
     grid : {"standard", "wide", "broad"} or several, optional
         37 gammas from 1e-4 to 1, 55 from 1e-5 to 10, or 34 from 1e-8 to 1000. By default
@@ -117,8 +120,8 @@ def compare(
     """
     paper = _choice("protocol", protocol, ("nested", "paper")) == "paper"
     if normalizations is None:
-        normalizations = SCALINGS[:2] if paper else SCALINGS
-    methods = _choices("normalization", normalizations, SCALINGS)
+        normalizations = SCALINGS[:2] if paper else NORMALIZATIONS
+    methods = _choices("normalization", normalizations, NORMALIZATIONS)
     score = _choice("score", score or ("q" if paper else "accuracy"), ("accuracy", "q"))
     grids = _grids(_choices("classifier", classifiers, CLASSIFIERS), grid, gammas, paper)
     _check("folds", folds, _whole_numbers(2 if paper else 3, 100))

@@ -11,7 +11,10 @@ from svmith.data.roles import column_roles
 from svmith.data.sampling import assign_folds, stratified_sample
 from svmith.data.targets import read_target
 from svmith.kernels import Indices
+from svmith.preprocessing.learned.ascent import Labelled
+from svmith.preprocessing.learned.scales import ScaleLearner
 from svmith.preprocessing.preprocessor import Preprocessor, fit_preprocessor
+from svmith.runtime.deadline import Deadline
 from svmith.tuning.study.records import TableSummary
 from svmith.tuning.study.sweeps import Split
 
@@ -71,7 +74,14 @@ class StudyTable:
         n_train = int(np.count_nonzero(~is_test))
         order = np.argsort(is_test, kind="stable")
         X = preprocessor.encode(self._columns)[order]
-        X = preprocessor.scaled(X[:n_train], normalization).apply_steps(X, copy=False)
+        if normalization == "learned":
+            y = self.codes[order[:n_train]]
+            data = Labelled(X[:n_train], y, self.n_classes, np.ones(n_train), None)
+            learner = ScaleLearner(data, preprocessor.sources, len(preprocessor.numbers))
+            steps = learner.learn("rbf", 0, Deadline(), thorough=False).steps
+        else:
+            steps = preprocessor.scaled(X[:n_train], normalization).steps
+        X = preprocessor.with_steps(*steps).apply_steps(X, copy=False)
         split = Split(X, self.codes[order], n_train, self.n_classes, self.against_rest)
         return split, self.folds[is_test]
 

@@ -1,0 +1,1 @@
+"""Column scales that are learned from the labels."""
