@@ -75,6 +75,7 @@ def test_whole_numbers_stay_numbers_in_python(data):
         ({}, "--target knid", "Did you mean 'kind'"),
         ({}, "--as soil", "COL=ROLE"),
         ({}, "--as soil=number", "declared as number"),
+        ({}, "--as kind=id", "cannot have the role"),
         ({}, "--missing soyl=peat", "Did you mean 'soil'"),
         ({}, "--ignore kind", "both the target"),
         ({}, "--ignore 1,2,3,4", "no column to learn from"),
@@ -148,6 +149,28 @@ def test_rows_that_are_not_used_cannot_stop_a_fit(data):
     frame.loc[7, ["height", "kind", "w"]] = "14.6 9", None, None
     frame.loc[9, ["noise", "w"]] = np.inf, 0
     assert fitted(written(frame, data), "--target", "kind", "--weight", "w")["rows"] == 148
+
+
+def test_cells_that_are_not_used_cannot_stop_a_fit(data):
+    days = pd.date_range("2024-01-01", periods=150).strftime("%d/%m/%Y")
+    frame = plants().astype(object).assign(w=1.0, day=days, code=["1.234", "950"] * 75)
+    frame.loc[9, ["height", "day", "w"]] = "tall", "12/31/2024", 0
+    flags = "--target height --weight w --time day --ignore code"
+    record = fitted(written(frame, data), *flags.split())
+    assert [record[f"rows{x}"] for x in ("", "_without_target", "_without_weight")] == [149, 0, 1]
+
+
+@pytest.mark.parametrize("code", [-999.25, 9999.9])
+def test_a_code_with_a_fraction_is_named(data, code):
+    frame = plants()
+    frame.loc[:9, "height"] = code
+    assert f"--missing {code}" in output("check", written(frame, data))
+
+
+def test_a_declared_target_keeps_its_type_and_spelling(data):
+    rows = "".join(f"{n % 12:+}\t{n % 12 + n / 999}\n" for n in range(48))
+    data.write_text("kind\tx\nd\tc\nclass\t\n" + rows)
+    assert fitted(data)["classes"][0] == {"label": "+0", "rows": 4}
 
 
 def test_what_the_file_declares_is_used(data):

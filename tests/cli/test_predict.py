@@ -175,6 +175,18 @@ def test_every_row_gets_its_answer(damage_model, new, header, odd, place):
     assert answers == ["007", "érable"] * 2
 
 
+def test_a_first_row_of_words_is_no_row_of_units(damage_model, new):
+    new.write_text("soil,height,noise\n,unknown,tbd\nminor,0,1\nminor,4,1\n")
+    assert output("predict", damage_model, new).split()[2:] == ["007", "érable"]
+
+
+def test_a_short_file_is_not_judged(damage_model, new):
+    new.write_text("soil,height,noise\npeat,unknown,900\n")
+    status, out, err = run("predict", damage_model, new)
+    assert (status, len(out.split())) == (0, 2)
+    assert all(words in err for words in ("'peat'", "'unknown'", "far outside"))
+
+
 def test_skipped_lines_are_named(damage_model, new):
     new.write_text("Claims\nsoil,height,noise\nminor,0,1\n# checked\nminor,4,1\n")
     _, out, err = run("predict", damage_model, new)

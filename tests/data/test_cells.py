@@ -136,6 +136,7 @@ def test_a_column_is_read_in_one_unit(texts, values, unit):
         ("2022-01-03T12:00:05.5+05:30", datetime(2022, 1, 3, 12, 0, 5, 500000)),
         ("Sept. 3rd, 2020", datetime(2020, 9, 3)),
         ("August 2020", datetime(2020, 8, 1)),
+        ("08/2020", datetime(2020, 8, 1)),
         ("2020-08", datetime(2020, 8, 1)),
         ("6:30 pm", datetime(1970, 1, 1, 18, 30)),
         ("50:00:07", datetime(1970, 1, 3, 2, 0, 7)),

@@ -167,6 +167,8 @@ def test_a_name_with_a_tilde_is_a_file_here(tmp_path, monkeypatch):
         ("# of rooms,y\n1,a\n2,b\n", ["# of rooms", "y"], 2),
         ("# x,y\n1,a\n2,b\n", ["x", "y"], 2),
         ("a,more\n" + "a,2\nb,4\nb,more\n" * 3, ["column 1", "column 2"], 10),
+        ("n,at\n1,2024-01-31 12:30\n2,2024-01-31 12:45\n", ["n", "at"], 2),
+        ("a,b\n>10,<5\n1,6\n2,7\n3,8\n", ["a", "b"], 4),
         ("a b,c\nx y,1\nz w,2\n", ["a b", "c"], 2),
         ("t v\n12:30 1\n12:45 2\n", ["t", "v"], 2),
         ("1,12:30,a\n2,12:45,b\n", ["column 1", "column 2", "column 3"], 2),
@@ -244,6 +246,12 @@ def test_a_blank_line_in_one_column_is_a_gap(saved, text, values, lines):
     table = load_table(saved(text))
     assert [row[0] for row in cells(table.frame)] == values
     assert table.lines().tolist() == lines
+
+
+def test_one_known_column_is_not_split_at_its_spaces(saved):
+    dialect = load_table(saved("at,y\n2024-01-30 08:00,1\n")).dialect
+    frame = read_table(saved("at\n2024-01-31 12:30\n2024-01-31 12:45\n"), like=dialect)
+    assert cells(frame) == [["2024-01-31 12:30"], ["2024-01-31 12:45"]]
 
 
 def test_dialect_settle_a_small_later_file(saved):

@@ -198,6 +198,7 @@ ARFF = "@relation r\n@attribute x numeric\n@attribute y {NA,'a, b%'} % the class
         ("?, 'a, b%'%new", [None, "a, b%"], 1),
         ("1,?,{2.5}", [1, None], 2.5),
         (",NA", [None, "NA"], 1),
+        ("1,NA,{1e+1}", [1, "NA"], 10),
         ("1,'?'", [1, "?"], 1),
         ("{0 3}, {4}", [3, "NA"], 4),
         ("{}", [0, "NA"], 1),
@@ -232,6 +233,29 @@ def test_json_as_pandas_writes_it(path, orient):
     lists = json.dumps(frame.to_dict("list"))
     path.write_text(lists if orient == "lists" else frame.to_json(orient=orient))
     assert read_table(path).fillna("none").to_dict("list") == frame.fillna("none").to_dict("list")
+
+
+def test_a_gap_in_the_first_json_row_moves_no_column(path):
+    path.write_text('{"a": 1, "y": 0}\n{"a": 2, "b": 3, "y": 1}\n')
+    assert load_table(path).names == next(read_blocks(path, 1)).names == ["a", "b", "y"]
+
+
+def test_a_level_that_arff_does_not_declare_is_named(path):
+    path.write_text(f"{ARFF}5,NA\n6,EU\n")
+    assert "'y' has undeclared values: 'EU'" in load_table(path).description
+
+
+def test_a_workbook_says_which_columns_are_percentages(path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["Read me"])
+    sheet = workbook.create_sheet("Data")
+    for row in ([None, "growth", "share", "points", "n"], *[[None, 1.5, 0.5, 0.5, 0.5]] * 9):
+        sheet.append(row)
+    for column, code in zip("BCD", ["0%", "0.0%", '0.0"%"'], strict=True):
+        for cell in sheet[column][1:]:
+            cell.number_format = code
+    workbook.save(path)
+    assert load_table(path).dialect["fractions"] == ["growth", "share"]
 
 
 def test_a_duration_in_a_workbook_runs_past_a_day(path):
@@ -282,6 +306,6 @@ def test_only_folders_below_the_given_one_hold_keys(tmp_path):
 
 
 def test_a_list_of_libsvm_labels_is_a_class(path):
-    path.write_text("".join(f"{label} 1:1\n" for label in ["1", "1,2", "2,3", "1,0"]))
+    path.write_text("".join(f"{label} 1:1\n" for label in ["1", "1,2", "2,1", "1,0"]))
     target = load_table(path).target()
-    assert (target.task, target.values.tolist()) == ("classification", ["1", "1,2", "2,3", "1,0"])
+    assert (target.task, target.values.tolist()) == ("classification", ["1", "1,2", "1,2", "1,0"])

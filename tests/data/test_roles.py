@@ -105,8 +105,34 @@ def test_a_bound_is_read_as_its_number_and_named():
 
 def test_a_magnitude_means_the_same_in_any_company():
     role, values = measured(["950", "1.2 K", "700"], later=["2 K"])
-    assert (values.tolist(), bool(role.doubt)) == ([2000], True)
+    assert (values.tolist(), role.instead) == ([2000], "category")
     assert measured(["293 K", "280 K"], later=["2 K"])[1].tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [(["70", "81", "65", "154 lb"], "'lb' after only a few"), (["007", "012", "3"], "digits")],
+)
+def test_a_number_in_doubt_is_named(values, words):
+    role, _ = measured(values)
+    assert (role.kind, words in role.reason, role.instead) == ("number", True, "category")
+
+
+def test_dates_in_the_other_order_are_all_unreadable():
+    _, values = measured(DAYS.strftime("%d/%m/%Y"), later=["01/02/2020", "01/13/2020"])
+    assert np.isnan(values).all()
+
+
+@pytest.mark.parametrize(
+    ("rows", "shape"),
+    [
+        ({"a": 1, "b": 2, "tags": ["x", "y"]}, (1, 3)),
+        ({"a": [1, 2], "b": "x"}, (2, 2)),
+        ({"a": {0: 1, 1: 2, 2: 3}}, (3, 1)),
+    ],
+)
+def test_a_dict_is_one_row_or_its_columns(rows, shape):
+    assert as_columns(rows).shape == shape
 
 
 @pytest.mark.parametrize(("first", "last"), [(1940, 1999), (1955, 2012), (2018, 2024)])
@@ -125,6 +151,7 @@ def test_declared_roles_overrule_the_guesses():
     roles = column_roles(frame, {"User ID": "number", 2: "category", "x": "ignore"})
     assert [role.kind for role in roles] == ["number", "category", "ignored"]
     assert measured([19700102, 19700103], {"x": "date"})[1].tolist() == [1, 2]
+    assert measured(["19700102", "19700103"], {"x": "date"})[1].tolist() == [1, 2]
     assert measured(["70-02-01", "70-03-01"], {"x": "date:%y-%d-%m"})[1].tolist() == [1, 2]
     assert measured(["1", "2", "more"], {"x": "number"})[0].strays
     for role, message in (("numbr", "is unknown"), ("date", "cells such as 'a'")):
@@ -142,4 +169,5 @@ def test_declared_values_are_missing_in_inputs_and_targets(values):
 def test_a_doubtful_task_or_label_names_its_flag():
     assert read_target(101 + ROW % 12, name="class").task == "classification"
     assert "--task classification" in read_target(101 + ROW % 12).doubts[0]
+    assert "K, M or B" in read_target(["950", "1.25 K", "700.5"]).doubts[0]
     assert "--as y=category" in read_target(["Polish", "polish"] * 10).doubts[0]

@@ -18,6 +18,7 @@ MISSING = frozenset(
 _MISSING_NUMBERS = frozenset(word.lower() for word in MISSING) | {
     *("-", "--", "\u2013", "\u2014", ".", "..", "none", "missing", "n.a.", "nd", "n.d."),
 }
+BOUND = re.compile(r"^[<>\u2264\u2265]=? *")
 _MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9}
 _CURRENCY = (
     r"[A-Z]{0,2}\$|[\u20ac\u00a3\u00a5\u20a0-\u20bf]|Rs\.?|kr\.?|Fr\.|z\u0142|USD|EUR|GBP|CHF|JPY|"
@@ -47,7 +48,7 @@ class Parsed(NamedTuple):
     values: NDArray[np.float64]  # NaN where a cell is missing or `bad`
     bad: NDArray[np.bool_]  # neither missing, nor a number in the column's unit
     unit: str = ""
-    multiplied: bool = False  # whether a suffix such as K was read as a factor
+    doubt: str = ""  # the guess that the values rest on, to follow the column's name
 
 
 def is_missing(text: str) -> bool:
@@ -110,17 +111,16 @@ def parse_numbers(texts: Sequence[str], decimal: str, unit: str | None = None) -
     pairs = [distinct[text] or (np.nan, None) for text in texts]
     values = np.array([value for value, _ in pairs], np.float64)
     units = np.array([written for _, written in pairs], object)
-    if unit is None:
-        unit = _common_unit(values, units)
+    unit, doubt = _common_unit(values, units) if unit is None else (unit, "")
     bad = np.ones(len(texts), dtype=bool)
-    multiplied = False
     for written in set(units.tolist()) - {None}:
         factor = unit_factor(written, unit)
         rows = units == written
         values[rows] *= factor
         bad[rows] = np.isnan(factor)
-        multiplied |= factor > 1
-    return Parsed(values, bad, unit, multiplied)
+        if factor > 1:
+            doubt = "has K, M or B after some numbers, read as thousands, millions or billions"
+    return Parsed(values, bad, unit, doubt)
 
 
 def unit_factor(written: str, unit: str) -> float:
@@ -133,12 +133,12 @@ def unit_factor(written: str, unit: str) -> float:
     return np.nan if unit else 1.0
 
 
-def _common_unit(values: NDArray[np.float64], units: NDArray[np.object_]) -> str:
-    """Return the unit of a column, or "" if it has none, or "?" if its cells disagree."""
+def _common_unit(values: NDArray[np.float64], units: NDArray[np.object_]) -> tuple[str, str]:
+    """Return a column's unit, which is "" for none and "?" if cells disagree, and any doubt."""
     known = ~np.isnan(values)
     counts = Counter(units[known].tolist())
     if len(counts) == 1:
-        return str(next(iter(counts)))
+        return next(iter(counts)), ""
     plain: Counter[str] = Counter()  # without magnitudes: "$" for "$ K"
     for written, count in counts.items():
         rest, _, last = written.rpartition(" ")
@@ -146,12 +146,15 @@ def _common_unit(values: NDArray[np.float64], units: NDArray[np.object_]) -> str
     del plain[""]
     unit, count = max(plain.items(), key=lambda item: item[1], default=("", 0))
     if count < 0.9 * plain.total():
-        return "?"
-    # Bare numbers of quite another size, such as 950 beside 1.2 kg, may be in another unit.
+        return "?", ""
     bare, marked = (np.abs(values[known & (values != 0) & (units == x)]) for x in ("", unit))
-    if len(bare) and len(marked) and not re.fullmatch(_CURRENCY, unit):
-        return unit if 0.05 < np.median(bare) / np.median(marked) < 20 else "?"
-    return unit
+    if not (len(bare) and len(marked)) or re.fullmatch(_CURRENCY, unit):
+        return unit, ""
+    # Bare numbers of quite another size, such as 950 beside 1.2 kg, may be in another unit.
+    if not 0.05 < np.median(bare) / np.median(marked) < 20:
+        return "?", ""
+    doubt = f"has '{unit}' after only a few numbers, and all are read in that unit"
+    return unit, doubt if len(bare) > len(marked) else ""
 
 
 def typed(
@@ -166,8 +169,8 @@ def typed(
         values = plain_numbers(cells, decimal)
         unit = ""
         if values is None and mostly_numbers(cells):
-            values, bad, unit, multiplied = parse_numbers(cells, decimal)
-            values = None if bad.any() or multiplied else values
+            values, bad, unit, doubt = parse_numbers(cells, decimal)
+            values = None if bad.any() or doubt else values
         if values is not None:
             return values if _FRACTION.search(joined) else whole_if_possible(values), unit
     texts = {cell: None if (text := cell.strip()) in missing else text for cell in set(cells)}
@@ -237,7 +240,7 @@ def split_unit(text: str, decimal: str) -> tuple[float, str] | None:
     """Return a cell's value and its unit, or None if it is no number."""
     if "_" not in text and (decimal == "." or "." not in text):
         try:
-            return float(text), ""
+            return float(text.replace(decimal, ".")), ""
         except ValueError:
             pass
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2019", "'")

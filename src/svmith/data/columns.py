@@ -53,7 +53,7 @@ class Text(NamedTuple):
 
     def without(self, words: Collection[str]) -> Text:
         """Make these words missing values."""
-        if set(words).isdisjoint(self.values):
+        if (words := set(words)).isdisjoint(self.values):
             return self
         return self.respelled([None if value in words else value for value in self.values])
 
@@ -126,7 +126,8 @@ def as_columns(X: Any) -> Columns:
     if isinstance(X, Columns):
         return X
     if isinstance(X, Mapping) and not sparse.issparse(X):  # of columns, or of one row's cells
-        X = pd.DataFrame(dict(X) if any(map(np.ndim, X.values())) else [X])
+        has_columns = 2 * sum(map(pd.api.types.is_list_like, X.values())) >= len(X)
+        X = pd.DataFrame(dict(X) if has_columns else [X])
     elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
         X = pd.DataFrame(list(X))
     if isinstance(X, pd.DataFrame):

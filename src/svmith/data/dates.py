@@ -24,14 +24,14 @@ POSIX_LAST_YEAR = 2068
 _DAYS = (
     *("%1/%2/%Y", "%1-%2-%Y", "%1.%2.%Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y"),
     *("%d %b %Y", "%d/%b/%Y", "%d%b%Y", "%d. %b %Y", "%b %d %Y", "%b-%d-%Y", "%Y-%b-%d"),
-    *("%Y/%b/%d", "%Y %b %d", "%b %Y", "%b-%Y", "%Y-%m", "%Y/%m"),
+    *("%Y/%b/%d", "%Y %b %d", "%b %Y", "%b-%Y", "%Y-%m", "%Y/%m", "%m/%Y"),
 )
 _HALF_DAYS = ("%I:%M %p", "%I:%M%p", "%I:%M:%S %p", "%I:%M:%S%p")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H:%M:%S,%f", "%H.%M.%S", *_HALF_DAYS)
 _ZONES = ("", "%z", " %z", " UTC", " GMT", " UTC%z", " GMT%z")
 _LOG_FORMATS = ("%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S UTC %Y", "%a %b %d %H:%M:%S %z %Y")
 _SHAPES = str.maketrans(string.digits + string.ascii_letters + "+", "0" * 10 + "a" * 52 + "-")
-_NOT_DATES = ("0.0.00", "00.0.00", "0.00.00", "0000-0", "0000/0")  # versions and codes
+_NOT_DATES = ("0.0.00", "00.0.00", "0.00.00", "0000-0", "0000/0", "0/0000")  # versions and codes
 _ORNAMENTS = re.compile(r"(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b\.?|(?<=[a-z])\.|,(?= )", re.IGNORECASE)
 _DURATION = re.compile(r"-?0{1,5}:00(:00(\.0+)?)?")
 
@@ -50,7 +50,15 @@ def is_date(text: str) -> bool:
     shape = text.strip().translate(_SHAPES)
     if "0" not in shape or not (_DURATION.fullmatch(shape) or _formats(_tidy(text), "dmy")):
         return False  # without the cost of a call to pandas
-    return any(not parse_dates([text], order).bad[0] for order in ORDERS)
+    return count_dates([text]) == 1
+
+
+def count_dates(texts: Sequence[str]) -> int:
+    """Count the cells that are dates or missing, with day and month in either order."""
+    others = np.array(texts, dtype=object)
+    for order in ORDERS:
+        others = others[parse_dates(others.tolist(), order).bad] if len(others) else others
+    return len(texts) - len(others)
 
 
 def parse_dates(
@@ -92,14 +100,16 @@ def date_order(texts: Sequence[str], column: str) -> str | None:
 
     Raises ValueError when both orders fit every cell and give other dates.
     """
-    cells = [text for text in texts if text[:1].isdigit() and not text[:3].isdigit()]
+    # The times of day would only add to the cells to parse.
+    days = (text.partition(" ")[0].rstrip(",") for text in texts if text[:1].isdigit())
+    cells = [day for day in dict.fromkeys(days) if not day[:3].isdigit()]
     day_first, month_first = (parse_dates(cells, order).days for order in ORDERS)
     n_day_first = (np.isnan(month_first) > np.isnan(day_first)).sum()
     n_month_first = (np.isnan(day_first) > np.isnan(month_first)).sum()
     if n_day_first and n_month_first:
         raise ValueError(
-            f"Column '{column}' has {n_day_first} dates with the day first and {n_month_first} "
-            "with the month first. Write them all as year-month-day."
+            f"Column '{column}' has dates with the day first ({n_day_first}) and with the month "
+            f"first ({n_month_first}). Write them all as year-month-day."
         )
     if n_day_first or n_month_first:
         return "dmy" if n_day_first else "mdy"
@@ -151,7 +161,7 @@ def _parse(cells: NDArray[Any], form: str, utc: bool, last_year: int) -> NDArray
     if "%y" in form:
         stamps = stamps.where(stamps.year <= last_year, stamps - pd.DateOffset(years=100))
         stamps = stamps.where(stamps.year > last_year - 100, stamps + pd.DateOffset(years=100))
-    if form in ("%Y-%m", "%Y/%m"):  # 4711-03 is a code
+    if form in ("%Y-%m", "%Y/%m", "%m/%Y"):  # 4711-03 is a code
         stamps = stamps.where((stamps.year >= 1800) & (stamps.year < 2200))
     days = as_days(stamps.array)
     return days if "%y" in form.lower() else days - as_days(pd.array([datetime(1900, 1, 1)]))

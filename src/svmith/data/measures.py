@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from svmith.data.cells import unit_factor
+from svmith.data.cells import BOUND, unit_factor
 from svmith.data.columns import Columns, Text, as_columns, as_text_column
-from svmith.data.dates import as_days, date_order, parse_dates
+from svmith.data.dates import ORDERS, Dates, as_days, date_order, parse_dates
 from svmith.data.missing import without_missing
-from svmith.data.roles import BOUND, Role, column_roles
+from svmith.data.roles import Role, column_roles
 
 _TRUTH = {"true": "1", "false": "0"}
 
@@ -38,11 +38,7 @@ def read_measure(columns: Columns, position: int, role: Role) -> Measure:
         return Measure(column * factor, rows, f"{np.nanmax(column):g} {unit}")
     text = as_text_column(column if isinstance(column, Text) else pd.Series(column), [""])
     if is_date:
-        spelling = (
-            role.spelling if "%" in (role.spelling or "") else columns.date_order or role.spelling
-        )
-        spelling = spelling or date_order(text.values, role.name)
-        dates = parse_dates(text.values, spelling, role.utc, role.last_year)
+        dates = _read_dates(text.values, role, columns.date_order)
         values = text.spread(dates.days, np.nan)
         bad = text.spread(dates.bad, False)
     else:
@@ -54,6 +50,19 @@ def read_measure(columns: Columns, position: int, role: Role) -> Measure:
             values *= unit_factor(unit, "")
     rows = np.flatnonzero(bad)
     return Measure(values, rows, text.values[text.codes[rows[0]]][:60] if len(rows) else "")
+
+
+def _read_dates(cells: list[str], role: Role, given_order: str | None) -> Dates:
+    is_format = "%" in (role.spelling or "")
+    spelling = role.spelling if is_format else given_order or role.spelling
+    spelling = spelling or date_order(cells, role.name)
+    dates = parse_dates(cells, spelling, role.utc, role.last_year)
+    if dates.bad.any() and spelling in ORDERS:
+        # If every cell fits the other order, even those that fit this one mean another day.
+        swapped = parse_dates(cells, "mdy" if spelling == "dmy" else "dmy")
+        if not swapped.bad.any():
+            return dates._replace(days=np.full(len(cells), np.nan), bad=~np.isnan(swapped.days))
+    return dates
 
 
 def read_times(times: Any, role: Role | None = None) -> NDArray[np.float64]:

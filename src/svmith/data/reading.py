@@ -202,10 +202,11 @@ def _match_percentages(table: Table, like: Mapping[str, Any]) -> None:
         ("percentages", "fractions", 100),
         ("fractions", "percentages", 0.01),
     ):
-        names = table.dialect.get(now, [])
-        for position in set(match_names(like.get(earlier, []), names)) - {None}:
-            table.frame[names[position]] *= factor
-            table.units.pop(names[position], None)
+        names = [x for x in table.dialect.get(now, []) if table.frame[x].dtype.kind in "if"]
+        for name, position in zip(names, match_names(names, like.get(earlier, [])), strict=True):
+            if position is not None:
+                table.frame[name] *= factor
+                table.units.pop(name, None)
 
 
 def _convert_dates(table: Table, order: str, keep: set[int]) -> None:

@@ -10,15 +10,20 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmith.data.cells import decimal_mark, is_missing, is_number
+from svmith.data.cells import BOUND, decimal_mark, is_missing, is_number
 from svmith.data.columns import Column, Columns, Text, as_columns, as_text_column
-from svmith.data.dates import ORDERS, POSIX_LAST_YEAR, date_order, parse_dates, year_range
+from svmith.data.dates import (
+    ORDERS,
+    POSIX_LAST_YEAR,
+    count_dates,
+    date_order,
+    parse_dates,
+    year_range,
+)
 from svmith.data.missing import Declared, missing_by_column, without_missing
 from svmith.data.names import find_column
 
 USED = ("number", "category", "date")
-DECLARED = "is set aside, as declared"
-BOUND = re.compile(r"^[<>\u2264\u2265]=? *")
 _SET_ASIDE = {"id": "id", "index": "index", "text": "text", "ignore": "ignored"}
 _FEW_VALUES = 20
 _SAMPLE = 200
@@ -50,7 +55,7 @@ class Role(NamedTuple):
     unit: str | None = None  # of the numbers; None takes any one unit, and no bounds
     last_year: int = POSIX_LAST_YEAR  # that two digits can stand for
     missing: Declared = None  # the values that the user declared as missing
-    doubt: str = ""  # what to do if the guess that `reason` tells of is wrong
+    instead: str = ""  # the role to declare if the guess that `reason` tells of is wrong
 
     @property
     def used(self) -> bool:
@@ -106,7 +111,7 @@ def _column_role(columns: Columns, position: int, declared: str | None, missing:
 def _declared_role(name: str, declared: str, column: Column, order: str | None) -> Role:
     kind, _, spelling = str(declared).partition(":")
     if declared in _SET_ASIDE:
-        return Role(name, _SET_ASIDE[kind], DECLARED)
+        return Role(name, _SET_ASIDE[kind], "is set aside, as declared")
     if kind not in USED or (spelling and (kind != "date" or not _is_format(spelling))):
         raise ValueError(
             f"The role '{declared}' of '{name}' is unknown. Choose one of "
@@ -118,7 +123,7 @@ def _declared_role(name: str, declared: str, column: Column, order: str | None) 
         return _guessed_role(name, "?", column, order) if kind == "date" else Role(name, kind)
     text = as_text_column(column)
     if kind == "date":
-        compact = None if isinstance(column, Text) else "%Y%m%d"
+        compact = "%Y%m%d" if "".join(text.values).isdigit() else None
         role, values, bad = _as_dates(name, text, spelling or compact or order)
     else:
         role, values, bad = _as_numbers(name, "?", text._replace(declared=False))
@@ -127,7 +132,7 @@ def _declared_role(name: str, declared: str, column: Column, order: str | None) 
             f"Column '{name}' is declared as {declared}, but holds cells such as "
             f"'{text.values[text.codes[bad.argmax()]][:60]}'. Give another role or format."
         )
-    return _with_strays(role._replace(kind=kind), text, bad)
+    return _with_strays(role._replace(kind=kind), text, bad)._replace(instead="")
 
 
 def _is_format(spelling: str) -> bool:
@@ -152,9 +157,9 @@ def _guessed_role(name: str, words: str, column: Column, order: str | None) -> R
         return _number_role(name, "?", np.append(column.sp_values, zero))
     if isinstance(column, pd.arrays.DatetimeArray):
         stamps = column.dropna().unique()
-        return _constant(name, len(stamps)) or _date_role(
-            name, *stamps.year[[stamps.argmin(), stamps.argmax()]]
-        )
+        if len(stamps) < 2:
+            return _constant(name, len(stamps))
+        return _date_role(name, stamps.min().year, stamps.max().year)
     return _number_role(name, words, column)
 
 
@@ -163,10 +168,8 @@ def _date_role(name: str, first_year: int, last_year: int) -> Role:
     return Role(name, "date", last_year=int(first_year + last_year + 100) // 2)
 
 
-def _constant(name: str, n_distinct: int) -> Role | None:
-    if n_distinct > 1:
-        return None
-    return Role(name, "constant", "has only one value" if n_distinct else "has no values")
+def _constant(name: str, n_values: int) -> Role:
+    return Role(name, "constant", "has only one value" if n_values else "has no values")
 
 
 def _number_role(name: str, words: str, column: NDArray[Any]) -> Role:
@@ -174,7 +177,7 @@ def _number_role(name: str, words: str, column: NDArray[Any]) -> Role:
     if not len(known) or (known.min() == known.max() and np.isfinite(known[0])):
         if 0 < len(known) < len(column):
             return Role(name, "category", "has one value, and missing values")
-        return Role(name, "constant", "has only one value" if len(known) else "has no values")
+        return _constant(name, len(known))
     named = [pattern.fullmatch(words) for pattern in (_INDEX, _COUNTER, _ID, _POSTAL, _NAMELESS)]
     if not any(named) or not (np.isfinite(known) & (known == np.round(known))).all():
         return Role(name, "number")
@@ -182,26 +185,28 @@ def _number_role(name: str, words: str, column: NDArray[Any]) -> Role:
     n_distinct = len(np.unique(known))
     unique = n_distinct == len(column)
     if is_index and unique:
-        return Role(name, "index", "is a saved row index: unnamed, with unique whole numbers")
+        reason = "is a saved row index: unnamed, with unique whole numbers"
+        return Role(name, "index", reason, instead="number")
     consecutive = unique and np.ptp(known) == len(known) - 1 and int(known.min()) not in _YEARS
     if is_counter and consecutive and len(known) >= 10:
-        return Role(name, "id", "numbers the rows")
+        return Role(name, "id", "numbers the rows", instead="number")
     if is_id and (unique or n_distinct > max(_FEW_VALUES, len(known) / 5)):
-        return _named_id(name, n_distinct, len(known))
+        return _named_id(name, n_distinct, len(known), "number")
     if is_id or is_postal:
-        return Role(name, "category", "is named as a code")
+        return Role(name, "category", "is named as a code", instead="number")
     if is_nameless and known.min() >= 1000 and n_distinct > _MOSTLY * len(known) > _FEW_VALUES:
         # Ids come first. Amounts of six digits are mostly rounded, and ids are not.
         if is_counter and np.median(known) >= 100_000 and np.mean(known % 10 == 0) < 0.3:
             reason = f"looks like an id: {n_distinct:,} long whole numbers in {len(known):,} rows"
-            return Role(name, "id", reason)
+            return Role(name, "id", reason, instead="number")
         if known.min() >= 10_000:
-            return Role(name, "number", "may be an id")
+            return Role(name, "number", "may be an id", instead="id")
     return Role(name, "number")
 
 
-def _named_id(name: str, n_distinct: int, n_known: int) -> Role:
-    return Role(name, "id", f"is named as an id, with {n_distinct:,} values in {n_known:,} rows")
+def _named_id(name: str, n_distinct: int, n_known: int, instead: str) -> Role:
+    reason = f"is named as an id, with {n_distinct:,} values in {n_known:,} rows"
+    return Role(name, "id", reason, instead=instead)
 
 
 def _text_role(name: str, words: str, text: Text) -> Role:
@@ -210,41 +215,41 @@ def _text_role(name: str, words: str, text: Text) -> Role:
     counts = text.counts()
     n_distinct = len(text.values)
     n_known = int(counts.sum())
-    if role := _constant(name, n_distinct + (0 < n_known < len(text.codes))):
-        return role
+    if n_distinct + (0 < n_known < len(text.codes)) < 2:
+        return _constant(name, n_distinct)
     sample = text.values[:_SAMPLE]
     n_words = np.mean([len(value.split()) for value in sample])
     unique = n_distinct == n_known >= 10
     if _ID.fullmatch(words) and (unique or n_distinct > max(_FEW_VALUES, n_known / 5)):
-        return _named_id(name, n_distinct, n_known)
+        return _named_id(name, n_distinct, n_known, "category")
     if _REMARK.fullmatch(words) and n_words >= 3 and n_distinct > 5 and counts.min() == 1:
-        return Role(name, "text", "is free text")
+        return Role(name, "text", "is free text", instead="category")
     varied = n_distinct > max(_FEW_VALUES, n_known / 2) and counts[counts >= 5].sum() < n_known / 4
     if not (unique or varied):
-        doubt = f"If they differ, give {as_flag(name, 'category')}." if joined else ""
-        return Role(name, "category", joined, doubt=doubt)
-    spread = f"{n_distinct:,} different values in {n_known:,} rows"
+        return Role(name, "category", joined, instead="category" if joined else "")
     if 2 * sum(map(is_number, sample)) > len(sample):
-        return Role(name, "text", f"mixes numbers with codes or with several units: {spread}")
-    if n_words > 1.05:
-        return Role(name, "text", f"is free text: {spread}")
-    return Role(name, "id", f"looks like an id: {spread}")
+        kind, reason = "text", "mixes numbers with codes or with several units"
+    elif n_words > 1.05:
+        kind, reason = "text", "is free text"
+    else:
+        kind, reason = "id", "looks like an id"
+    reason += f": {n_distinct:,} different values in {n_known:,} rows"
+    return Role(name, kind, reason, instead="category")
 
 
 def _spelled_role(name: str, words: str, text: Text, order: str | None) -> Role | None:
     """Return the role of text that spells numbers or dates, or None for other text."""
-    text = text.respelled(
-        [x if n else None for x, n in zip(text.values, text.counts(), strict=True)]
-    )
+    only_digits = "".join(text.values).isdigit()
+    text = text.without([text.values[index] for index in np.flatnonzero(text.counts() == 0)])
     sample = [value for value in text.values[:_SAMPLE] if not is_missing(value)]
     if 2 * sum(map(is_number, sample)) > len(sample):
         role, values, bad = _as_numbers(name, words, text)
-    elif 2 * np.count_nonzero(
-        ~(parse_dates(sample, "dmy").bad & parse_dates(sample, "mdy").bad)
-    ) > len(sample):
+    elif 2 * count_dates(sample) > len(sample):
         role, values, bad = _as_dates(name, text, order)
     else:
         return None
+    if only_digits and not role.reason:
+        return role._replace(reason="holds digits as text, read as numbers", instead="category")
     if not bad.any():
         return role
     known = values[~np.isnan(values) & ~bad]
@@ -262,11 +267,10 @@ def _spelled_role(name: str, words: str, text: Text, order: str | None) -> Role 
 def _as_numbers(name: str, words: str, text: Text) -> tuple[Role, NDArray[Any], NDArray[np.bool_]]:
     """Return the role of text read as numbers, its values, and which rows hold no plain number."""
     mark = decimal_mark(text.values)
-    values, bad, unit, multiplied = text.numbers(mark)
+    values, bad, unit, doubt = text.numbers(mark)
     role = _number_role(name, words, values)._replace(spelling=mark, unit=unit)
-    if multiplied:
-        reason = "has K, M or B after some numbers, read as thousands, millions or billions"
-        role = role._replace(reason=reason, doubt="If that is wrong, write the numbers in full.")
+    if doubt:
+        role = role._replace(reason=doubt, instead="category")
     return role, values, bad
 
 
@@ -276,13 +280,14 @@ def _as_dates(
     """Return the role of text read as dates, its days, and which rows hold no date."""
     spelling = spelling or date_order(text.values, name)
     dates = parse_dates(text.values, spelling)
-    role = _constant(name, len(np.unique(dates.days[~np.isnan(dates.days)])))
-    if role is None:
+    n_distinct = len(np.unique(dates.days[~np.isnan(dates.days)]))
+    role = _constant(name, n_distinct)
+    if n_distinct > 1:
         first, last = year_range(dates)
         role = _date_role(name, first, last)._replace(spelling=spelling)
         if dates.short.any():
             reason = f"has years of two digits, read as {first} to {last}"
-            role = role._replace(reason=reason, doubt="If that is wrong, write the years in full.")
+            role = role._replace(reason=reason, instead="date:FORMAT")
     return role, text.spread(dates.days, np.nan), text.spread(dates.bad, False)
 
 
@@ -298,4 +303,5 @@ def _with_strays(role: Role, text: Text, bad: NDArray[np.bool_]) -> Role:
             reasons.append(
                 f"has {what} such as '{example}' in {rows.sum():,} of its rows, read as {how}"
             )
-    return role._replace(reason="; ".join(reasons), strays=bool(strays.any()))
+    instead = role.instead or "category"
+    return role._replace(reason="; ".join(reasons), strays=bool(strays.any()), instead=instead)

@@ -60,7 +60,9 @@ class Table:
     units : dict
         The unit that was taken off the numbers of a column, by its name.
     roles : dict
-        What the file declares of a column, by its name: a role, "target" or "weight".
+        The role that the file declares for a column, by its name.
+    special : dict
+        The names of the columns that the file declares as the "target" and the "weight".
     weights : numpy.ndarray or None
         The weights that the file gives its rows.
     """
@@ -73,6 +75,7 @@ class Table:
     find_lines: Callable[[], Sequence[int] | NDArray[Any]] | None = None
     units: dict[str, str] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)
+    special: dict[str, str] = field(default_factory=dict)
     weights: NDArray[np.float64] | None = None
 
     def __len__(self) -> int:

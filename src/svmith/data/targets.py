@@ -48,8 +48,9 @@ def read_target(
     if task not in (None, *TASKS):
         raise ValueError(f"--task {task} is unknown. Choose classification or regression.")
     column = as_column(values)
+    doubt = ""
     if isinstance(column, Text):
-        numbers, bad, *_ = column.numbers(decimal)
+        numbers, bad, _, doubt = column.numbers(decimal)
     elif column.dtype.kind == "M":
         raise ValueError(f"The target '{name}' holds dates. Choose another column with --target.")
     else:
@@ -70,7 +71,7 @@ def read_target(
     known = ~np.isnan(numbers)
     distinct = np.unique(numbers[known])
     few = len(distinct) <= min(_SOME_CLASSES, known.sum() / 5)
-    doubts = []
+    doubts = [f"'{name}' {doubt}. If that is wrong, write the numbers in full."] if doubt else []
     if reason != "as asked" and few and (distinct == distinct.round()).all():
         doubts.append(
             f"'{name}' holds {len(distinct)} different whole numbers, which are taken for a "
@@ -104,15 +105,16 @@ def _task(
         return "classification", "it has no more than two values"
     if (distinct != np.round(distinct)).any() or np.isinf(distinct).any():
         return "regression", "it holds numbers with fractions"
+    flag = "(to overrule: --task regression)"
     if n_distinct <= _FEW_CLASSES and n_distinct < len(known):
-        return "classification", f"it holds only {n_distinct} different whole numbers"
+        return "classification", f"it holds only {n_distinct} different whole numbers {flag}"
     if n_distinct <= len(known) / 5 and _CLASS_NAME.fullmatch(name):
-        return "classification", f"it is named as a class, and holds {n_distinct} whole numbers"
+        return "classification", f"it is named as a class, with {n_distinct} whole numbers {flag}"
     if n_distinct <= _SOME_CLASSES and distinct[0] in (0, 1) and np.ptp(distinct) < n_distinct:
         # Numbered classes are of like size, while counts and scores thin out in their tails.
         sizes = np.unique(known, return_counts=True)[1]
         if sizes.min() >= max(5, sizes.max() / 3):
-            return "classification", f"it numbers {n_distinct} groups of similar size"
+            return "classification", f"it numbers {n_distinct} groups of similar size {flag}"
     return "regression", f"it holds {n_distinct:,} different numbers"
 
 

@@ -16,6 +16,8 @@ from svmith.preprocessing.invariants import require, require_numbers, require_so
 from svmith.preprocessing.scaling import Vector, column_ranges
 
 MIN_ROWS = 20  # fewer rows may all be unusual by chance
+_MIN_UNREADABLE = 3  # where training had none, so many are no chance
+_ORDERS = {"dmy": " with the day first", "mdy": " with the month first"}
 _WHOLE = 0.9  # this share of a column's values stands for the column
 
 
@@ -129,38 +131,54 @@ class Comparison:
         known = self.n_rows - missing
         is_far = (known >= MIN_ROWS) & (outside >= _WHOLE * known) & (far >= known / 2)
         is_small = (known >= MIN_ROWS) & (fractions >= _WHOLE * known) & (profile.high > 10)
-        is_empty = (known == 0) & (profile.missing_shares < 0.5) & (self.n_rows >= MIN_ROWS)
+        is_empty = self._is_nearly_empty(known) & (profile.missing_shares < 0.5)
+        has_far = far > (1 - _WHOLE) * known
         is_odd = np.isin(profile.columns, list(self._odd)) if self._odd else False
-        for index in np.flatnonzero(is_far | is_small | is_empty | is_odd).tolist():
+        for index in np.flatnonzero(has_far | is_small | is_empty | is_odd).tolist():
             position = int(profile.columns[index])
             role = self.roles[position] if self.roles else Role("", "number")
             column = f"Column '{self._name(position)}'"
             span = f"{profile.low[index]:g} to {profile.high[index]:g}"
-            if n_odd := self._odd[position]:
-                unit = f" in {role.unit}" if role.unit not in (None, "", "?") else ""
-                # Words were to be expected only if the training rows had some.
-                enough = MIN_ROWS if role.strays else min(MIN_ROWS, self.n_rows / 2)
-                lost = n_odd >= max(enough, _WHOLE * (n_odd + known[index]))
-                yield Difference(
-                    "column"
-                    if lost and not (role.strays and profile.missing_shares[index] > 0.5)
-                    else "cells",
-                    f"{column} holds {self._examples[position]}, where the model expects a "
-                    f"{role.kind}{unit}. {self._share(n_odd)} such a cell, read as missing.",
-                )
+            if self._odd[position]:
+                yield self._unreadable(position, role, known[index], profile.missing_shares[index])
             elif is_empty[index]:
-                yield Difference("cells", f"{column} is empty, unlike in training.")
-            if is_far[index] and role.kind == "number":
-                yield Difference(
-                    "column",
-                    f"{column} ran from {span} in training, but {self._share(outside[index])}"
-                    " a value outside that range, most of them far outside.",
-                )
-            elif is_small[index] and role.unit == "%":
+                yield self._empty(position, known[index])
+            if is_small[index] and role.unit == "%":
                 yield Difference(
                     "column",
                     f"{column} held percentages from {span} in training, but holds fractions.",
                 )
+            elif has_far[index] and role.kind == "number":
+                yield Difference(
+                    "column" if is_far[index] else "rows",
+                    f"{column} ran from {span} in training, but {self._share(far[index])} a value "
+                    "far outside that range.",
+                )
+
+    def _unreadable(self, position: int, role: Role, n_read: int, share: float) -> Difference:
+        """`share` is that of missing values in training, which includes its stray words."""
+        n_odd = self._odd[position]
+        enough = MIN_ROWS if role.strays else np.clip(self.n_rows / 2, _MIN_UNREADABLE, MIN_ROWS)
+        is_lost = n_odd >= max(enough, _WHOLE * (n_odd + n_read))
+        is_usual = role.strays and share > 0.5
+        expected = role.kind + (f" in {role.unit}" if role.unit not in (None, "", "?") else "")
+        if role.spelling in _ORDERS:
+            expected += f"{_ORDERS[role.spelling]}, unless given --date-order"
+        return Difference(
+            "column" if is_lost and not is_usual else "cells",
+            f"Column '{self._name(position)}' holds {self._examples[position]}, where the model "
+            f"expects a {expected}. {self._share(n_odd)} such a cell, read as missing.",
+        )
+
+    def _is_nearly_empty(self, n_known: Any) -> Any:
+        return (self.n_rows >= MIN_ROWS) & (self.n_rows - n_known >= _WHOLE * self.n_rows)
+
+    def _empty(self, position: int, n_known: float) -> Difference:
+        return Difference(
+            "cells",
+            f"Column '{self._name(position)}' is empty in {self.n_rows - n_known:,.0f} of "
+            f"{self.n_rows:,} rows, unlike in training.",
+        )
 
     def _in_categories(self) -> Iterator[Difference]:
         if self.one_hot is None:
@@ -176,8 +194,8 @@ class Comparison:
                     f"{self._examples[position]}: {self._share(n_unseen)} one. It knows "
                     f"{listing(self.one_hot.levels[index]) or 'none'}.",
                 )
-            elif not n_known and self.n_rows >= MIN_ROWS and not self.one_hot.has_missing[index]:
-                yield Difference("cells", f"{column} is empty, unlike in training.")
+            elif self._is_nearly_empty(n_known) and not self.one_hot.has_missing[index]:
+                yield self._empty(position, n_known)
 
     def _share(self, count: float) -> str:
         return f"{count:,.0f} of {self.n_rows:,} rows {'has' if count == 1 else 'have'}"

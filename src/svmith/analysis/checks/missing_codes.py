@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +13,7 @@ from svmith.analysis.inputs import Array
 from svmith.data.names import first_few
 
 _MAX_FINDINGS = 5
+_NINES = 10.0 ** np.arange(2, 16) - 1
 
 
 def missing_codes(columns: EncodedColumns, target: Array | None) -> Iterator[Finding]:
@@ -22,7 +24,7 @@ def missing_codes(columns: EncodedColumns, target: Array | None) -> Iterator[Fin
         outputs = columns.numbers()
         values = columns.X[rows][:, outputs]
         low, high = values.min(axis=0), values.max(axis=0)
-        may_hold = ((low < 0) & (low % 1 == 0)) | ((high >= 99) & (high % 10 == 9))
+        may_hold = ((low < 0) & (low % 1 == 0)) | _is_nines(-low) | _is_nines(high)
         for index in np.flatnonzero(may_hold):
             for code in _codes(values[:, index]):
                 holders[code].append(columns.name(columns.sources[outputs[index]]))
@@ -41,25 +43,26 @@ def missing_codes(columns: EncodedColumns, target: Array | None) -> Iterator[Fin
         )
 
 
-def _codes(column: Array) -> list[int]:
+def _codes(column: Array) -> list[float]:
     """Return the extremes that recur, are written like codes, and stand apart."""
     values, counts = np.unique(column, return_counts=True)
     if len(values) < 4:
         return []
     codes = []
     low, high = values[0], values[-1]
-    if low < 0 and low % 1 == 0 and counts[0] > 2:
+    if low < 0 and (low % 1 == 0 or _is_nines(-low)) and counts[0] > 2:
         gap = values[1] - low
         # The only negative value, and not merely the next step of a scale that crosses zero.
         alone = (
             values[1] >= 0 and len(values) > 10 and (gap >= 9 or counts[0] > 5 * counts[1:4].max())
         )
         if alone or (gap > (high - values[1]) / 2 and (low % 100 == 0 or _is_nines(-low))):
-            codes.append(int(low))
+            codes.append(low)
     if _is_nines(high) and counts[-1] > 2 and high - values[-2] > (values[-2] - values[1]) / 2:
-        codes.append(int(high))
-    return codes
+        codes.append(high)
+    return [int(code) if code % 1 == 0 else float(str(code)) for code in codes]
 
 
-def _is_nines(value: float) -> bool:
-    return value >= 99 and set(f"{value:.1f}".removesuffix(".0")) == {"9"}
+def _is_nines(values: Any) -> Any:
+    """Whether the whole part is 99, 999 and so on, as in 9999.9 or the 999.25 of well logs."""
+    return np.isin(np.floor(values), _NINES)

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmith.cli.jobs.training import find_columns
+from svmith.cli.jobs.training import find_columns, with_parts
 from svmith.data.cells import MISSING
 from svmith.data.columns import as_columns
 from svmith.data.names import first_few, listing, match_names, numbered_names
@@ -97,7 +97,7 @@ class Predictor:
         for note in self._notes:
             if note.endswith("(a guess)"):
                 yield f"Read with {note}. If that is wrong, give --encoding."
-            elif note.startswith("skipped"):
+            elif note.startswith(("skipped", "types on")):
                 yield f"svmith: note: {note}."
         differences = self._comparison.differences() if self._comparison else []
         for extent, message in differences[:_MAX_REMARKS]:
@@ -213,8 +213,7 @@ class Predictor:
                 f"--proba asks for probabilities, but '{self.path}' {why}. Remove the flag, or fit "
                 "a classifier with 'svmith fit'."
             )
-        as_typed = [*keep, *(word for column in keep for word in column.split(","))]
-        for table in self.blocks(path, options, as_typed, every_row=True):
+        for table in self.blocks(path, options, with_parts(keep), every_row=True):
             kept = find_columns(table, keep)
             predicted, shares = self.answer(self.encode(table, kept), probabilities)
             answers = {"prediction": predicted}

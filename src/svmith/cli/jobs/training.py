@@ -12,14 +12,13 @@ from svmith.data.columns import as_text_column
 from svmith.data.measures import read_times
 from svmith.data.names import listing
 from svmith.data.reading import load_table
-from svmith.data.roles import DECLARED, Role, as_flag, column_roles
+from svmith.data.roles import Role, as_flag, column_roles
 from svmith.data.table import Table
 from svmith.data.targets import Target
 
 Record = dict[str, Any]
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
-_OTHER_ROLES = {"index": "number", "category": "number"}
-_OTHER_ROLES |= dict.fromkeys(("id", "text", "number", "date"), "category")
+_TARGET_ROLES = (None, "number", "category")
 
 
 class Training(NamedTuple):
@@ -41,21 +40,19 @@ class Training(NamedTuple):
         return self.X.iloc[rows] if isinstance(self.X, pd.DataFrame) else self.X[rows]
 
     def column_record(self, roles: Sequence[Role]) -> Record:
-        """What each named column of the file is used for, given X's roles, and the doubts."""
+        """What each named column of the file is used for, given X's roles."""
         found = {role.name: _describe(role) for role in roles}
         found |= {name: {"role": role} for name, role in self.source["set_aside"].items()}
         plain = {"role": "number", "reason": "", "flag": None}
         columns = [{"name": x} | plain | found.get(x, {}) for x in self.source["columns"] or []]
-        doubts = [f"'{role.name}' {role.reason}. {role.doubt}" for role in roles if role.doubt]
-        return {"columns": columns, "doubts": [*self.record["doubts"], *doubts]}
+        return {"columns": columns}
 
 
 def _describe(role: Role) -> Record:
-    """A role, with the flag that overrules it if it is a guess that needed a reason."""
-    other = _OTHER_ROLES.get(role.kind)
-    if other is None or not role.reason or role.doubt or role.reason == DECLARED:
+    """A role, with the flag that overrules it if it is a guess in doubt."""
+    if not role.instead:
         return {"role": role.kind, "reason": role.reason}
-    flag = as_flag(role.name, "id" if role.reason == "may be an id" else other)
+    flag = as_flag(role.name, role.instead)
     return {"role": role.kind, "reason": f"{role.reason} (to overrule: {flag})", "flag": flag}
 
 
@@ -76,14 +73,14 @@ def read_training(
     """
     asked_roles = dict(map(_split_role, roles))
     as_typed: list[str | int] = [x for x, role in asked_roles.items() if role != "number"]
+    as_typed += with_parts(ignore)
     if task != "regression":
         as_typed.append(-1 if target is None else target)
     if group is not None:
         as_typed.append(group)
     table = load_table(path, text=as_typed, **options)
-    marked = {role: column for column, role in table.roles.items()}
-    name = table.find(marked.get("target", -1) if target is None else target)
-    asked = {"weight": weight or marked.get("weight"), "group": group, "time": time}
+    name = table.find(table.special.get("target", -1) if target is None else target)
+    asked = {"weight": weight or table.special.get("weight"), "group": group, "time": time}
     special = {flag: table.find(column) for flag, column in asked.items() if column is not None}
     ignored = find_columns(table, ignore)
     for flag, column in [*special.items(), *(("ignore", column) for column in ignored)]:
@@ -92,43 +89,45 @@ def read_training(
                 f"'{name}' cannot be both the target{' (the last column)' * (target is None)} and "
                 f"given to --{flag}. Choose the target with --target."
             )
-    declared = {x: role for x, role in table.roles.items() if role not in ("target", "weight")}
-    declared.pop(special.get("time", ""), None)
+    declared = {x: role for x, role in table.roles.items() if x != special.get("time")}
+    if declared.get(name) not in _TARGET_ROLES:
+        del declared[name]
     declared |= {table.find(column): role for column, role in asked_roles.items()}
     set_aside = dict.fromkeys(ignored, "ignored") | {x: flag for flag, x in special.items()}
-    times = None
-    if "time" in special:
-        column = special["time"]
-        frame = table.features()[[column]]
-        (role,) = column_roles(frame, {column: declared[column]} if column in declared else None)
-        times = pd.Series(read_times(frame, role), name=column)
-        if (
-            role.kind == "date" and column not in ignored
-        ):  # its weekday, season and hour serve as inputs
-            del set_aside[column]
-    X = table.features([name, *set_aside])
-    if not X.shape[1]:
+    is_named = table.matrix is None
+    if is_named and time is None and set(table.names) <= {name, *set_aside}:
         raise ValueError(
             f"'{path}' has no column to learn from beside the target '{name}'. It was read as "
             f"{table.description}, with the columns {listing(table.names)}. If that is wrong, "
             "give --delimiter or --format."
         )
-    found = _read_target(table, name, task, declared.get(name))
+    weightless = _weightless(table, special.get("weight"))
+    found = _read_target(table, name, task, declared.get(name), weightless)
     weights = table.weights
     if "weight" in special:
         given = np.nan_to_num(read_numbers(table, special["weight"], "weight", found.known))
         weights = given if weights is None else given * weights
     used = found.known if weights is None else found.known & (weights > 0)
+    times = None
+    if column := special.get("time", ""):
+        table.frame[column] = table.frame[column].where(used)
+        frame = table.features()[[column]]
+        (role,) = column_roles(frame, {column: declared[column]} if column in declared else None)
+        times = pd.Series(read_times(frame, role), name=column)
+        if role.kind == "date" and column not in ignored:
+            del set_aside[column]  # its weekday, season and hour serve as inputs
+    X = table.features([name, *set_aside])
+    is_blank = ~found.known & ~weightless
     y, classes = _values(found, used, name)
     record = {
         "data": path,
         "reading": table.description,
         "rows": int(used.sum()),
-        "rows_without_target": int((~found.known).sum()),
-        "rows_without_weight": int((found.known & ~used).sum()),
+        "rows_without_target": int(is_blank.sum()),
+        "rows_without_weight": int((~is_blank & ~used).sum()),
         "features": X.shape[1],
         "target": name,
-        "target_is_default": target is None and table.matrix is None and "target" not in marked,
+        "target_is_default": target is None and is_named and "target" not in table.special,
         "task": found.task,
         "task_reason": found.reason,
         "classes": classes,
@@ -136,14 +135,14 @@ def read_training(
     }
     source = {
         "target": name,
-        "columns": table.names if table.matrix is None else None,
+        "columns": table.names if is_named else None,
         "set_aside": set_aside | {name: "target"},
         "dialect": table.dialect,
         "missing": options.get("missing"),
     }
     groups = table.frame[special["group"]] if "group" in special else None
     declarations = {}
-    if table.matrix is None:
+    if is_named:
         declarations["roles"] = {x: role for x, role in declared.items() if x in X.columns} or None
         declarations["missing"] = _missing_in(X, table, options.get("missing"))
     lines = table.lines()
@@ -157,14 +156,26 @@ def _split_role(entry: str) -> tuple[str, str]:
     return column, role
 
 
-def _read_target(table: Table, name: str, task: str | None, role: str | None) -> Target:
+def _weightless(table: Table, weight: str | None) -> NDArray[np.bool_]:
+    """The rows whose weight plainly leaves them out, so that their target is not read."""
+    weights = np.ones(len(table)) if table.weights is None else table.weights
+    if weight is not None:
+        weights = weights * pd.to_numeric(table.frame[weight].astype(object), errors="coerce")
+    return np.asarray(weights <= 0)
+
+
+def _read_target(
+    table: Table, name: str, task: str | None, role: str | None, unread: NDArray[np.bool_]
+) -> Target:
     """The target, whose role says what the task is unless that is given."""
-    if role == "category":
-        table.frame[name] = table.frame[name].astype("category")
-    found = table.target(name, task or {"number": "regression"}.get(role or ""))
-    if found.task == "classification" and re.search("whole numbers|groups", found.reason):
-        return found._replace(reason=f"{found.reason} (to overrule: --task regression)")
-    return found
+    if role not in _TARGET_ROLES:
+        raise ValueError(
+            f"The target '{name}' cannot have the role '{role}'. Give it number or category, or "
+            "choose another with --target."
+        )
+    column = table.frame[name].mask(unread) if unread.any() else table.frame[name]
+    table.frame[name] = column.astype("category") if role == "category" else column
+    return table.target(name, task or ("regression" if role == "number" else None))
 
 
 def _missing_in(X: pd.DataFrame, table: Table, missing: Mapping[Any, Any] | None) -> Any:
@@ -173,6 +184,11 @@ def _missing_in(X: pd.DataFrame, table: Table, missing: Mapping[Any, Any] | None
         return [] if table.dialect["typed"] else None
     named = {x and table.find(x): values for x, values in missing.items()}
     return {x: values for x, values in named.items() if x is None or x in X.columns}
+
+
+def with_parts(columns: Sequence[str]) -> list[str]:
+    """Every name that `find_columns` may look for."""
+    return [*columns, *(word for column in columns for word in column.split(","))]
 
 
 def find_columns(table: Table, columns: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from scipy import sparse
 from svmith.data.cells import parse_numbers, typed
 from svmith.data.columns import sparse_frame
 from svmith.data.dates import as_timestamps, parse_dates
-from svmith.data.names import unique_names
+from svmith.data.names import listing, unique_names
 from svmith.data.readers.source import Source, batches
 from svmith.data.table import ReadOptions, Table, as_frame, check_width
 
@@ -58,6 +58,10 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
         if set(weights) != {1}:
             table.weights = np.array(weights)
             notes.append("with the weights of its rows")
+        for name, (_, kind, levels) in zip(names, attributes, strict=True):
+            if kind == "nominal" and frame[name].dtype == "category":
+                others = sorted(set(frame[name].cat.categories) - set(map(str.strip, levels)))
+                notes += [f"'{name}' has undeclared values: {listing(others)}"] if others else []
         yield table
 
 
@@ -105,7 +109,7 @@ def _row(number: int, line: str, width: int, source: Source) -> tuple[Any, float
         if (
             len(cells) > 3
             and cells[-3::2] == ["{", "}"]
-            and re.fullmatch(r"[\d.]+([eE]-?\d+)?", cells[-2])
+            and re.fullmatch(r"[\d.]+([eE][-+]?\d+)?", cells[-2])
         ):
             weight = float(cells[-2])
             del cells[-3:]

@@ -74,7 +74,8 @@ def _delimiter(source: Source, options: ReadOptions) -> str:
         return delimiter
     if options.format == "tsv":
         return "\t"
-    if hint := _HINT.fullmatch(next(source.lines(), "")):
+    first = next(source.lines(), "")
+    if hint := _HINT.fullmatch(first):
         return hint[1]
     fits = {delimiter: _fit(source, delimiter) for delimiter in _DELIMITERS}
     tab_share, tab_width, _ = fits["\t"]
@@ -87,6 +88,8 @@ def _delimiter(source: Source, options: ReadOptions) -> str:
         for delimiter, (share, width, numeric) in fits.items()
         if width > 1 and share >= (0.6 if delimiter == " " else 0.3)
     }
+    if first.strip() in (options.like.get("names") or ()):  # one known column, such as of times
+        scores.pop(" ", None)
     return max(scores, key=scores.__getitem__, default=",")
 
 

@@ -42,10 +42,13 @@ class Grid:
         self.layout = find_layout(head, options)
         self.names = self.layout.names
         self.notes += self.layout.notes
+        types = self.layout.types
         self.text = options.text_positions(self.names)
-        self.dialect: dict[str, Any] = {"names": self.names[:50] if self.layout.header else []}
-        if self.layout.caption:
-            self.dialect["caption"] = self.layout.caption
+        self.text |= {j for j, x in enumerate(self.names) if types.get(x) in ("category", "string")}
+        self.dialect: dict[str, Any] = {
+            "names": self.names[:50] if self.layout.header else [],
+            "caption": list(self.layout.caption),
+        }
         # With one column, a spreadsheet saves an empty cell as a blank line. A file in which
         # every row is followed by one is merely double-spaced.
         lines = [line for line, cells in head if cells and line >= self.layout.end]
@@ -59,7 +62,6 @@ class Grid:
             )
         self.unmarked: set[int] = set()  # columns whose mark is open, and not needed in the head
         self.marks = self._decimal_marks(options)
-        self.decimal = max(self.marks)  # a point, unless every column has commas
 
     def rows(self) -> Iterator[Record]:
         """Yield each row of data, as wide as the table. Skipped lines go into the notes."""

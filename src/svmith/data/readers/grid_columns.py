@@ -6,10 +6,11 @@ hold nothing but regular rows, and otherwise a copy of the grid's rows.
 """
 
 import csv
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,9 @@ from svmith.data.cells import MISSING, as_text, plain_numbers, typed, whole_if_p
 from svmith.data.columns import as_text_column
 from svmith.data.readers import duck
 from svmith.data.readers.grid import Grid
-from svmith.data.readers.regular import RegularFile, scan
+from svmith.data.readers.regular import SIGNS, RegularFile, scan
 from svmith.data.readers.source import Source, batches
+from svmith.data.roles import USED
 from svmith.data.table import Table, as_frame, require_room
 
 _FEW_ROWS = 2000  # below this, planning DuckDB's query costs more than it saves
@@ -31,9 +33,17 @@ _ROWS = (
     "max_line_size = $longest, buffer_size = $buffer, quote = '\"', escape = '\"', "
     "header = false, auto_detect = false, compression = 'none', hive_partitioning = false)"
 )
+_WORDS = "['" + "', '".join(sorted(MISSING)) + "']"
 _LONGEST, _BUFFER = 2_000_000, 32_000_000  # DuckDB's defaults, in bytes
 
 Typed = tuple[NDArray[Any], str]  # a column and its unit
+
+
+class Others(NamedTuple):
+    """The cells of one column that DuckDB hands back as text."""
+
+    rows: NDArray[np.intp] = np.empty(0, np.intp)
+    cells: Sequence[str] = ()
 
 
 def read_tables(source: Source, grid: Grid, block_rows: int | None) -> Iterator[Table]:
@@ -60,8 +70,14 @@ def read_tables(source: Source, grid: Grid, block_rows: int | None) -> Iterator[
 def _table(grid: Grid, columns: list[Typed], find_lines: Any) -> Table:
     frame = as_frame(grid.names, (values for values, _ in columns))
     units = {name: unit for name, (_, unit) in zip(grid.names, columns, strict=True) if unit}
-    roles = dict(grid.layout.roles)
-    return Table(frame, grid.notes, grid.dialect, find_lines=find_lines, units=units, roles=roles)
+    table = Table(frame, grid.notes, grid.dialect, find_lines=find_lines, units=units)
+    table.roles = {x: role for x, role in grid.layout.types.items() if role in USED}
+    for name, flag in grid.layout.flags.items():
+        if flag == "ignore":
+            table.roles[name] = flag
+        elif flag:
+            table.special[flag] = name
+    return table
 
 
 def _missing(grid: Grid) -> frozenset[str]:
@@ -81,7 +97,7 @@ def _copy(source: Source, grid: Grid) -> RegularFile:
         write = csv.writer(stream, delimiter="\t", quoting=csv.QUOTE_ALL).writerow
         write(["DuckDB takes the first line break for the one that ends rows."])
         longest = max(write(cells) for _, cells in grid.rows())
-    return RegularFile(path, "\t", 1, 4 * longest, has_underscores=True, has_line_a_row=False)
+    return RegularFile(path, "\t", 1, 4 * longest, set(SIGNS), has_line_a_row=False)
 
 
 def _lines(_: Source, file: RegularFile, grid: Grid, start: int, end: int) -> Any:
@@ -101,8 +117,7 @@ def _blocks(file: RegularFile, grid: Grid, block_rows: int | None) -> Iterator[l
         for j, column in enumerate(head)
         if column.dtype != object and plain_numbers(cells[j], grid.marks[j]) is not None
     }
-    # Making a Python string for each cell is slow. So the usual values of a column come back as
-    # small numbers, in one more column, and only the others as text.
+    # Making a Python string for each cell is slow, so a column's usual values come back as codes.
     texts = [j for j, column in enumerate(head) if column.dtype == object][:_CODED_COLUMNS]
     usual = {j: x for j in texts if len(x := sorted(set(cells[j]))) <= _FEW_VALUES}
     longest = max(_LONGEST, file.longest + 2)
@@ -113,33 +128,28 @@ def _blocks(file: RegularFile, grid: Grid, block_rows: int | None) -> Iterator[l
         "skip": file.skip,
         "longest": longest,
         "buffer": max(_BUFFER, 2 * longest),
-        "missing": sorted(MISSING),
     }
+
+    def finish(j: int, column: NDArray[Any], others: Others) -> Typed:
+        if j in whole:
+            values, unit = _merge(grid, j, column, others)
+            is_whole = whole[j] and values.dtype.kind == "f"
+            return whole_if_possible(values) if is_whole else values, unit
+        if j in usual:
+            values = typed(["", *usual[j]], None, _missing(grid))[0][column]
+            values[others.rows] = as_text_column(others.cells, _missing(grid)).strings()
+            return values, ""
+        if head[j].dtype == object:
+            return as_text_column(column, _missing(grid)).strings(), ""
+        return _typed(grid, j, np.where(pd.isna(column), "", column).tolist())
+
     try:
         with duck.connect() as connection:
             result = connection.execute(_query(file, grid, whole, list(usual)), arguments)
-            for block in duck.fetch(result, block_rows):
-                others = _other_cells(block.pop())
-                grid.settle({j: late.values() for j, late in others.items()})
-                codes = dict(zip(usual, block[len(head) :], strict=True))
-                columns = []
-                for j, column in enumerate(block[: len(head)]):
-                    if j in whole:
-                        values, unit = _merge(grid, j, column, others.get(j, {}))
-                        is_whole = whole[j] and values.dtype.kind == "f"
-                        columns.append((whole_if_possible(values) if is_whole else values, unit))
-                    elif j in usual:
-                        values = typed(["", *usual[j]], None, _missing(grid))[0][codes[j]]
-                        rest = np.flatnonzero(codes[j] == 0)
-                        values[rest] = as_text_column(column[rest], _missing(grid)).strings()
-                        columns.append((values, ""))
-                    elif head[j].dtype == object:
-                        columns.append((as_text_column(column, _missing(grid)).strings(), ""))
-                    else:
-                        columns.append(
-                            _typed(grid, j, np.where(pd.isna(column), "", column).tolist())
-                        )
-                yield columns
+            for *columns, listed in duck.fetch(result, block_rows):
+                others = _other_cells(listed)
+                grid.settle({j: others[j].cells for j in others if j in whole})
+                yield [finish(j, x, others.get(j, Others())) for j, x in enumerate(columns)]
     except duckdb.Error as error:
         for _ in grid.rows():  # to name the faulty line
             pass
@@ -147,51 +157,54 @@ def _blocks(file: RegularFile, grid: Grid, block_rows: int | None) -> Iterator[l
 
 
 def _query(file: RegularFile, grid: Grid, whole: dict[int, bool], coded: list[int]) -> str:
-    """Select each column, then the codes of the `coded` ones, then what `_other_cells` reads."""
-    inner = [f"coalesce(list_position($usual{j}, c{j}), 0)::TINYINT AS p{j}" for j in coded]
-    outer = [f"c{j}" for j in range(len(grid.names))] + [f"p{j}" for j in coded]
-    for j in coded:
-        outer[j] = f"if(p{j} = 0, c{j}, NULL)"
-    others = []
+    """Select each column as text, a number or a code, and then what `_other_cells` reads."""
+    values = {j: f"list_position($usual{j}, c{j})::TINYINT" for j in coded}
+    tests: dict[int, list[str]] = {j: [] for j in (*coded, *whole)}
     for j, is_whole in whole.items():
         spelled = f"c{j}" if grid.marks[j] == "." else f"replace(c{j}, ',', '.')"
-        inner.append(f"TRY_CAST({spelled} AS DOUBLE) AS v{j}")
-        outer[j] = f"v{j}"
-        # These are the cells that `typed` may read otherwise than DuckDB does.
-        tests = [f"v{j} IS NULL AND NOT list_contains($missing, c{j})"]
-        if file.has_underscores:
-            tests.append(f"contains(c{j}, '_')")
-        if grid.marks[j] == ",":
-            tests.append(f"contains(c{j}, '.')")
+        values[j] = f"TRY_CAST({spelled} AS DOUBLE)"
+        # These are the numbers that `typed` may read otherwise than DuckDB does.
+        tests[j] = [f"contains(c{j}, '{sign}')" for sign in sorted(file.signs - {grid.marks[j]})]
         if is_whole or j in grid.unmarked:  # 007, a long code, or 1.234 that may be thousands
-            tests.append(
-                f"v{j} >= 1e15 OR v{j} >= 1 AND c{j} < '1' OR c{j} LIKE '%.___' AND abs(v{j}) >= 1"
-            )
-        others.append(f"CASE WHEN {' OR '.join(tests)} THEN '{j}:' || hex(c{j}) || ' ' END")
-    outer.append(f"nullif(concat({', '.join([*others, '$missing[1]'])}), '')")
-    return f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(['*', *inner])} FROM {_ROWS})"
+            tests[j].append(f"v{j} >= 1e15 OR v{j} >= 1 AND c{j} < '1'")
+            tests[j].append(f"contains(c{j}, '.') AND c{j} LIKE '%.___' AND abs(v{j}) >= 1")
+    inner = ["*", *(f"{value} AS v{j}" for j, value in values.items())]
+    outer = [f"v{j}" if j in whole else f"c{j}" for j in range(len(grid.names))]
+    for j in coded:
+        outer[j] = f"coalesce(v{j}, 0)"
+    odd = {j: " OR ".join([f"v{j} IS NULL", *tests[j]]) for j in values}
+    any_odd = ", ".join(["NULL", *(f"if({odd[j]}, c{j}, NULL)" for j in odd)])
+    for j in whole:
+        odd[j] = f"({odd[j]}) AND NOT list_contains({_WORDS}, c{j})"
+    listed = ["NULL", *(f"if({odd[j]}, '{j}:' || hex(c{j}) || ' ', NULL)" for j in odd)]
+    # The first test spares plain rows the work on strings.
+    outer.append(f"if(coalesce({any_odd}) IS NULL, NULL, nullif(concat({', '.join(listed)}), ''))")
+    return f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {_ROWS})"
 
 
-def _other_cells(listed: NDArray[Any]) -> dict[int, dict[int, str]]:
-    """Return the cells that are no plain numbers, by column and row."""
-    cells: dict[int, dict[int, str]] = {}
-    for row in np.flatnonzero(pd.notna(listed)).tolist():
-        for entry in listed[row].split():
+def _other_cells(listed: NDArray[Any]) -> dict[int, Others]:
+    """Return the cells that came back as neither a number nor a code, by column."""
+    rows = np.flatnonzero(pd.notna(listed))
+    codes, distinct = pd.factorize(listed[rows])
+    found: dict[int, NDArray[Any]] = defaultdict(partial(np.full, len(distinct), None))
+    for code, entries in enumerate(distinct):
+        for entry in entries.split():
             column, _, encoded = entry.partition(":")
-            cells.setdefault(int(column), {})[row] = bytes.fromhex(encoded).decode()
-    return cells
+            found[int(column)][code] = bytes.fromhex(encoded).decode()
+    places = {j: np.flatnonzero(pd.notna(cells)[codes]) for j, cells in found.items()}
+    return {j: Others(rows[at], found[j][codes[at]].tolist()) for j, at in places.items()}
 
 
-def _merge(grid: Grid, j: int, numbers: NDArray[Any], others: dict[int, str]) -> Typed:
+def _merge(grid: Grid, j: int, numbers: NDArray[Any], others: Others) -> Typed:
     """Join a column's plain numbers and its other cells, as if `typed` had read them all."""
-    if not others:
+    if not others.cells:
         return numbers, ""
-    values, unit = _typed(grid, j, list(others.values()))
+    values, unit = _typed(grid, j, others.cells)
     if values.dtype != object and not unit:
         numbers = numbers.copy()
-        numbers[list(others)] = values
+        numbers[others.rows] = values
         return numbers, ""
-    cells = ["" if x != x else as_text(x).replace(".", grid.marks[j]) for x in numbers.tolist()]
-    for row, cell in others.items():
-        cells[row] = cell
-    return _typed(grid, j, cells)
+    spelled = ["" if x != x else as_text(x).replace(".", grid.marks[j]) for x in numbers.tolist()]
+    cells = np.array(spelled, dtype=object)
+    cells[others.rows] = others.cells
+    return _typed(grid, j, cells.tolist())

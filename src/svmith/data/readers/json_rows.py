@@ -1,7 +1,7 @@
 """JSON Lines, or one JSON document of rows or of columns."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -25,17 +25,16 @@ _DECODER = json.JSONDecoder(
 def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterator[Table]:
     """Yield the rows. Nested objects become columns such as ``size.width``."""
     note, rows = _rows(source)
-    keys: dict[str, None] = {}
-    if block_rows:  # a key may first occur in the last row
-        keys = dict.fromkeys(key for _, row in _rows(source)[1] for key in row)
+    # A key may first occur in the last row.
+    keys = _keys(_rows(source)[1]) if block_rows else []
     for block in batches(rows, block_rows and min(block_rows, 20_000)):
-        keys = keys or dict.fromkeys(chain.from_iterable(row for _, row in block))
+        keys = keys or _keys(block)
         if len(keys) * len(block) - sum(len(row) for _, row in block) > _MAX_EMPTY_CELLS:
             raise ValueError(
                 f"The rows of '{source.name}' have {len(keys):,} different keys and share few of "
                 "them. Give the rows the same keys, or save sparse data as LIBSVM text."
             )
-        names = unique_names(list(keys))
+        names = unique_names(keys)
         text = options.text_positions(names)
         table = Table(pd.DataFrame(), [note])
         columns = []
@@ -49,6 +48,12 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
         lines = np.array([line for line, _ in block])
         table.find_lines = lines.copy if lines[0] else None
         yield table
+
+
+def _keys(rows: Iterable[tuple[int, dict[str, Any]]]) -> list[str]:
+    """Return all keys in the order of the fullest row, so that a gap cannot move one to the end."""
+    orders = sorted(dict.fromkeys(tuple(row) for _, row in rows), key=len, reverse=True)
+    return list(dict.fromkeys(chain.from_iterable(orders)))
 
 
 def _rows(source: Source) -> tuple[str, Iterator[tuple[int, dict[str, Any]]]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmith.data.cells import MISSING, is_missing, is_number, parse_numbers
+from svmith.data.cells import BOUND, MISSING, is_missing, is_number, parse_numbers
 from svmith.data.dates import is_date
 from svmith.data.names import match_names, numbered_names, unique_names
 from svmith.data.table import ReadOptions
@@ -20,9 +20,9 @@ _BODY_CELLS = 4000
 _TYPES = (
     dict.fromkeys(("c", "continuous"), "number")
     | dict.fromkeys(("d", "discrete", "category", "categorical", "nominal", "factor"), "category")
-    | dict.fromkeys(("", "s", "t", "string", "text", "object", "time", "date", "datetime"), "")
-    | dict.fromkeys(("numeric", "number", "real", "float", "double", "float64", "int64"), "")
-    | dict.fromkeys(("int", "integer", "str", "bool", "boolean"), "")
+    | dict.fromkeys(("s", "string", "str", "text", "object"), "string")
+    | dict.fromkeys(("", "t", "time", "date", "datetime", "bool", "boolean", "numeric"), "")
+    | dict.fromkeys(("number", "real", "float", "double", "float64", "int", "integer", "int64"), "")
 )
 _FLAGS = {"": "", "class": "target", "c": "target", "weight": "weight", "w": "weight"}
 _FLAGS |= dict.fromkeys(("meta", "m", "ignore", "i"), "ignore")
@@ -38,7 +38,8 @@ class Layout(NamedTuple):
     notes: list[str]
     starts_with_measure: bool  # whether the first column holds numbers or dates
     caption: Sequence[str] = ()  # the cells of a row of units
-    roles: Mapping[str, str] = {}  # as a row of types declares them
+    types: Mapping[str, str] = {}  # by name, the values of `_TYPES` that are declared
+    flags: Mapping[str, str] = {}  # the same for `_FLAGS`
 
 
 def has_text(record: Record) -> bool:
@@ -76,15 +77,16 @@ def find_layout(head: Sequence[Record], options: ReadOptions) -> Layout:
         return Layout(names, None, end, 0, [*notes, "no header"], 0 in body.measures)
     notes.append(f"header on line {lines[top]}")
     start = top + 1
-    roles, n_declaring = _declared_roles(rows[start : start + 2], body)
+    declared = _declarations(rows[start : start + 2], body)
     caption: list[str] = []
-    if n_declaring:
-        notes.append(f"types on {_span(lines[start], lines[start + n_declaring - 1])}")
-        start += n_declaring
+    if declared:
+        notes.append(f"types on {_span(lines[start], lines[start + len(declared) - 1])}")
+        start += len(declared)
     elif start < len(rows) - 1 and rows[start] != rows[top] and body.is_caption(rows[start]):
-        # To a model that knows its columns, a row with missing values is a row.
-        certain = len(body.words(rows[start])) > 1 or rows[start] == options.like.get("caption")
-        if certain or not options.every_row:
+        # Among rows to predict, only the training file's caption is none, if that file is known.
+        earlier = options.like.get("caption")
+        is_sure = len(set(body.words(rows[start]))) > 1 and earlier is None
+        if not options.every_row or is_sure or rows[start] == earlier:
             notes.append(f"skipped line {lines[start]}, a second header or a row of units")
             caption = rows[start]
             start += 1
@@ -94,23 +96,23 @@ def find_layout(head: Sequence[Record], options: ReadOptions) -> Layout:
     filled = [j for j, name in enumerate(typed) if name.strip() or body.has_values(j, start)]
     left = min(filled, default=0)
     names = unique_names(typed[left : max(filled, default=0) + 1])
-    declared = {name: role for name, role in zip(names, roles[left:], strict=False) if role}
+    by_name = (dict(zip(names, words[left:], strict=False)) for words in declared)
     end = lines[start - 1]
-    return Layout(names, rows[top], end, left, notes, left in body.measures, caption, declared)
+    return Layout(names, rows[top], end, left, notes, left in body.measures, caption, *by_name)
 
 
-def _declared_roles(rows: Sequence[list[str]], body: _Body) -> tuple[list[str], int]:
-    """Return the roles that a row of types and one of flags declare, and how many such rows."""
+def _declarations(rows: Sequence[list[str]], body: _Body) -> list[list[str]]:
+    """Return what a row of types declares, and then a row of flags, for those that are there."""
     types, flags = ([cell.strip().lower() for cell in x] for x in [*rows, [], []][:2])
     has_flags = any(flags) and set(flags) <= set(_FLAGS) and ("" in flags or "class" in flags)
     if has_flags:  # Orange may list the values of a category in place of its type
         types = ["d" if " " in word else word for word in types]
     if len(types) != body.width or not set(types) <= set(_TYPES):
-        return [], 0
-    if not has_flags and not (body.measures and all(types[j] for j in body.measures)):
-        return [], 0
-    flags = flags + [""] * len(types) if has_flags else [""] * len(types)
-    return [_FLAGS[flag] or _TYPES[x] for x, flag in zip(types, flags, strict=False)], 1 + has_flags
+        return []
+    roles = [_TYPES[word] for word in types]
+    if has_flags:
+        return [roles, [_FLAGS[word] for word in flags]]
+    return [roles] if body.measures and all(types[j] for j in body.measures) else []
 
 
 class _Body:
@@ -132,8 +134,7 @@ class _Body:
 
     def below(self, cells: list[str], column: int) -> list[str]:
         """Return a column's cells in the other rows."""
-        rows = (x for x in self.all_rows if len(x) > column and x != cells)
-        return [row[column] for row in rows]
+        return [row[column] for row in self.all_rows if len(row) > column and row != cells]
 
     def has_values(self, column: int, start: int) -> bool:
         return any(cells[column].strip() for cells in self.all_rows[start:] if len(cells) > column)
@@ -167,6 +168,8 @@ class _Body:
     def is_caption(self, cells: list[str]) -> bool:
         """Tell whether a row under the header is more of it: units, or the real names."""
         if len(cells) != self.width or any(map(is_measure, cells)) or self.n_recurring(cells):
+            return False
+        if any(map(BOUND.match, cells)):
             return False
         if all(is_missing(cells[j]) for j in self.texts):
             dashes = any(cells[j].strip() not in MISSING for j in self.measures)

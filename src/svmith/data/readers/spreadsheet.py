@@ -1,10 +1,14 @@
 """Excel and OpenDocument workbooks."""
 
+import posixpath
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from svmith.data.cells import as_text
 from svmith.data.names import listing, locate_column
@@ -14,24 +18,21 @@ from svmith.data.readers.layout import Record
 from svmith.data.readers.source import Source
 from svmith.data.table import ReadOptions, Table, require_room
 
-_STYLES = "xl/styles.xml"
-# The formats 9 and 10 are the built-in 0% and 0.00%.
-_PERCENT_FORMAT = re.compile(rb'numFmtId="(9|10)"|formatCode="[^"]*%')
+_BUILT_IN_PERCENT = ("9", "10")  # the numbers of the formats 0% and 0.00%
+_LITERAL = re.compile(r'"[^"]*"|\\.')
+_CELL = re.compile(r'<c r="([A-Z]+)\d+"(?: s="(\d+)")?[^>]*><[fv]')
 
 
 def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterator[Table]:
     """Yield the table on the chosen sheet, or on the first that holds one."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    has_percentages = False
     try:
         if zipfile.is_zipfile(source.path):
             with zipfile.ZipFile(source.path) as archive:
                 unpacked = sum(member.file_size for member in archive.infolist())
                 source.check_unpacked(unpacked, source.size)
                 require_room(source.name, unpacked / 8)
-                if _STYLES in archive.namelist():
-                    has_percentages = bool(_PERCENT_FORMAT.search(archive.read(_STYLES)))
         with source.path.open("rb") as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
         sheet = _choose_sheet(workbook, options.sheet, source.name)
@@ -42,17 +43,45 @@ def read(source: Source, options: ReadOptions, block_rows: int | None) -> Iterat
             "or CSV, without a password; unpack it if it is a zip archive."
         ) from None
 
+    top, left = sheet.start or (0, 0)
+
     def records() -> Iterator[Record]:
-        for number, row in enumerate(rows, (sheet.start or (0, 0))[0] + 1):
+        for number, row in enumerate(rows, top + 1):
             yield number, [_clock(x) if type(x) is timedelta else as_text(x) for x in row]
 
     others = [name for name in workbook.sheet_names if name != sheet.name]
     note = f"Excel sheet '{sheet.name}'" + f" (--sheet picks {listing(others)})" * bool(others)
-    for table in read_tables(source, Grid(records, source.name, options, [note]), block_rows):
-        if has_percentages:  # the workbook stores 45% as 0.45
-            sizes = table.frame.select_dtypes("float").abs().median()
-            table.dialect["fractions"] = sizes.index[sizes <= 1].tolist()
-        yield table
+    grid = Grid(records, source.name, options, [note])
+    percent = _percent_columns(source.path, sheet.name)  # the workbook stores 45% as 0.45
+    numbered = enumerate(grid.names, left + grid.layout.left + 1)
+    grid.dialect["fractions"] = [name for number, name in numbered if number in percent]
+    return read_tables(source, grid, block_rows)
+
+
+def _percent_columns(path: Path, sheet: str) -> set[int]:
+    """Return the numbers of the columns whose first cells mostly have a percent format."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            styles, book, links = (
+                ElementTree.fromstring(archive.read(f"xl/{part}"))
+                for part in ("styles.xml", "workbook.xml", "_rels/workbook.xml.rels")
+            )
+            entry = next(x for x in book.iterfind(".//{*}sheet") if x.get("name") == sheet)
+            link = next(value for key, value in entry.items() if key.endswith("}id"))
+            target = {x.get("Id"): x.attrib["Target"] for x in links}[link]
+            with archive.open(posixpath.join("/xl", target)[1:]) as stream:
+                cells = _CELL.findall(stream.read(1 << 18).decode(errors="replace"))
+    except zipfile.BadZipFile, KeyError, ElementTree.ParseError:  # no .xlsx, or it has no styles
+        return set()
+    codes = {x.get("numFmtId"): x.attrib["formatCode"] for x in styles.iterfind(".//{*}numFmt")}
+    codes |= dict.fromkeys(_BUILT_IN_PERCENT, "%")
+    formats = [codes.get(x.get("numFmtId"), "") for x in styles.iterfind("{*}cellXfs/{*}xf")]
+    percent = {str(at) for at, code in enumerate(formats) if "%" in _LITERAL.sub("", code)}
+    votes: Counter[int] = Counter()
+    for letters, style in cells:
+        number = sum((ord(x) - ord("@")) * 26**power for power, x in enumerate(letters[::-1]))
+        votes[number] += 1 if style in percent else -1
+    return {number for number, vote in votes.items() if vote >= 0}
 
 
 def _clock(duration: timedelta) -> str:

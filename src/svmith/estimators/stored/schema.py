@@ -74,7 +74,7 @@ RECORDS = {
     "Role": _record(
         "data.roles:Role",
         *("name", "kind", "reason", "spelling", "strays", "utc"),
-        *("unit", "last_year", "missing", "doubt"),
+        *("unit", "last_year", "missing", "instead"),
     ),
     "Profile": _record(
         "preprocessing.profile:Profile",
