@@ -44,8 +44,8 @@ def first_working_set(source: KernelSource, problem: DualProblem) -> int:
     n = problem.longest
     if source.is_stored:
         return 64
-    if problem.ridge is not None and n > SMALL_PROBLEM:
-        return RIDGE_WORKING_SET
+    if problem.ridge is not None:
+        return RIDGE_WORKING_SET if n > SMALL_PROBLEM else RIDGE_WORKING_SET // 2
     return 128 if n < SMALL_PROBLEM or source.layout.n_dense > 100 else 256
 
 
@@ -61,7 +61,7 @@ def patience(source: KernelSource, problem: DualProblem) -> float:
     they are only weakly coupled. With a ridge, a few sweeps over all variables are normal.
     """
     n = problem.longest
-    if problem.ridge is not None and n > SMALL_PROBLEM:
+    if problem.ridge is not None:
         return 10 * n / RIDGE_WORKING_SET
     if source.is_stored:
         return 8.0
