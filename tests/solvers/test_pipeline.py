@@ -438,3 +438,8 @@ def test_a_linear_batch_with_too_many_columns_for_w_is_uncentered():
     found = DualSolver(KernelSource(Kernel("linear"), X)).solve(problem, [1e-4, 1.0])
     assert found.direction is None
     assert_solved(X @ X.T, problem, found, 1e-3, [1e-4, 1.0])
+
+
+def test_the_intercept_meets_tol_where_only_one_point_is_feasible():
+    X = np.random.default_rng(0).normal(size=(1100, 30))
+    assert_optimal(make("OneClassSVM", nu=1, gamma=0.003, tol=1e-7).fit(X), X, X[:, 0])

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -27,8 +27,6 @@ from svmith.preprocessing.scaling import Scaling, fit_scaling
 # Every kind of step that a model file may hold.
 STEPS: tuple[type[Step], ...] = (Scaling, PiecewiseLinear)
 _DENSE_CELLS = 1 << 24
-
-E = TypeVar("E", bound=Encoder)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +78,7 @@ class Preprocessor:
         kinds = [self.roles[position].kind for position in self.numbers] if self.roles else []
         return np.flatnonzero([kind == "date" for kind in kinds])
 
-    def encoder(self, kind: type[E]) -> E | None:
+    def encoder[E: Encoder](self, kind: type[E]) -> E | None:
         """Return the encoder of this class, if any column needs it."""
         return next((encoder for encoder in self.encoders if isinstance(encoder, kind)), None)
 

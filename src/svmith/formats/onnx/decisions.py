@@ -14,7 +14,7 @@ def decide(graph: Graph, values: str, model: KernelModel, *, by_pair: bool) -> d
         return {"value": (_prediction(graph, values, model), DOUBLE, [])}
     if model.kind == "one_class":
         scores = graph.Reshape(values, [-1])
-        inside = graph.Cast(graph.Greater(scores, 0.0), to=INT64)
+        inside = graph.Cast(graph.GreaterOrEqual(scores, 0.0), to=INT64)
         return {"label": (inside, INT64, []), "scores": (scores, DOUBLE, [])}
     n_classes = len(model.classes)
     winner, scores = (_by_vote if model.kind == "pairs" else _by_score)(graph, values, model)

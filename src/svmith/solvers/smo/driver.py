@@ -73,7 +73,9 @@ class SMO:
         batch.progress["working_set_size"] = first_size
         batch.progress["cycle_limit"] = max_cycles
         settings = self._settings(problem, tol, longest, max_cycles)
-        if float32 and not is_whole and source.allows_float32:
+        # With every multiplier at its upper bound, no violation would bound the intercept's error.
+        is_pinned = problem.start is not None and (problem.start == problem.high).all()
+        if float32 and not (is_whole or is_pinned) and source.allows_float32:
             batch.variables["unit"] = source.units[batch.rows]
             batch.variables["size"] = source.sizes[batch.rows]
             self._run_in(np.float32, batch, settings, longest, reuse)
