@@ -204,12 +204,12 @@ class Job:
         setting = self._first_setting(examples)
         if inner := default_splits(some):
             whole, self._score = self._score, self._score.by_accuracy(len(largest))
-            first = self._explore(some, inner)
+            first = self._explore(some, inner, self._budget.part(_CHECK))
             self._score = whole
             setting = first.best.setting
         search = self._new_search(examples, splits)
         n_rows = search.n_train if is_small else min(search.n_train, max(_FIRST_ROWS, 20 * k))
-        budget = self._budget.part(0.4)
+        budget = self._budget.part(0.7 if is_small else 0.4)
         search.enter([setting._replace(n_rows=n_rows, small=is_small)], budget)
         return search
 

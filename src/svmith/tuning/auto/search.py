@@ -233,7 +233,7 @@ def _try(
     train = examples.take(split.train)
     if learned is None:
         learned = learn_kernel(train, setting.candidate, request.random_state, deadline)
-    fit = fit_setting(
-        train, setting, learned, request, Deadline() if must_finish else deadline, _TOL
-    )
+    if must_finish and not setting.small:  # a small model is usable at any stage
+        deadline = Deadline()
+    fit = fit_setting(train, setting, learned, request, deadline, _TOL)
     return fit, held_out_values(fit, examples.take(split.test), request.n_jobs)
