@@ -17,12 +17,14 @@ from llvmlite.binding import get_host_cpu_name
 from benchmarks.tables import RESULTS
 
 PACKAGES = {"numba", "numpy", "scikit-learn", "scikit-learn-intelex", "libsvm-official", "cleanlab"}
+PACKAGES |= {"liblinear-multicore"}
 
 # DIR and OUT stand for the two folders.
 RUNS = (
     "fits rbf family range synthetic --data DIR",
     "fits large --data DIR --timeout 1200",
     "latency --data DIR",
+    "linear fresh --data DIR",
     "tiles",
     "startup",
     "growth",
@@ -77,7 +79,7 @@ def main() -> int:
     names = list(dict.fromkeys(run.split()[0] for run in RUNS))
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"only some of {', '.join(names)}")
-    parser.add_argument("--data", type=Path, required=True, help="holds bench/ and uci/")
+    parser.add_argument("--data", type=Path, required=True, help="holds bench/, text/ and uci/")
     parser.add_argument("--output", type=Path, default=RESULTS, metavar="DIR")
     args = parser.parse_args()
     if unknown := set(args.names) - set(names):

@@ -20,13 +20,13 @@ class Split(NamedTuple):
     y_test: np.ndarray
 
 
-def _clusters(rows, columns, informative, classes):
+def clusters(rows, columns, informative, classes):
     return make_classification(
         rows, columns, n_informative=informative, n_classes=classes, flip_y=0.03, random_state=0
     )
 
 
-def _documents(rows, words, length):
+def documents(rows, words, length):
     """Unit-length word counts with Zipf frequencies, labeled by a noisy linear rule."""
     rng = np.random.default_rng(0)
     frequency = 1 / np.arange(10, words + 10)
@@ -54,16 +54,16 @@ def _one_hot(rows, columns, levels):
 
 
 SYNTHETIC = {
-    "synthetic-narrow": lambda: _clusters(20_000, 12, 8, 2),
-    "synthetic-wide": lambda: _clusters(5_000, 400, 30, 2),
-    "synthetic-classes": lambda: _clusters(10_000, 20, 12, 8),
+    "synthetic-narrow": lambda: clusters(20_000, 12, 8, 2),
+    "synthetic-wide": lambda: clusters(5_000, 400, 30, 2),
+    "synthetic-classes": lambda: clusters(10_000, 20, 12, 8),
     "synthetic-regression": lambda: make_friedman1(10_000, noise=1.0, random_state=0),
-    "synthetic-sparse": lambda: _documents(5_000, 20_000, 60),
+    "synthetic-sparse": lambda: documents(5_000, 20_000, 60),
     "synthetic-rings": lambda: _rings(375_000, 2),
     "synthetic-one-hot": lambda: _one_hot(12_000, 15, 20),
-    "synthetic-100-classes": lambda: _clusters(10_000, 30, 20, 100),
-    "synthetic-1000-columns": lambda: _clusters(5_000, 1_000, 40, 2),
-    "synthetic-10000-columns": lambda: _clusters(1_000, 10_000, 40, 2),
+    "synthetic-100-classes": lambda: clusters(10_000, 30, 20, 100),
+    "synthetic-1000-columns": lambda: clusters(5_000, 1_000, 40, 2),
+    "synthetic-10000-columns": lambda: clusters(1_000, 10_000, 40, 2),
 }
 
 

@@ -81,7 +81,7 @@ def test_from_sklearn_refuses_the_rest():
     X, y = rows([0, 1])
     for source, message in [
         (svm.SVC(), "not fitted"),
-        (svm.LinearSVC().fit(X, y), "cannot convert a LinearSVC"),
+        (StandardScaler().fit(X), "cannot convert a StandardScaler"),
         (svm.SVC(kernel=lambda A, B: A @ B.T).fit(X, y), "callable kernel"),
     ]:
         with pytest.raises(ValueError, match=message):

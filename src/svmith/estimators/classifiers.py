@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from svmith.data.partitions.lazy import is_partitioned
-from svmith.estimators.base import ExactSVM
+from svmith.estimators.base import BaseSVM, ExactSVM
 from svmith.estimators.dask.methods import by_partition
 from svmith.estimators.reference import documented
 from svmith.estimators.validation.inputs import check_labels, check_weights
@@ -29,20 +29,55 @@ from svmith.training.model import KernelModel
 from svmith.training.solving import SolverOptions
 
 
-def _has_probabilities(estimator: BaseSVC) -> bool:
+def _has_probabilities(estimator: CalibratedClassifier) -> bool:
     if not estimator._calibrates:
         raise AttributeError("predict_proba needs probability=True.")
     return True
 
 
-class BaseSVC(ClassifierMixin, ExactSVM):
-    """One-vs-one classification, with the attributes and methods of `sklearn.svm.SVC`."""
+class CalibratedClassifier(BaseSVM):
+    """The parameter `probability`, and the methods that it turns on."""
 
     probability: bool
+    random_state: Any
+
+    @property
+    def _calibrates(self) -> bool:
+        return self.probability != "deprecated" and bool(self.probability)
+
+    def _calibration_seed(self) -> int | None:
+        return draw_seed(self.random_state) if self._calibrates else None
+
+    def _model_in_use(self) -> KernelModel:
+        """`probability` may have been set since the fit."""
+        model = super()._model_in_use()
+        if model.calibration is not None and not self._calibrates:
+            rule = model.rule._replace(by_probability=False, costs=None)
+            model = replace(model, calibration=None, rule=rule)
+        return model
+
+    @available_if(_has_probabilities)
+    @by_partition
+    def predict_proba(self, X: ArrayLike) -> Vector:
+        """Return the probability of each class, in the order of `classes_`."""
+        model = self._model_in_use()
+        if model.calibration is None:
+            raise NotFittedError("This model was fitted with probability=False. Fit it again.")
+        return model.predict_proba(*self._query(X))
+
+    @available_if(_has_probabilities)
+    @by_partition
+    def predict_log_proba(self, X: ArrayLike) -> Vector:
+        """Return the logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+
+class BaseSVC(ClassifierMixin, CalibratedClassifier, ExactSVM):
+    """One-vs-one classification, with the attributes and methods of `sklearn.svm.SVC`."""
+
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
-    random_state: Any
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the classifier.
@@ -98,13 +133,6 @@ class BaseSVC(ClassifierMixin, ExactSVM):
             progress=progress if self.verbose else None,
         )
 
-    @property
-    def _calibrates(self) -> bool:
-        return self.probability != "deprecated" and bool(self.probability)
-
-    def _calibration_seed(self) -> int | None:
-        return draw_seed(self.random_state) if self._calibrates else None
-
     def _keep(self, model: KernelModel) -> None:
         super()._keep(model)
         self.classes_ = model.classes
@@ -112,11 +140,8 @@ class BaseSVC(ClassifierMixin, ExactSVM):
             self.class_weight_ = np.ones(len(model.classes))
 
     def _model_in_use(self) -> KernelModel:
-        """`probability` and `break_ties` may have been set since the fit."""
+        """`break_ties` may have been set since the fit."""
         model = super()._model_in_use()
-        if model.calibration is not None and not self._calibrates:
-            rule = model.rule._replace(by_probability=False, costs=None)
-            model = replace(model, calibration=None, rule=rule)
         if model.rule.break_ties != self.break_ties:
             model = replace(model, rule=model.rule._replace(break_ties=bool(self.break_ties)))
         return model
@@ -159,21 +184,6 @@ class BaseSVC(ClassifierMixin, ExactSVM):
                 "break_ties needs decision_function_shape='ovr'. Set that, or break_ties=False."
             )
         return model.predict(*self._query(X))
-
-    @available_if(_has_probabilities)
-    @by_partition
-    def predict_proba(self, X: ArrayLike) -> Vector:
-        """Return the probability of each class, in the order of `classes_`."""
-        model = self._model_in_use()
-        if model.calibration is None:
-            raise NotFittedError("This model was fitted with probability=False. Fit it again.")
-        return model.predict_proba(*self._query(X))
-
-    @available_if(_has_probabilities)
-    @by_partition
-    def predict_log_proba(self, X: ArrayLike) -> Vector:
-        """Return the logarithm of `predict_proba`."""
-        return np.log(self.predict_proba(X))
 
 
 @documented

@@ -1,4 +1,4 @@
-"""The numpydoc entries that the kernel estimators share."""
+"""The numpydoc entries that the estimators share."""
 
 import inspect
 
@@ -79,25 +79,72 @@ shape_fit_, n_features_in_, feature_names_in_
     The shape of X, its number of columns, and their names if it had any."""
 _CLASS_ATTRIBUTES = """
 classes_, class_weight_ : ndarray of shape (n_classes,)
-    The labels that have a positive weight, and their class weights.
+    The labels that have a positive weight, and their class weights."""
+_PLATT = """
 probA_, probB_ : ndarray of shape (n_pairs,)
     The parameters of each pair's Platt sigmoid. They are empty without `probability`."""
 _OUTLIER_ATTRIBUTES = """
 offset_ : ndarray of shape (1,)
     `score_samples` minus `decision_function`."""
+_LINEAR_PARAMETERS = {
+    "C": """float
+    The cost of a training error, against the penalty on the weights.""",
+    "penalty": """{'l1', 'l2'}
+    |w|_1, which leaves many weights at exactly 0 and needs the squared hinge, or |w|^2 / 2.""",
+    "dual": """'auto' or bool
+    Checked as in scikit-learn, and then ignored: the method is chosen from the data.""",
+    "tol": """float
+    The solver stops once the duality gap proves the objective to be within this share of its
+    optimum.""",
+    "multi_class": """{'ovr', 'crammer_singer'}
+    Each class against the rest, or one joint objective, which ignores `penalty` and `loss`.""",
+    "fit_intercept": """bool
+    Whether to add a constant feature.""",
+    "intercept_scaling": """float
+    The value of that feature. The larger it is, the less the intercept is penalized.""",
+    "class_weight": """dict or 'balanced'
+    A factor on C for each class, by label. 'balanced' gives all classes the same total weight.
+    As in scikit-learn, with three or more classes it counts only in a class's own problem.""",
+    "random_state": """int or RandomState
+    Seeds the order in which rows are visited, and any folds. None is a fixed seed.""",
+    "max_iter": """int
+    The most passes over the rows and Newton steps for one problem, or -1 for no limit.""",
+}
+_LINEAR_ATTRIBUTES = """\
+coef_ : ndarray
+    The weights of the features, with a row for each decision function of a classifier.
+intercept_ : ndarray
+    The constant term of each decision function.
+n_iter_ : int
+    The most iterations that a problem took.
+fit_status_ : int
+    0 if the fit reached `tol`, and otherwise 1.
+n_features_in_, feature_names_in_
+    The number of X's columns, and their names if it had any."""
 
 
 def documented[Estimator: type](estimator: Estimator) -> Estimator:
-    """Add the entries for an estimator's parameters and attributes to its docstring."""
-    classifies = issubclass(estimator, ClassifierMixin)
-    texts = _PARAMETERS | {"loss": _CLASS_LOSS if classifies else _VALUE_LOSS}
+    """Add the entries for a kernel estimator's parameters and attributes to its docstring."""
+    attributes = _ATTRIBUTES
+    attributes += _CLASS_ATTRIBUTES + _PLATT if issubclass(estimator, ClassifierMixin) else ""
+    attributes += _OUTLIER_ATTRIBUTES if issubclass(estimator, OutlierMixin) else ""
+    return _with_entries(estimator, _PARAMETERS, attributes)
+
+
+def documented_linear[Estimator: type](estimator: Estimator) -> Estimator:
+    """Do the same for a linear estimator."""
+    attributes = _LINEAR_ATTRIBUTES + _CLASS_ATTRIBUTES * issubclass(estimator, ClassifierMixin)
+    return _with_entries(estimator, _PARAMETERS | _LINEAR_PARAMETERS, attributes)
+
+
+def _with_entries[Estimator: type](
+    estimator: Estimator, texts: dict[str, str], attributes: str
+) -> Estimator:
+    texts = texts | {"loss": _CLASS_LOSS if issubclass(estimator, ClassifierMixin) else _VALUE_LOSS}
     entries = "\n".join(
         f"{name} : " + texts[name].replace("\n", f", default={parameter.default!r}\n", 1)
         for name, parameter in inspect.signature(estimator).parameters.items()
     )
-    attributes = _ATTRIBUTES
-    attributes += _CLASS_ATTRIBUTES if classifies else ""
-    attributes += _OUTLIER_ATTRIBUTES if issubclass(estimator, OutlierMixin) else ""
     estimator.__doc__ = (
         f"{inspect.getdoc(estimator)}\n\nParameters\n----------\n{entries}\n\n"
         f"Attributes\n----------\n{attributes}\n"

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 import svmith
 from svmith.estimators.base import adopt_model, sparse_like
 from svmith.kernels import Kernel, KernelExpansion
+from svmith.training.linear import linear_expansion
 from svmith.training.model import Calibration, KernelModel, Kind
 from svmith.training.pairs import from_dual_coef
 
@@ -23,6 +24,7 @@ _KINDS: dict[str, Kind] = {
     "SVR": "regression",
     "NuSVR": "regression",
 }
+_LINEAR_KINDS: dict[str, Kind] = {"LinearSVC": "scores", "LinearSVR": "regression"}
 _KEPT = ("n_iter_", "fit_status_", "shape_fit_", "class_weight_", "feature_names_in_")
 
 
@@ -35,8 +37,8 @@ def from_sklearn(model: Any) -> Any:
     Parameters
     ----------
     model : estimator
-        A fitted ``SVC``, ``NuSVC``, ``SVR``, ``NuSVR`` or ``OneClassSVM`` of `sklearn.svm`,
-        a `Pipeline` that ends in one, or a search whose ``best_estimator_`` is either.
+        A fitted estimator of `sklearn.svm`, a `Pipeline` that ends in one, or a search whose
+        ``best_estimator_`` is either.
 
     Returns
     -------
@@ -61,26 +63,35 @@ def from_sklearn(model: Any) -> Any:
         pipeline = copy.copy(model)
         pipeline.steps = [*steps, (name, from_sklearn(last))]
         return pipeline
-    if isinstance(model, tuple(getattr(svmith, name) for name in _KINDS)):
+    kinds = _KINDS | _LINEAR_KINDS
+    if isinstance(model, tuple(getattr(svmith, name) for name in kinds)):
         return model
-    kind = next((kind for kind in _KINDS if isinstance(model, getattr(svm, kind))), None)
+    kind = next((kind for kind in kinds if isinstance(model, getattr(svm, kind))), None)
     if kind is None:
         raise ValueError(
-            f"from_sklearn cannot convert a {type(model).__name__}. Give a fitted SVC, NuSVC, SVR, "
-            "NuSVR or OneClassSVM of sklearn.svm, or a pipeline or search that ends in one."
+            f"from_sklearn cannot convert a {type(model).__name__}. Give a fitted estimator of "
+            "sklearn.svm, or a pipeline or search that ends in one."
         )
     check_is_fitted(model, msg="This %(name)s is not fitted yet. Call fit before converting it.")
-    if callable(model.kernel):
+    if callable(getattr(model, "kernel", None)):
         raise ValueError(
             "A model with a callable kernel cannot be converted, because scikit-learn does not "
             f"give out its support vectors. Fit svmith.{kind} with that kernel instead."
         )
-    converted = adopt_model(getattr(svmith, kind)(), _model(kind, model), model.n_features_in_)
+    record = _linear_model(kind, model) if kind in _LINEAR_KINDS else _model(kind, model)
+    converted = adopt_model(getattr(svmith, kind)(), record, model.n_features_in_)
     parameters = model.get_params().keys() & converted.get_params().keys() - {"probability"}
     for name in (*sorted(parameters), *_KEPT):
         if hasattr(model, name):
             setattr(converted, name, copy.deepcopy(getattr(model, name)))
     return converted
+
+
+def _linear_model(kind: str, model: Any) -> KernelModel:
+    coef = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
+    coef = np.array(coef, np.float64, order="F", ndmin=2)
+    expansion = linear_expansion(coef, np.zeros(len(coef)) + model.intercept_)
+    return KernelModel(_LINEAR_KINDS[kind], expansion, np.array(getattr(model, "classes_", ())))
 
 
 def _model(kind: str, model: Any) -> KernelModel:

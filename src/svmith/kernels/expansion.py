@@ -160,8 +160,9 @@ class KernelExpansion:
     """The functions `f(x) = sum_j weights[j] K(x, centers[j]) + intercept`.
 
     `weights` is an array or a sparse array with one column for each function. A linear kernel
-    may have `coef`, one row for each function, to stand for `weights.T @ centers`. For a
-    precomputed kernel, `centers` holds the numbers of the columns that the weights apply to.
+    may have `coef`, one row for each function, to stand for `weights.T @ centers`, and then
+    needs no centers. For a precomputed kernel, `centers` holds the numbers of the columns that the
+    weights apply to.
     """
 
     kernel: Kernel
@@ -219,7 +220,7 @@ class KernelExpansion:
     @np.errstate(over="ignore", invalid="ignore")
     def _direct(self, X: Matrix) -> Vector:
         """The functions as one matrix product, where no kernel value has to be computed."""
-        if not self.weights.shape[0]:
+        if not self.weights.shape[0] and self.coef is None:
             return np.zeros((X.shape[0], 1)) + self.intercept
         if self.kernel.is_precomputed:
             product = X[:, self.centers] @ self.weights

@@ -43,9 +43,9 @@ def aligned_empty(size: int, dtype: DTypeLike) -> NDArray[Any]:
 
 
 class VectorType(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
+    def __init__(self, dtype: types.Float, lanes: int | None = None) -> None:
         self.dtype = dtype
-        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
+        self.lanes = lanes or 8 * VECTOR_BYTES // dtype.bitwidth
         super().__init__(f"{dtype}x{self.lanes}")
 
 
@@ -230,6 +230,24 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_lanes(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    """`load` for a vector with as many lanes as the tuple `width` has items."""
+    vector = VectorType(array.dtype, len(width))
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return emit_load(context, builder, array, args[0], args[1], _ir_type(vector))
+
+    return vector(array, types.intp, width), emit
+
+
+@intrinsic
+def zero_lanes(_: Any, array: Any, width: Any) -> Any:
+    """Zeros of the type that `load_lanes` gives."""
+    vector = VectorType(array.dtype, len(width))
+    return vector(array, width), lambda *_: _ir_type(vector)(None)
+
+
+@intrinsic
 def item(_: Any, array: Any, offset: Any) -> Any:
     """One element at a flat offset, without the test for negative indices."""
 
@@ -258,7 +276,7 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, array, args, args[2].type), align=4)
 
-    return types.void(array, types.intp, VectorType(array.dtype)), emit
+    return types.void(array, types.intp, VectorType(array.dtype, value.lanes)), emit
 
 
 @intrinsic

@@ -88,7 +88,7 @@ def fit_classifier(
     pairs = ClassPairs(data.codes, n_classes)
     if formulation.nu is not None:
         _require_feasible(data, formulation.nu)
-    folds = None if calibration_seed is None else _calibration_folds(pairs, data, calibration_seed)
+    folds = None if calibration_seed is None else calibration_folds(pairs, data, calibration_seed)
     guess = None if start is None else _multipliers(start, data.codes)
     weights = data.weights * data.class_weights[data.codes]
     task = _Task(data, weights, pairs, kernel, formulation, guess, folds, solve)
@@ -227,7 +227,7 @@ def _require_feasible(data: LabeledRows, nu: float) -> None:
         )
 
 
-def _calibration_folds(pairs: ClassPairs, data: LabeledRows, seed: int) -> Indices:
+def calibration_folds(pairs: ClassPairs, data: LabeledRows, seed: int) -> Indices:
     """Return a stratified fold for each row, or -1 for the only row of its class."""
     sizes = np.bincount(pairs.codes)[pairs.codes]
     by_class = assign_folds(pairs.codes, N_FOLDS, seed=seed)

@@ -48,11 +48,27 @@ _DOCS = """
     """
 
 
-class SVCCV(ClassifierMixin, GridSearch):
+class ClassifierSearch(ClassifierMixin, GridSearch):
+    """A search that passes on the best classifier's scores and probabilities."""
+
+    score = GridSearch.score
+
+    @by_partition
+    def decision_function(self, X: ArrayLike) -> Vector:
+        """Return the best model's decision values."""
+        return self._best.decision_function(X)
+
+    @available_if(lambda search: search.probability)
+    @by_partition
+    def predict_proba(self, X: ArrayLike) -> Vector:
+        """Return the best model's probabilities."""
+        return self._best.predict_proba(X)
+
+
+class SVCCV(ClassifierSearch):
     __doc__ = "`SVC` with C and gamma chosen by a grid search." + _DOCS.format("SVC")
 
     _estimator = SVC
-    score = GridSearch.score
 
     def __init__(
         self,
@@ -75,17 +91,6 @@ class SVCCV(ClassifierMixin, GridSearch):
         random_state: Any = None,
     ) -> None:
         keep_arguments(self, locals())
-
-    @by_partition
-    def decision_function(self, X: ArrayLike) -> Vector:
-        """Return the best model's decision values."""
-        return self._best.decision_function(X)
-
-    @available_if(lambda search: search.probability)
-    @by_partition
-    def predict_proba(self, X: ArrayLike) -> Vector:
-        """Return the best model's probabilities."""
-        return self._best.predict_proba(X)
 
 
 class SVRCV(RegressorMixin, GridSearch):

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -34,7 +35,7 @@ from svmith.estimators.validation.parameters import (
     solver_options,
 )
 from svmith.kernels import Indices, Kernel, Matrix, Vector
-from svmith.training.grid import Fold, evaluate_grid
+from svmith.training.grid import Fold, PathResult, evaluate_grid
 from svmith.training.pairs import count_votes, vote
 from svmith.tuning.scoring import Scorer
 
@@ -70,7 +71,7 @@ def check_axis(name: str, values: Any) -> list[float]:
     return numbers
 
 
-class _Data(NamedTuple):
+class SearchData(NamedTuple):
     """What `fit` was given, and its checked forms."""
 
     X: Any  # as the estimator takes it
@@ -81,9 +82,10 @@ class _Data(NamedTuple):
 
 
 class GridSearch(StoredEstimator):
-    """What `SVCCV` and `SVRCV` share. `_estimator` is the class whose parameters are searched."""
+    """What the searches share. `_estimator` is the class whose parameters are searched."""
 
     _estimator: Any
+    _default_Cs = 2.0 ** np.arange(-3, 14, 2)
     Cs: Any
     gammas: Any
     cv: Any
@@ -130,16 +132,11 @@ class GridSearch(StoredEstimator):
         splits = list(cv.split(data.X, data.y, groups))
         if not splits:
             raise ValueError("cv gave no folds. Pass a number of folds, or a splitter.")
-        Cs = check_axis("Cs", 2.0 ** np.arange(-3, 14, 2) if self.Cs is None else self.Cs)
-        kernel = kernel_of(model, data.matrix, data.weights)
-        gammas = self.gammas
-        if gammas is None:
-            gammas = kernel.gamma * 2.0 ** np.arange(-8, 5, 2) if kernel.gamma else [1.0]
-        gammas = check_axis("gammas", gammas)
-        kernels = [kernel._replace(gamma=float(g)) if kernel.gamma else kernel for g in gammas]
+        Cs = check_axis("Cs", self._default_Cs if self.Cs is None else self.Cs)
+        kernels, settings = self._kernels(model, data)
 
-        scores, seconds = self._search(data, splits, Cs, kernels)
-        params = [{"C": C, "gamma": gamma} for C in Cs for gamma in gammas]
+        scores, seconds = self._search(data, splits, Cs, kernels, settings)
+        params = [{"C": C, **setting} for C in Cs for setting in settings]
         self.cv_results_ = {
             "mean_fit_time": seconds.mean(axis=1),
             "std_fit_time": seconds.std(axis=1),
@@ -164,7 +161,7 @@ class GridSearch(StoredEstimator):
         fixed = {k: v for k, v in self.get_params(False).items() if k not in _SEARCH_PARAMETERS}
         return self._estimator(**fixed, **setting)
 
-    def _check_data(self, X: Any, y: Any, sample_weight: Any) -> _Data:
+    def _check_data(self, X: Any, y: Any, sample_weight: Any) -> SearchData:
         if callable(self.kernel):
             matrix = KernelFunction(self.kernel, X).gram(self.n_jobs)
         else:
@@ -172,53 +169,84 @@ class GridSearch(StoredEstimator):
         weights = check_weights(sample_weight, matrix.shape[0])
         if not is_classifier(self):
             values = check_values(self, y, len(weights))
-            return _Data(X, values, matrix, values, weights)
+            return SearchData(X, values, matrix, values, weights)
         # A class that `class_weight` leaves out is still scored, as in GridSearchCV.
         self.classes_, codes, _ = check_labels(self, y, weights)
         if isinstance(class_weight := vars(self)["class_weight"], dict):
             check_labels(self, y, weights, class_weight)
-        return _Data(X, np.asarray(y).ravel(), matrix, codes, weights)
+        return SearchData(X, np.asarray(y).ravel(), matrix, codes, weights)
 
-    def _with_class_weights(self, codes: Indices, weights: Vector) -> Vector:
+    def _kernels(self, model: Any, data: SearchData) -> tuple[list[Kernel], list[dict[str, float]]]:
+        """Return the kernels of the grid, and the parameters that give each."""
+        kernel = kernel_of(model, data.matrix, data.weights)
+        gammas = self.gammas
+        if gammas is None:
+            gammas = kernel.gamma * 2.0 ** np.arange(-8, 5, 2) if kernel.gamma else [1.0]
+        gammas = check_axis("gammas", gammas)
+        kernels = [kernel._replace(gamma=float(g)) if kernel.gamma else kernel for g in gammas]
+        return kernels, [{"gamma": gamma} for gamma in gammas]
+
+    @property
+    def _n_classes(self) -> int | None:
+        return len(self.classes_) if is_classifier(self) else None
+
+    def _class_weights(self, codes: Indices, weights: Vector) -> Vector | None:
         if (class_weight := vars(self).get("class_weight")) is None:
-            return weights
+            return None
         totals = np.bincount(codes + 1, weights, len(self.classes_) + 1)[1:]
-        return weights * class_factors(class_weight, self.classes_, totals).clip(0)[codes]
+        return class_factors(class_weight, self.classes_, totals).clip(0)
 
-    def _search(
-        self,
-        data: _Data,
-        splits: list[tuple[Indices, Indices]],
-        Cs: list[float],
-        kernels: list[Kernel],
-    ) -> tuple[Vector, Vector]:
-        """Return the score and the seconds of each setting, with C as the outer loop, by fold."""
-        X, y, matrix, targets, weights = data
-        numbers = np.arange(len(y))
-        trained = [weights * np.bincount(numbers[train], minlength=len(y)) for train, _ in splits]
-        folds = [
-            Fold(self._with_class_weights(targets, own), numbers[test][weights[test] > 0])
-            for own, (_, test) in zip(trained, splits, strict=True)
-        ]
-        classes = self.classes_ if is_classifier(self) else None
-        n_classes = None if classes is None else len(classes)
-        scorer = Scorer(self.scoring, classes)
-        distinct = list(dict.fromkeys(kernels))
-        rising, points = np.unique(Cs, return_inverse=True)
+    def _paths(
+        self, data: SearchData, folds: list[Fold], Cs: Vector, kernels: list[Kernel], predicts: bool
+    ) -> Iterable[list[PathResult]]:
+        """Return each kernel's held-out values, or if it `predicts` its predictions, by fold."""
+        weighted = []
+        for fold in folds:
+            factors = self._class_weights(data.targets, fold.weights)
+            weights = fold.weights if factors is None else fold.weights * factors[data.targets]
+            weighted.append(fold._replace(weights=weights))
         evaluate = partial(
             evaluate_grid,
-            matrix,
-            targets,
-            n_classes,
-            folds=folds,
-            Cs=rising,
+            data.matrix,
+            data.targets,
+            self._n_classes,
+            folds=weighted,
+            Cs=Cs,
             formulation=formulation_of(self),
             options=solver_options(self),
         )
-        if scorer.metric:
-            results: Any = evaluate(distinct, then=partial(_predictions, n_classes))
-        else:  # a general scorer needs all the pairs' values, so one kernel's are held at a time
-            results = (evaluate([kernel])[0] for kernel in distinct)
+        if predicts:
+            return evaluate(kernels, then=partial(_predictions, self._n_classes))
+        # A general scorer needs all the pairs' values, so one kernel's are held at a time.
+        return (evaluate([kernel])[0] for kernel in kernels)
+
+    def _answers(self, values: Vector) -> dict[str, NDArray[Any]]:
+        """Return what an estimator's methods would, given rows x functions."""
+        if not (n_classes := self._n_classes):
+            return {"predict": values[:, 0]}
+        scores = values[:, 0] if n_classes == 2 else count_votes(values, n_classes, break_ties=True)
+        return {"predict": vote(values, n_classes), "decision_function": scores}
+
+    def _search(
+        self,
+        data: SearchData,
+        splits: list[tuple[Indices, Indices]],
+        Cs: list[float],
+        kernels: list[Kernel],
+        settings: list[dict[str, float]],
+    ) -> tuple[Vector, Vector]:
+        """Return the score and the seconds of each setting, with C as the outer loop, by fold."""
+        X, y, _, targets, weights = data
+        numbers = np.arange(len(y))
+        trained = [weights * np.bincount(numbers[train], minlength=len(y)) for train, _ in splits]
+        folds = [
+            Fold(own, numbers[test][weights[test] > 0])
+            for own, (_, test) in zip(trained, splits, strict=True)
+        ]
+        scorer = Scorer(self.scoring, self.classes_ if is_classifier(self) else None)
+        distinct = list(dict.fromkeys(kernels))
+        rising, points = np.unique(Cs, return_inverse=True)
+        results = self._paths(data, folds, rising, distinct, scorer.metric is not None)
 
         scores, seconds = np.full((2, len(rising), len(distinct), len(folds)), np.nan)
         unfinished = 0
@@ -235,9 +263,9 @@ class GridSearch(StoredEstimator):
                     continue
                 rows = _safe_indexing(X, test)
                 for point, C in enumerate(rising):
-                    model = self._candidate(C=C, gamma=distinct[at].gamma)
+                    model = self._candidate(C=C, **settings[kernels.index(distinct[at])])
                     fit = partial(model.fit, X, y, trained[fold])
-                    answers = _answers(n_classes, path.values[:, point])
+                    answers = self._answers(path.values[:, point])
                     scores[point, at, fold] = scorer(
                         targets[test], weights[test], answers, rows, fit
                     )
@@ -277,11 +305,3 @@ def _predictions(n_classes: int | None, values: Vector) -> NDArray[Any]:
         return values[:, :, 0] >= 0
     by_pair = values.T.reshape(values.shape[2], values.shape[1] * len(values))
     return vote(by_pair.T, n_classes).reshape(values.shape[1], -1).T
-
-
-def _answers(n_classes: int | None, values: Vector) -> dict[str, NDArray[Any]]:
-    """Return what an estimator's methods would, given rows x functions."""
-    if not n_classes:
-        return {"predict": values[:, 0]}
-    scores = values[:, 0] if n_classes == 2 else count_votes(values, n_classes, break_ties=True)
-    return {"predict": vote(values, n_classes), "decision_function": scores}

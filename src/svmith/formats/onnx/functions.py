@@ -39,10 +39,10 @@ def function_values(graph: Graph, rows: str, model: KernelModel) -> str:
     expansion = model.expansion
     kernel, centers, weights = expansion.kernel, expansion.centers, expansion.weights
     k = len(model.classes)
-    if not abs(weights).sum():
+    if expansion.coef is not None:
+        sums = graph.MatMul(rows, expansion.coef.T)
+    elif not abs(weights).sum():
         sums = graph.MatMul(graph.part(rows, 0, 1), np.zeros((1, weights.shape[1])))
-    elif kernel.is_linear:
-        sums = graph.MatMul(rows, expansion.coef.T)  # type: ignore[union-attr]
     elif model.kind == "votes" and kernel.is_shift_invariant:
         # Far from every center the votes would underflow, so they are scaled up together.
         logs = _log_values(graph, rows, kernel, centers)

@@ -1,0 +1,1 @@
+"""Solvers for linear SVMs that hold w itself, with a penalized intercept as in LIBLINEAR."""
