@@ -334,6 +334,16 @@ def test_late_surprises_give_the_same_rows_whole_and_in_blocks(saved, late):
     assert blocks[-1].first_row + len(blocks[-1]) == len(whole)
 
 
+def test_odd_cells_keep_their_columns_in_a_long_file(saved):
+    rows = [[n % 9, n % 7 + 0.5, "xy"[n % 2], n, n / 4 + 0.1] for n in range(2300)]
+    rows[3][1] = rows[2100][0] = rows[2200][4] = None
+    rows[2100][2] = rows[2250][2] = "z"
+    lines = [",".join(map(str, row)) for row in rows]
+    for place, word in ((3, "NA"), (2100, "null"), (2200, "-")):
+        lines[place] = lines[place].replace("None", word)
+    assert cells(read_table(saved("\n".join(["a,b,c,d,e", *lines])))) == rows
+
+
 def test_a_regular_file_is_read_without_a_copy(saved, monkeypatch):
     monkeypatch.setattr(grid_columns, "_copy", None)
     frame = read_table(saved("Title\n\n" + HEADER + BODY * 80 + "Bern,-,,maybe\n"))

@@ -15,6 +15,7 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "temp_directory": "",
+    "disabled_optimizers": "common_subexpressions",  # slow on a table of many columns
 }
 
 

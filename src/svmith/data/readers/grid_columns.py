@@ -9,7 +9,7 @@ import csv
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,11 +29,10 @@ _FEW_ROWS = 2000  # below this, planning DuckDB's query costs more than it saves
 _FEW_VALUES = 30
 _CODED_COLUMNS = 100  # beyond this, planning the query costs more than coding saves
 _ROWS = (
-    "read_csv($path, columns = $columns, delim = $delimiter, skip = $skip, "
+    "read_csv($path, columns = $columns, delim = $delimiter, skip = $skip, nullstr = $missing, "
     "max_line_size = $longest, buffer_size = $buffer, quote = '\"', escape = '\"', "
     "header = false, auto_detect = false, compression = 'none', hive_partitioning = false)"
 )
-_WORDS = "['" + "', '".join(sorted(MISSING)) + "']"
 _LONGEST, _BUFFER = 2_000_000, 32_000_000  # DuckDB's defaults, in bytes
 
 Typed = tuple[NDArray[Any], str]  # a column and its unit
@@ -126,6 +125,8 @@ def _blocks(file: RegularFile, grid: Grid, block_rows: int | None) -> Iterator[l
         "columns": {f"c{j}": "VARCHAR" for j in range(len(head))},
         "delimiter": file.delimiter,
         "skip": file.skip,
+        # Each word slows the parser. Those that first occur later come back as text.
+        "missing": sorted({""} | _missing(grid).intersection(chain.from_iterable(cells))),
         "longest": longest,
         "buffer": max(_BUFFER, 2 * longest),
     }
@@ -158,28 +159,42 @@ def _blocks(file: RegularFile, grid: Grid, block_rows: int | None) -> Iterator[l
 
 def _query(file: RegularFile, grid: Grid, whole: dict[int, bool], coded: list[int]) -> str:
     """Select each column as text, a number or a code, and then what `_other_cells` reads."""
-    values = {j: f"list_position($usual{j}, c{j})::TINYINT" for j in coded}
-    tests: dict[int, list[str]] = {j: [] for j in (*coded, *whole)}
-    for j, is_whole in whole.items():
-        spelled = f"c{j}" if grid.marks[j] == "." else f"replace(c{j}, ',', '.')"
-        values[j] = f"TRY_CAST({spelled} AS DOUBLE)"
-        # These are the numbers that `typed` may read otherwise than DuckDB does.
-        tests[j] = [f"contains(c{j}, '{sign}')" for sign in sorted(file.signs - {grid.marks[j]})]
-        if is_whole or j in grid.unmarked:  # 007, a long code, or 1.234 that may be thousands
-            tests[j].append(f"v{j} >= 1e15 OR v{j} >= 1 AND c{j} < '1'")
-            tests[j].append(f"contains(c{j}, '.') AND c{j} LIKE '%.___' AND abs(v{j}) >= 1")
-    inner = ["*", *(f"{value} AS v{j}" for j, value in values.items())]
-    outer = [f"v{j}" if j in whole else f"c{j}" for j in range(len(grid.names))]
+    inner = ["*"]
+    outer = [f"c{j}" for j in range(len(grid.names))]
+    odd = ["NULL"]  # for each column of numbers, its cell if that is to come back as text
+    listed = ["NULL"]
     for j in coded:
+        inner.append(f"list_position($usual{j}, c{j})::TINYINT AS v{j}")
         outer[j] = f"coalesce(v{j}, 0)"
-    odd = {j: " OR ".join([f"v{j} IS NULL", *tests[j]]) for j in values}
-    any_odd = ", ".join(["NULL", *(f"if({odd[j]}, c{j}, NULL)" for j in odd)])
-    for j in whole:
-        odd[j] = f"({odd[j]}) AND NOT list_contains({_WORDS}, c{j})"
-    listed = ["NULL", *(f"if({odd[j]}, '{j}:' || hex(c{j}) || ' ', NULL)" for j in odd)]
-    # The first test spares plain rows the work on strings.
-    outer.append(f"if(coalesce({any_odd}) IS NULL, NULL, nullif(concat({', '.join(listed)}), ''))")
+        listed.append(f"CASE WHEN v{j} IS NULL THEN '{j}:' || hex(c{j}) || ' ' END")
+    groups = defaultdict(list)
+    for j, is_whole in whole.items():
+        value, test = _number_rule(grid.marks[j], file.signs, is_whole or j in grid.unmarked)
+        inner.append(f"{value.format(c=f'c{j}')} AS v{j}")
+        outer[j] = f"v{j}"
+        odd.append(f"CASE WHEN {test.format(c=f'c{j}', v=f'v{j}')} THEN c{j} END")
+        groups[test.format(c="c", v=value.format(c="c"))].append(j)
+    # Lists are quick to plan but slow to run, so they serve only the rows that have an odd cell.
+    rare = ", ".join(listed)
+    for test, group in groups.items():
+        cells = ", ".join(f"c{j}" for j in group)
+        entry = f"CASE WHEN {test} THEN {group}[i] || ':' || hex(c) || ' ' END"
+        listed.append(f"array_to_string(list_transform([{cells}], lambda c, i: {entry}), '')")
+    outer.append(
+        f"CASE WHEN coalesce({', '.join(odd)}) IS NOT NULL THEN concat({', '.join(listed)}) "
+        f"WHEN coalesce({rare}) IS NOT NULL THEN concat({rare}) END"
+    )
     return f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {_ROWS})"
+
+
+def _number_rule(mark: str, signs: set[str], may_be_code: bool) -> tuple[str, str]:
+    """Return how to cast a cell {c} to its value {v}, and when `typed` may read it otherwise."""
+    spelled = "{c}" if mark == "." else "replace({c}, ',', '.')"
+    tests = ["{v} IS NULL", *(f"contains({{c}}, '{sign}')" for sign in sorted(signs - {mark}))]
+    if may_be_code:  # 007, a long code, or 1.234 that may be thousands
+        tests += ["{v} >= 1e15", "{v} >= 1 AND {c} < '1'"]
+        tests += ["contains({c}, '.') AND {c} LIKE '%.___' AND abs({v}) >= 1"] * ("." in signs)
+    return f"TRY_CAST({spelled} AS DOUBLE)", " OR ".join(tests)
 
 
 def _other_cells(listed: NDArray[Any]) -> dict[int, Others]:
