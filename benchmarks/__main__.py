@@ -25,6 +25,8 @@ RUNS = (
     "fits large --data DIR --timeout 1200",
     "latency --data DIR",
     "linear fresh --data DIR",
+    "text accuracy --data DIR",
+    "text memory --data DIR",
     "tiles",
     "startup",
     "growth",

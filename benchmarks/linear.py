@@ -202,7 +202,7 @@ def main() -> None:
     parser.add_argument("set", choices=SETS)
     datasets.add_data_option(parser)
     args = parser.parse_args()
-    preload("benchmarks.linear", "svmith.estimators.linear")
+    preload("benchmarks.datasets", "sklearn.feature_extraction.text", "svmith.estimators.linear")
     times = [f"{name} (ms)" for name in ("svmith", "scikit-learn", "LIBLINEAR")]
     print(table(["Case", "Size", *times, "Ratio", "svmith above the best objective"]))
     ratios = []

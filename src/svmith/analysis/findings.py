@@ -70,6 +70,11 @@ def check_data(
     columns = column_checks.EncodedColumns(as_rows(encoded), roles, sources)
     found: list[Finding] = []
     with single_threaded_blas():
+        if not encoded.shape[1]:  # there is only text
+            if task != "regression":
+                found += label_checks.class_sizes(_classes(encoded, y))
+            found += column_checks.unused_columns(roles)
+            return _warnings_first(found)
         if task == "regression":
             found += leaks.target_leaks(columns, np.asarray(y, dtype=float))
         else:
@@ -90,6 +95,17 @@ def check_data(
         found += column_checks.hidden_ids(columns)
         if plain_svm:
             found += column_checks.dominant_scales(columns)
+    return _warnings_first(found)
+
+
+def given_text(found: list[Finding], roles: Sequence[Role]) -> list[Finding]:
+    """Revise the findings for a model that uses text, without which its rows were compared."""
+    outdated = {"mislabeled_rows", "unused_columns"}
+    unused = [x for x in column_checks.unused_columns(roles) if x["kind"] in outdated]
+    return [item for item in found if item["kind"] not in outdated] + unused
+
+
+def _warnings_first(found: list[Finding]) -> list[Finding]:
     return sorted(found, key=lambda item: item["importance"] != "warning")
 
 

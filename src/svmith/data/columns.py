@@ -57,6 +57,13 @@ class Text(NamedTuple):
             return self
         return self.respelled([None if value in words else value for value in self.values])
 
+    def present(self) -> Text:
+        """Drop the values that no row has."""
+        counts = self.counts()
+        if counts.all():
+            return self
+        return self.respelled([x if n else None for x, n in zip(self.values, counts, strict=True)])
+
     def merged(self) -> Text:
         """Join the spellings of each category under the most common one, and drop unused ones.
 

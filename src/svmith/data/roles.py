@@ -40,11 +40,16 @@ _ID = re.compile(
 _COUNTER = re.compile(r"no|nr|number|num|index|idx|row|key|obs|record|sn|s no|sr no|sl no|column 1")
 _NAMELESS = re.compile(r"column \d+")
 _POSTAL = re.compile(r"(.* )?(zip|zip ?code|post ?code|postal code)")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
 _REMARK = re.compile(r"(.* )?(comment|note|remark|description|review|text|message)s?")
 
 
 class Role(NamedTuple):
-    """What a column is. Numbers, categories and dates are used; the rest are set aside."""
+    """What a column is. Numbers, categories and dates are used; the rest are set aside.
+
+    A search may find that a column of "text" helps, and then uses it under the kind "words".
+    """
 
     name: str
     kind: str  # "number", "category", "date", "id", "index", "text", "constant" or "ignored"
@@ -60,7 +65,7 @@ class Role(NamedTuple):
     @property
     def used(self) -> bool:
         """Whether the model sees the column."""
-        return self.kind in USED
+        return self.kind in (*USED, "words")
 
 
 def column_roles(X: Any, roles: Mapping[Any, str] | None = None, missing: Any = None) -> list[Role]:
@@ -111,7 +116,9 @@ def _column_role(columns: Columns, position: int, declared: str | None, missing:
 def _declared_role(name: str, declared: str, column: Column, order: str | None) -> Role:
     kind, _, spelling = str(declared).partition(":")
     if declared in _SET_ASIDE:
-        return Role(name, _SET_ASIDE[kind], "is set aside, as declared")
+        return Role(
+            name, _SET_ASIDE[kind], f"is {'text' if kind == 'text' else 'set aside'}, as declared"
+        )
     if kind not in USED or (spelling and (kind != "date" or not _is_format(spelling))):
         raise ValueError(
             f"The role '{declared}' of '{name}' is unknown. Choose one of "
@@ -218,7 +225,7 @@ def _text_role(name: str, words: str, text: Text) -> Role:
     if n_distinct + (0 < n_known < len(text.codes)) < 2:
         return _constant(name, n_distinct)
     sample = text.values[:_SAMPLE]
-    n_words = np.mean([len(value.split()) for value in sample])
+    n_words = np.mean([len(x.split()) + len(_UNSPACED.findall(x)) / 4 for x in sample])
     unique = n_distinct == n_known >= 10
     if _ID.fullmatch(words) and (unique or n_distinct > max(_FEW_VALUES, n_known / 5)):
         return _named_id(name, n_distinct, n_known, "category")

@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from svmith.data.names import listing
 from svmith.estimators.base import BaseSVM, model_of
 from svmith.formats.inputs import inputs_of
 
@@ -65,6 +66,12 @@ def exported_svm(model: Any) -> BaseSVM:
         raise ValueError(
             f"A {type(model).__name__} cannot be exported: only svmith's SVMs can. Convert a "
             "scikit-learn SVM with svmith.from_sklearn, or keep the model with svmith.save."
+        )
+    if (plan := inputs_of(model).plan) and plan.texts:
+        names = listing([plan.roles[encoder.column].name for encoder in plan.texts])
+        raise ValueError(
+            f"This model cannot be exported, since neither format can compute the n-grams of the "
+            f"text in {names}. Use its .svmith file, or fit again with --ignore for that text."
         )
     if callable(svm.kernel):
         raise ValueError(

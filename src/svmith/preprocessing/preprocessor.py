@@ -15,6 +15,7 @@ from svmith.data.names import first_few, listing, match_columns, numbered_names
 from svmith.data.roles import Role, column_roles
 from svmith.data.weights import row_weights
 from svmith.preprocessing.encoders import ENCODERS
+from svmith.preprocessing.encoders.ngrams import Ngrams
 from svmith.preprocessing.encoders.numbers import Numbers
 from svmith.preprocessing.encoders.one_hot import OneHot
 from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs
@@ -22,11 +23,13 @@ from svmith.preprocessing.interfaces import Encoder, Step
 from svmith.preprocessing.invariants import require
 from svmith.preprocessing.piecewise import PiecewiseLinear
 from svmith.preprocessing.profile import MIN_ROWS, Comparison, Profile
+from svmith.preprocessing.row_slices import RowSlices, side_by_side
 from svmith.preprocessing.scaling import Scaling, fit_scaling
 
 # Every kind of step that a model file may hold.
 STEPS: tuple[type[Step], ...] = (Scaling, PiecewiseLinear)
 _DENSE_CELLS = 1 << 24
+_TEXT_ENTRIES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,9 @@ class Preprocessor:
         Applied in order.
     profile : Profile or None
         What new rows are compared with. See `with_profile`.
+    texts : list of Ngrams
+        The encoders of text columns. Their outputs follow the others and skip the steps, and with
+        them the whole is a CSR matrix.
     """
 
     names: list[str] | None
@@ -60,11 +66,23 @@ class Preprocessor:
     sparse: bool
     steps: list[Step] = field(default_factory=list)
     profile: Profile | None = None
+    texts: list[Ngrams] = field(default_factory=list)
 
     @cached_property
     def sources(self) -> Positions:
         """For each output, the position of the input column that it comes from."""
-        return np.concatenate([encoder.sources for encoder in self.encoders])
+        sources = [x.sources for x in self.encoders] + [x.sources for x in self.texts]
+        return np.concatenate([np.empty(0, np.intp), *sources])
+
+    @property
+    def n_encoded(self) -> int:
+        """The number of outputs that `encode` gives, which leaves out those of text."""
+        return len(self.sources) - sum(len(encoder.buckets) for encoder in self.texts)
+
+    @property
+    def row_size(self) -> int:
+        """A rough count of the values that `transform` gives for a row."""
+        return self.n_encoded + _TEXT_ENTRIES * len(self.texts)
 
     @property
     def numbers(self) -> Positions:
@@ -94,7 +112,12 @@ class Preprocessor:
             comparison.add(inputs)
         elif self.profile and (inputs.n_rows >= MIN_ROWS or inputs.has_unreadable_cells):
             self._warn_of_differences(inputs)
-        return self.apply_steps(rows, copy=False)
+        return self.finish(rows, [encoder.transform(inputs) for encoder in self.texts])
+
+    def finish(self, encoded: Any, texts: Sequence[RowSlices]) -> Any:
+        """Apply the steps to rows from `encode`, which may be overwritten, and add their texts."""
+        rows = self.apply_steps(encoded, copy=False)
+        return side_by_side([RowSlices.of(rows), *texts]) if texts else rows
 
     def encode(self, X: Any) -> Any:
         """Return the encoders' outputs, before any step, as a new float64 matrix."""
@@ -116,6 +139,8 @@ class Preprocessor:
 
     def _encode(self, inputs: Inputs) -> Any:
         parts = [encoder.transform(inputs) for encoder in self.encoders]
+        if not parts:
+            return np.empty((inputs.n_rows, 0))
         if self.sparse:
             parts = [sparse.csr_matrix(part, dtype=np.float64) for part in parts]
             return parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr")
@@ -133,6 +158,15 @@ class Preprocessor:
     def with_steps(self, *steps: Step) -> Preprocessor:
         """Return the same encoders with these steps in place of the present ones."""
         return replace(self, steps=list(steps))
+
+    def with_texts(self, texts: Sequence[Ngrams]) -> Preprocessor:
+        """Return a preprocessor that uses these text columns too."""
+        roles = list(self.roles)
+        for encoder in texts:
+            roles[encoder.column] = roles[encoder.column]._replace(
+                kind="words", reason="", instead=""
+            )
+        return replace(self, roles=roles, texts=list(texts))
 
     def scaled(self, encoded: Any, method: str, sample_weight: Any = None) -> Preprocessor:
         """Return the same encoders with one step: a scaling of the numbers, fitted to `encoded`."""
@@ -153,13 +187,16 @@ class Preprocessor:
         """Raise ValueError unless the parts, which may come from a file, agree."""
         for listed in (self.names, self.roles):
             require(not listed or len(listed) == self.n_inputs, "its columns are miscounted")
-        require(self.encoders, "it encodes no column")
+        require(self.encoders or self.texts, "it encodes no column")
+        for text in self.texts:
+            require(isinstance(text, Ngrams) and self.roles, "an encoder is of an unknown kind")
+            text.check(self.n_inputs)
         for encoder in self.encoders:
             require(isinstance(encoder, ENCODERS), "an encoder is of an unknown kind")
             encoder.check(self.n_inputs)
         for step in self.steps:
             require(isinstance(step, STEPS), "a preprocessing step is of an unknown kind")
-            step.check(len(self.sources))
+            step.check(self.n_encoded)
         if self.profile is not None:
             self.profile.check(self.n_inputs, self.encoder(OneHot))
 
@@ -199,7 +236,11 @@ class Preprocessor:
 
 
 def fit_preprocessor(
-    X: Any, sample_weight: Any = None, roles: Sequence[Role] | None = None
+    X: Any,
+    sample_weight: Any = None,
+    roles: Sequence[Role] | None = None,
+    *,
+    has_text: bool = False,
 ) -> Preprocessor:
     """Learn from the training rows, without labels, how to encode and impute. It has no steps.
 
@@ -211,6 +252,8 @@ def fit_preprocessor(
         A weight of k counts as k copies of the row. A row with the weight 0 is not read.
     roles : sequence of Role, optional
         By default ``column_roles(X)``. For a fold, pass the roles of the whole table.
+    has_text : bool, default=False
+        Whether text columns will be added, so that no other column is needed.
     """
     columns = as_columns(X)
     n_rows, n_inputs = columns.shape
@@ -228,7 +271,7 @@ def fit_preprocessor(
     inputs = TrainingInputs(columns, roles, None if (weights == 1).all() else weights)
     fitted = [kind.fit(inputs) for kind in ENCODERS]
     encoders = [encoder for encoder in fitted if len(encoder.sources)]
-    if not encoders:
+    if not (encoders or has_text):
         raise ValueError(_nothing_to_learn(roles, n_rows))
     n_outputs = sum(len(encoder.sources) for encoder in encoders)
     n_used = sum(role.used for role in roles) or n_inputs
@@ -244,8 +287,11 @@ def _refuse_repeats(names: Sequence[str]) -> None:
 
 
 def _nothing_to_learn(roles: Sequence[Role], n_rows: int) -> str:
+    has_text = any(role.kind == "text" for role in roles)
     reasons = "; ".join(f"'{role.name}' {role.reason or 'is constant'}" for role in roles[:8])
     return (
         f"No column is left to learn from in these {n_rows} sample(s): "
         f"{reasons or 'every column is constant'}. Add columns of measurements or categories."
+        + " Text needs an Auto estimator that may choose the linear kernel."
+        * has_text
     )

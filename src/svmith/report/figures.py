@@ -156,6 +156,14 @@ def suspect_rows(findings: Sequence[Record]) -> list[Record]:
     return next(lists, [])
 
 
+def word_listing(words: Sequence[Record]) -> Listing:
+    rows = [
+        [shortened(x["column"], 60), shortened(x["label"], 40), ", ".join(x["words"])]
+        for x in words
+    ]
+    return Listing("The words that count most", [["column", "for", "words"], *rows], words=True)
+
+
 def data_listings(record: Record) -> Iterator[Listing]:
     if suspects := suspect_rows(record["findings"])[:_LISTED]:
         rows = [["line" if suspects[0]["line"] else "row", "label", "looks like", "chance wrong"]]

@@ -11,7 +11,7 @@ from svmith.report.words import byte_size, number, score_name, score_text, short
 
 Record = dict[str, Any]
 Fact = tuple[str, str]
-_USED = {"number": "Numbers", "category": "Categories", "date": "Dates"}
+_USED = {"number": "Numbers", "category": "Categories", "date": "Dates", "words": "Text"}
 _ASKED = {
     "ignored": "is ignored, as asked",
     "weight": "gives the weights",
@@ -150,6 +150,13 @@ def model_facts(record: Record) -> Iterator[Fact]:
     ]
     if len(record["importances"]) > 1 and shares:
         yield "Relies on", first_few(shares, shown=8)
+    if words := record["words"]:
+        lines = [
+            f"{shortened(x['label'], 40)} in {shortened(x['column'], 40)}: "
+            + shortened(", ".join(x["words"][:6]), 80)
+            for x in words
+        ]
+        yield "Key words", first_few(lines, shown=6, separator="\n")
     if record["positive"] is not None:
         label, threshold = shortened(record["positive"], 40), number(record["threshold"])
         yield "Positive", f"{label}, predicted from a probability of {threshold}"
@@ -159,6 +166,8 @@ def model_facts(record: Record) -> Iterator[Fact]:
         has_error = record["cv_error"] == record["cv_error"]
         yield "Scored on", record["validation"] + "; ± is one standard error" * has_error
     size = counted(record["centers"], "support vector" if record["is_exact"] else "center")
+    if record["linear_weights"]:
+        size = f"linear, with {counted(record['linear_weights'], 'weight')}"
     if "model" in record:
         size += f"; saved as {record['model']} ({byte_size(record['model_bytes'])})"
     yield "Model", size

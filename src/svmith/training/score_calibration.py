@@ -15,7 +15,8 @@ from svmith.training.calibration import fit_sigmoid
 from svmith.training.model import Calibration
 
 _MOST_SCORES = 2**18  # are enough for so few parameters, if each class keeps some rows
-_ROWS_PER_CLASS = 50
+_ROWS_PER_CLASS = 10
+_PLAIN_SLOPE = 2.0  # where no row was held out
 
 
 def fit_score_calibration(scores: Vector, codes: Indices, weights: Vector) -> Calibration:
@@ -24,8 +25,12 @@ def fit_score_calibration(scores: Vector, codes: Indices, weights: Vector) -> Ca
         slope, offset = fit_sigmoid(scores[:, 0].copy(), 2.0 * codes - 1, weights)
         return Calibration(np.array([slope]), np.array([offset]))
     n_classes = scores.shape[1]
+    rows = np.flatnonzero(weights)
+    if len(rows) == 0:
+        return Calibration.of_temperature(_PLAIN_SLOPE, n_classes)
     totals = np.bincount(codes, weights, n_classes)
-    rows = stratified_sample(codes, _MOST_SCORES // n_classes, min_per_class=_ROWS_PER_CLASS)
+    size = _MOST_SCORES // n_classes
+    rows = rows[stratified_sample(codes[rows], size, min_per_class=_ROWS_PER_CLASS)]
     codes = codes[rows]
     weights = restore_class_totals(codes, weights[rows], totals * len(rows) / totals.sum())
     scores = scores[rows] - scores[rows].max(axis=1, keepdims=True)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from svmith.estimators.linear import BaseLinearSVM
 from svmith.report import summaries
 from svmith.report.page import Page, summary_html
 
@@ -11,6 +12,7 @@ _MOST_COLUMNS = 100
 
 
 def fit_summary(model: Any) -> dict[str, Any]:
+    best = model.best_estimator_
     return {
         "task": "classification" if hasattr(model, "classes_") else "regression",
         "rows": model.n_rows_,
@@ -21,7 +23,8 @@ def fit_summary(model: Any) -> dict[str, Any]:
         "validation": model.validation_,
         "best_params": model.best_params_,
         "centers": model.n_centers_,
-        "is_exact": not hasattr(model.best_estimator_, "centers_"),
+        "linear_weights": best.coef_.size if isinstance(best, BaseLinearSVM) else None,
+        "is_exact": not hasattr(best, "centers_"),
         "exact": model.exact_,
         "columns": [
             {"name": role.name, "role": role.kind, "reason": role.reason}
@@ -31,6 +34,7 @@ def fit_summary(model: Any) -> dict[str, Any]:
         "threshold": getattr(model, "threshold_", None),
         "relatives": model.relatives_,
         "importances": _importances(model),
+        "words": getattr(model, "top_words_", []),
         "notes": model.notes_,
         "findings": model.findings_,
     }

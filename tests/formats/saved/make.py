@@ -27,6 +27,8 @@ def cases():
         day=(np.datetime64("2020-01-01") + random.integers(0, 900, 60)).astype(str),
     )
     frame.loc[::7, "b"] = np.nan
+    words = np.array(["Tall grey", "feuille ROUGE", "秘密的 7"])[codes]
+    notes = frame[["a"]].assign(note=[f"{x}, seen on day {at}!" for at, x in enumerate(words)])
     grid = {"Cs": [1, 10], "gammas": [0.1, 1], "cv": 3}
     return [
         ("SVC", svmith.SVC(probability=True, class_weight={"ash": 2}), X, labels),
@@ -49,6 +51,7 @@ def cases():
         ("SparseSVR", svmith.SparseSVR(max_centers=6), X, values),
         ("AutoSVC", svmith.AutoSVC(), frame, labels),
         ("AutoSVC-small", svmith.AutoSVC(max_centers=6), frame, labels),
+        ("AutoSVC-text", svmith.AutoSVC(), notes, labels),
         ("AutoSVR", svmith.AutoSVR(), frame, values),
         ("AutoSVR-log", svmith.AutoSVR(target_transform="log"), frame, np.exp(values)),
         ("AutoSVC-threshold", svmith.AutoSVC(threshold=0.2), frame, codes == 1),

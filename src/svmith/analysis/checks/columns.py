@@ -60,8 +60,8 @@ def unused_columns(roles: Sequence[Role]) -> Iterator[Finding]:
         ),
         "unused_columns": (
             [role for role in roles if role.kind in ("text", "constant")],
-            "Set aside, since the model cannot learn from them as they are",
-            "If free text matters, turn it into categories or word counts first.",
+            "Set aside, unless they are text that improves a fit on held-out rows",
+            "Nothing needs to change, unless such a column really holds categories or numbers.",
         ),
         "stray_text": (
             [role for role in roles if role.strays],

@@ -35,7 +35,7 @@ def evaluate_file(
     classify = not is_regressor(predictor.model)
     labels = [-1, 1] if predictor.classes is None else predictor.classes.tolist()
     tally: Any = ClassTally(labels) if classify else ValueTally()
-    sample = Sample(int(np.clip(_SAMPLE_VALUES // len(predictor.plan.sources), 200, _SAMPLE_ROWS)))
+    sample = Sample(int(np.clip(_SAMPLE_VALUES // predictor.plan.row_size, 200, _SAMPLE_ROWS)))
     strangers: dict[str, None] = {}
     true: NDArray[Any]
     as_typed = [target or predictor.source.get("target", "label")] * classify

@@ -68,7 +68,9 @@ def class_weights(text: str, training: Training) -> Any:
 def check_training(training: Training, n_jobs: int | None) -> tuple[Record, Any]:
     """The findings about a file, and the plan that its rows were judged under."""
     weights = np.where(training.used, 1.0 if training.weights is None else training.weights, 0.0)
-    table = encode_table(as_columns(training.X), weights, **training.declarations)
+    table = encode_table(
+        as_columns(training.X), weights, **training.declarations, with_text=True, n_jobs=n_jobs
+    )
     options = {"sample_weight": weights[table.rows], "n_jobs": n_jobs}
     findings = table.findings(training.y, training.record["task"], training.lines, **options)
     plan = table.plan.scaled(table.X, "standard")

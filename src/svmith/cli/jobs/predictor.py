@@ -80,7 +80,7 @@ class Predictor:
             *(
                 role.name
                 for role in plan.roles
-                if role.kind == "category" or "%" in (role.spelling or "")
+                if role.kind in ("category", "words") or "%" in (role.spelling or "")
             ),
             *as_typed,
         ]
@@ -109,7 +109,7 @@ class Predictor:
         """As many rows as make about `_BLOCK_VALUES` inputs, outputs and probabilities."""
         plan = self.plan
         width = plan.n_inputs if plan.names else 1
-        width += 0 if plan.sparse else len(plan.sources)
+        width += plan.row_size - plan.sparse * plan.n_encoded
         width += 0 if self.classes is None else 8 * len(self.classes)
         return int(np.clip(_BLOCK_VALUES // width, 512, BLOCK_ROWS))
 

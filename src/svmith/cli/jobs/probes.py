@@ -48,16 +48,22 @@ def column_drops(
     if not 1 < len(inputs) <= _MOST_COLUMNS or len(y) < 2:
         return {}
     # Few rows are repeated, which averages several shuffles.
-    count = min(_SHUFFLED_ROWS // len(inputs), 2000, (1 << 24) // X.shape[1])
+    count = min(_SHUFFLED_ROWS // len(inputs), 2000, (1 << 24) // plan.row_size)
     rows = np.resize(random.permutation(len(y)), count)
-    X, y, weights = dense(X[rows]), y[rows], weights[rows]
+    X, y, weights = X[rows] if plan.texts else dense(X[rows]), y[rows], weights[rows]
     whole, drops = _score(scoring, y, predict(X), weights), {}
     for source in inputs.tolist():
-        kept = X[:, (outputs := np.flatnonzero(sources == source))]
-        X[:, outputs] = kept[random.permutation(count)]
+        order = random.permutation(count)
         name = plan.names[source] if plan.names else f"feature {source + 1}"
-        drops[name] = whole - _score(scoring, y, predict(X), weights)
-        X[:, outputs] = kept
+        if plan.texts:
+            own = X @ sparse.diags_array(1.0 * (sources == source))
+            predicted = predict(X - own + own[order])
+        else:
+            kept = X[:, (outputs := np.flatnonzero(sources == source))]
+            X[:, outputs] = kept[order]
+            predicted = predict(X)
+            X[:, outputs] = kept
+        drops[name] = whole - _score(scoring, y, predicted, weights)
     return drops
 
 

@@ -44,15 +44,17 @@ def fit_page(record: Record, model: Any, training: Training) -> Page:
         *figures.search(model.trials_, best, scoring),
         *figures.normalization(model.scaling_scores_, scoring, best["scale"]),
     ]
-    about = list(_view(record, model.plan_, training, model.best_estimator_.support_))
-    if probe := probes.probe(model, training):
+    support = getattr(model.best_estimator_, "support_", ())
+    about = list(_view(record, model.plan_, training, support))
+    words = [figures.word_listing(record["words"])] if record["words"] else []
+    if not record["linear_weights"] and (probe := probes.probe(model, training)):
         choice += figures.sizes(probe.small, probe.exact, probe.scoring, probe.n_rows)
         about[:0] = figures.importance(probe.drops, probe.scoring)
     basis = f"The plots show {rows:,} rows, each predicted by a model that had not seen it."
     basis += " Rows are repeated in proportion to their weights." * (training.weights is not None)
     sections = [
         Section("How well it predicts", shown, listings, basis),
-        Section("The data", about, list(figures.data_listings(record))),
+        Section("The data", about, [*words, *figures.data_listings(record)]),
         Section("How the model was chosen", choice),
     ]
     facts = [*summaries.training_facts(record), *summaries.model_facts(record)]

@@ -88,9 +88,17 @@ RECORDS = {
     "MissingFlags": _record("preprocessing.encoders.missing_flags:MissingFlags", "columns"),
     "Cycles": _record("preprocessing.encoders.cycles:Cycles", "columns", "periods", "fill"),
     "OneHot": _record("preprocessing.encoders.one_hot:OneHot", "columns", "levels", "has_missing"),
+    "Ngrams": _record(
+        "preprocessing.encoders.ngrams:Ngrams",
+        "column",
+        "bits",
+        "buckets",
+        "frequencies",
+        "n_texts",
+    ),
     "Preprocessor": _record(
         "preprocessing.preprocessor:Preprocessor",
-        *("names", "n_inputs", "roles", "encoders", "sparse", "steps", "profile"),
+        *("names", "n_inputs", "roles", "encoders", "sparse", "steps", "profile", "texts"),
     ),
 }
 

@@ -1,4 +1,7 @@
-"""The column encoders. A new one is a class in its own file, listed here and in the schema."""
+"""The column encoders. A new one is a class in its own file, listed here and in the schema.
+
+`Ngrams` stands apart, since a search decides for each text column whether it is used.
+"""
 
 from svmith.preprocessing.encoders.cycles import Cycles
 from svmith.preprocessing.encoders.missing_flags import MissingFlags

@@ -130,7 +130,14 @@ class _Auto(StoredEstimator):
             if self.kernel == PRECOMPUTED.name:
                 table = precomputed_table(columns, target.weights)
             else:
-                table = encode_table(columns, target.weights, request.roles, request.missing)
+                table = encode_table(
+                    columns,
+                    target.weights,
+                    request.roles,
+                    request.missing,
+                    with_text=request.allows_linear,
+                    n_jobs=request.n_jobs,
+                )
             if callable(self.kernel):
                 scale = "none" if request.scale == "auto" else request.scale
                 table = table.through(self.kernel, scale, target.weights, request.n_jobs)

@@ -1,5 +1,6 @@
 """The training rows in random order, with what is known about which of them belong together."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from svmith.data.measures import read_times
 from svmith.data.sampling import hash_rows, restore_class_totals, stratified_sample
 from svmith.kernels import Indices, Matrix, Vector
 from svmith.preprocessing.preprocessor import Preprocessor
-from svmith.tuning.auto.table import Table
+from svmith.tuning.auto.table import EncodedText, Table
 from svmith.tuning.auto.target import Target, tame_range
 
 _MOST_COPIES = 5000  # rows that counts are spread over, unless there are many distinct rows
@@ -23,7 +24,7 @@ _PER_ROW = ("rows", "y", "weights", "points", "groups", "times")
 
 @dataclass(frozen=True)
 class Examples:
-    """Some rows of a table. Only `X`, `plan`, `class_weights` and `tame` concern the whole."""
+    """Some rows of a table. The fields before `rows`, and `texts`, concern the whole."""
 
     X: Matrix
     plan: Preprocessor
@@ -35,6 +36,7 @@ class Examples:
     points: Indices  # shared by rows that are copies of each other
     groups: Indices | None
     times: Vector | None
+    texts: Mapping[int, EncodedText]
 
     @property
     def size(self) -> int:
@@ -56,6 +58,16 @@ class Examples:
     def matrix(self) -> Matrix:
         """Return a copy of these rows, encoded but not scaled."""
         return self.X[self.rows]
+
+    def prepared(self, plan: Preprocessor) -> Matrix:
+        """Return these rows as the model of a plan sees them."""
+        texts = [self.texts[encoder.column].rows.take(self.rows) for encoder in plan.texts]
+        return plan.finish(self.matrix(), texts)
+
+    def plan_with(self, texts: tuple[int, ...]) -> Preprocessor:
+        """Return the plan with the text columns at these positions."""
+        encoders = [self.texts[position].encoder for position in texts]
+        return self.plan.with_texts(encoders) if texts else self.plan
 
     def take(self, places: Indices) -> Examples:
         parts = {name: getattr(self, name) for name in _PER_ROW}
@@ -110,7 +122,10 @@ def gather(table: Table, target: Target, groups: Any, times: Any, seed: int) -> 
             )
     if times is not None:
         times = _moments(_one_each("times", times, n_rows), table.rows)
-    points = np.unique(hash_rows(table.X, seed=seed), return_inverse=True)[1]
+    hashes = hash_rows(table.X, seed=seed)
+    for text in table.texts.values():
+        hashes = hash_rows(np.column_stack([hashes >> 32, hashes % 2**32, text.ranks]), seed=seed)
+    points = np.unique(hashes, return_inverse=True)[1]
     weights = target.weights[table.rows]
     keys = [key for key in (weights, times, groups, y, points) if key is not None]
     rows = np.arange(len(y))
@@ -125,6 +140,7 @@ def gather(table: Table, target: Target, groups: Any, times: Any, seed: int) -> 
         points,
         groups,
         times,
+        table.texts,
     ).take(np.lexsort(keys))
     if examples.n_classes:
         return examples
@@ -140,7 +156,7 @@ def repeats_are_natural(examples: Examples) -> bool:
     n_points = int(examples.points.max()) + 1
     sources = examples.plan.sources[: examples.X.shape[1]]
     has_repeats = n_points < examples.size or examples.weights.max() > 1
-    if not has_repeats or len(np.unique(sources)) > _MOST_COARSE_COLUMNS:
+    if examples.texts or not has_repeats or len(np.unique(sources)) > _MOST_COARSE_COLUMNS:
         return False
     X = examples.matrix()
     free: list[Indices] = []  # each column once, however many encode the same distinctions

@@ -28,6 +28,7 @@ from svmith.training.regression import fit_regressor
 from svmith.training.solving import Formulation, SolverOptions
 from svmith.tuning.auto.budget import fit_cost
 from svmith.tuning.auto.examples import Examples
+from svmith.tuning.auto.one_vs_rest import fit_linear, linear_kernel
 from svmith.tuning.auto.settings import Candidate, Request, Setting
 from svmith.tuning.auto.target import log_shift
 
@@ -75,13 +76,15 @@ def learn_kernel(
         spread = abs(some.diagonal().mean() - some.mean()) or 1.0
         ridge = 0.2 * spread * examples.weights.mean()
         return LearnedKernel([], Kernel(candidate.kernel, 0.0), ridge, float(y.std()) / 3 or 1.0)
-    plan = examples.plan
+    plan = examples.plan_with(candidate.texts)
     steps: list[Step] = []
-    if candidate.scale != "learned":
+    if candidate.scale != "learned" and plan.encoders:
         X = examples.matrix()
         if len(plan.dates):  # a trend ends with its last date
             steps.append(fit_range_limits(X, plan.dates))
         steps += plan.scaled(X, candidate.scale, examples.weights).steps
+    if candidate.one_vs_rest:
+        return linear_kernel(examples, plan.with_steps(*steps))
     sample = examples.sample(MOST_ROWS)
     rows = plan.with_steps(*steps).apply_steps(sample.matrix(), copy=False)
     data = Labelled(rows, sample.y, sample.n_classes, sample.weights, _related(sample))
@@ -99,19 +102,20 @@ def fit_setting(
     deadline: Deadline,
     tol: float,
 ) -> Fit:
-    """Fit a setting. For regression, `tol` is relative to ten times the expected error."""
+    """Fit a setting. In kernel regression, `tol` is relative to ten times the expected error."""
     began = clock()
     y, shift = _targets(examples, setting.candidate)
     weights = examples.weights * _trusted_targets(examples, setting.candidate)
     examples = replace(examples, y=y, weights=weights).take(np.flatnonzero(weights))
     n_removed = len(weights) - examples.size
     examples = examples.sample(setting.n_rows)
-    plan = examples.plan.with_steps(*learned.steps) if learned.steps else examples.plan
+    plan = examples.plan_with(setting.candidate.texts)
+    plan = plan.with_steps(*learned.steps) if learned.steps else plan
     kernel = learned.kernel
     if kernel.is_precomputed:
         X = examples.X[np.ix_(examples.rows, examples.rows)]
     else:
-        X = plan.apply_steps(examples.matrix(), copy=False)
+        X = examples.prepared(plan)
         kernel = kernel._replace(gamma=request.gamma or kernel.gamma * setting.gamma_factor)
     formulation = _formulation(setting, learned, request, examples.n_classes)
     weights = examples.weights
@@ -120,14 +124,20 @@ def fit_setting(
         degrees = confusion(space, X, examples.y, _NEIGHBORS, request.n_jobs)
         weights = weights * ~confused_rows(degrees, examples.y, 0.0)
     class_weights = _class_weights(examples, setting)
-    tol *= 1.0 if examples.n_classes else 10 * learned.error
+    is_linear = setting.candidate.one_vs_rest
+    tol *= 1.0 if examples.n_classes or is_linear else 10 * learned.error
     options = SolverOptions(
         tol, _MOST_STEPS * max(examples.size, 500), n_jobs=request.n_jobs, deadline=deadline
     )
     present = np.unique(examples.y) if examples.n_classes else np.empty(0, np.intp)
     y = present.searchsorted(examples.y) if examples.n_classes else examples.y
-    width = kernel_cost(X, kernel.name)
-    if setting.small:
+    width = 0.0 if is_linear else kernel_cost(X, kernel.name)
+    report: Any
+    if is_linear:
+        model, nominal = fit_linear(X, y, weights, class_weights[present], formulation, options)
+        report = model.report
+        converged = bool((report.stop == "tol").all())
+    elif setting.small:
         factors = class_weights[present]
         model, C, converged = _fit_small(X, y, weights, factors, kernel, request, deadline)
         formulation = Formulation(C, epsilon=0.0, squared=True)
@@ -139,7 +149,7 @@ def fit_setting(
             model = fit_classifier(data, kernel, formulation, options)
         else:
             model = fit_regressor(X, examples.y, weights, kernel, formulation, options)
-        report: Any = model.report
+        report = model.report
         converged = bool((report.stop == "tol").all())
         n_support = report.n_support.sum()
         nominal = fit_cost(examples.size, len(present), n_support, report.n_iter.sum(), width)
@@ -213,7 +223,8 @@ def _in_table(model: KernelModel, rows: Indices, classes: Indices) -> KernelMode
     expansion = model.expansion
     if expansion.kernel.is_precomputed:
         expansion = replace(expansion, centers=rows[expansion.centers])
-    return replace(model, expansion=expansion, support=rows[model.support], classes=classes)
+    support = None if model.support is None else rows[model.support]
+    return replace(model, expansion=expansion, support=support, classes=classes)
 
 
 def _targets(examples: Examples, candidate: Candidate) -> tuple[NDArray[Any], float]:

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from svmith.kernels import Indices, Vector
 from svmith.training.calibration import fit_calibration, pairwise_margins
 from svmith.training.model import Calibration, KernelModel, PositiveTarget
 from svmith.training.pairs import pair_classes, pair_numbers, pair_signs
 from svmith.training.probability import pairwise_probabilities
+from svmith.training.score_calibration import fit_score_calibration
 from svmith.tuning.auto.examples import Examples
 from svmith.tuning.auto.fitting import Fit
 from svmith.tuning.auto.scores import SQUARED_ERRORS, Score, decide
@@ -25,9 +27,18 @@ _MARGIN = 1.0  # standard errors
 _BLOCKS = 20
 _PARTS = 5  # into which the blocks are joined, to be answered together
 _ERROR_BLOCKS = 40  # of the stated score's jackknife
+_UNSEEN_SCORE = -2.0  # of a class that the training rows lacked, where the margin lies at -1
 
 Mask = NDArray[np.bool_]
-Link = Calibration | PositiveTarget | None  # from a model's functions to its outputs
+
+
+class ScoreLink(NamedTuple):
+    """The calibration of a score for each of three or more classes, as opposed to each pair."""
+
+    calibration: Calibration
+
+
+Link = Calibration | ScoreLink | PositiveTarget | None  # from a model's functions to its outputs
 
 
 class Trial(NamedTuple):
@@ -54,14 +65,16 @@ def baseline(train: Examples, n_rows: int) -> Vector:
 def held_out_values(fit: Fit, test: Examples, n_jobs: int | None) -> Vector:
     """Return the fit's functions at the test rows, laid out for all of the table's classes."""
     model: KernelModel = fit.model
-    X = test.matrix()
-    if not model.expansion.kernel.is_precomputed:
-        X = fit.plan.apply_steps(X, copy=False)
+    X = test.matrix() if model.expansion.kernel.is_precomputed else test.prepared(fit.plan)
     values = model.expansion.values(X, accuracy=fit.tol, n_jobs=n_jobs)
     k, present = test.n_classes, model.classes
     if not k:
         return values[:, 0]
-    if model.kind == "scores":
+    if model.kind == "scores" and model.calibration is None and k > 2:
+        scores = np.full((test.size, k), _UNSEEN_SCORE)
+        scores[:, present] = values if len(present) > 2 else values * [-1, 1]
+        return scores
+    if model.kind == "scores" and model.calibration is not None:
         probabilities = np.zeros((test.size, k))
         probabilities[:, present] = model.probabilities(values)
         return probabilities
@@ -77,6 +90,8 @@ def held_out_values(fit: Fit, test: Examples, n_jobs: int | None) -> Vector:
 
 def apply_link(link: Link, values: Vector, n_classes: int, shift: Any) -> Vector:
     """Return the probabilities or predictions for held-out values."""
+    if isinstance(link, ScoreLink):
+        return softmax(values * link.calibration.slope + link.calibration.offset, axis=1)
     if isinstance(link, Calibration):
         return pairwise_probabilities(values * link.slope + link.offset, n_classes)
     return values if link is None else link._replace(shift=shift).invert(values)
@@ -102,6 +117,8 @@ class HeldOut:
         if rows.n_classes:
             if trial.setting.small:
                 return None
+            if trial.setting.candidate.one_vs_rest and rows.n_classes > 2:
+                return ScoreLink(fit_score_calibration(trial.values, rows.y, weights))
             margins = pairwise_margins(trial.values, rows.y, rows.n_classes)
             return fit_calibration(margins, rows.y, weights)
         transform = trial.setting.candidate.target_transform

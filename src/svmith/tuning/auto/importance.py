@@ -27,7 +27,7 @@ def feature_importances(fit: Fit, examples: Examples) -> Vector:
     An encoded column counts for its variance times the mean square of the functions' slope along
     it (Sobol and Kucherenko, Derivative based global sensitivity measures, 2009).
     """
-    X = fit.plan.apply_steps(examples.sample(_ROWS).matrix(), copy=False)
+    X = examples.sample(_ROWS).prepared(fit.plan)
     squares = X.multiply(X) if hasattr(X, "multiply") else X**2
     means = np.ravel(X.mean(axis=0))
     variances = np.maximum(np.ravel(squares.mean(axis=0)) - means**2, 0)
@@ -38,6 +38,8 @@ def feature_importances(fit: Fit, examples: Examples) -> Vector:
 
 def _squared_slopes(model: KernelModel, X: Matrix, variances: Vector) -> Vector:
     expansion = model.expansion
+    if expansion.coef is not None and not expansion.weights.shape[0]:
+        return np.einsum("ij,ij->j", expansion.coef, expansion.coef)
     if expansion.kernel.is_linear:
         return (dense(expansion.weights.T @ expansion.centers) ** 2).sum(axis=0)
     n_centers, n_functions = expansion.weights.shape

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmith.analysis.findings import Finding
+from svmith.analysis.findings import Finding, given_text
 from svmith.kernels import Kernel
 from svmith.runtime.deadline import Deadline
 from svmith.tuning.auto import relatives
@@ -31,6 +31,7 @@ _PAIRED_CLASSES = 200  # beyond these, coupling the pairs' probabilities is too 
 _MOST_HELD_OUT_VALUES = 2e7  # rows x pairs
 _GROWTH = 4  # from one sample to the next
 _POWERS = 1.6, 2.3  # of the rows, that the time of a fit grows with
+_LINEAR_POWERS = 1.0, 1.2
 _LEAST_SMALL_SECONDS = 0.5  # that a small model needs, besides its passes over the rows
 _TOL = 1e-3
 
@@ -61,6 +62,10 @@ class Outcome(NamedTuple):
     other_score: OtherScore | None
     kept_copies_apart: bool
     findings: list[Finding] | None  # None if there was no time to check
+
+
+def _powers(setting: Setting) -> tuple[float, float]:
+    return _LINEAR_POWERS if setting.candidate.one_vs_rest else _POWERS
 
 
 class Job:
@@ -119,6 +124,8 @@ class Job:
             answers = self._nested_answers(search) or search.held_out.cross_fit(search.contest)
         self.tell(0.9, "Fitting on all rows")
         setting, fit = self._final(examples, search)
+        if fit.plan.texts and findings:
+            findings = given_text(findings, fit.plan.roles)
         return Outcome(
             examples,
             self._score,
@@ -176,10 +183,14 @@ class Job:
         budget = budget or self._budget.part(_EXPLORE)
         search = self._new_search(examples, splits)
         n_rows = search.n_train if search.n_train < 1.5 * _FIRST_ROWS else _FIRST_ROWS
-        width = kernel_cost(examples.sample(500).matrix(), self._request.kernel)
+        has_kernels = bool(examples.plan.encoders)
+        width = (
+            kernel_cost(examples.sample(500).matrix(), self._request.kernel) if has_kernels else 0
+        )
         # A search takes about ten trials, and every row may be a support vector.
         while (
-            n_rows > max(_FEWEST_ROWS, 5 * k)
+            has_kernels
+            and n_rows > max(_FEWEST_ROWS, 5 * k)
             and 10 * len(splits) * fit_cost(n_rows, k, n_rows, 10 * n_rows, width)
             > budget.remaining
         ):
@@ -207,6 +218,7 @@ class Job:
             first = self._explore(some, inner, self._budget.part(_CHECK))
             self._score = whole
             setting = first.best.setting
+        is_small &= not setting.candidate.one_vs_rest
         search = self._new_search(examples, splits)
         n_rows = search.n_train if is_small else min(search.n_train, max(_FIRST_ROWS, 20 * k))
         budget = self._budget.part(0.7 if is_small else 0.4)
@@ -219,7 +231,7 @@ class Job:
         """Search again with the relatives kept apart, if a random split flatters the model."""
         budget = self._budget.part(_RELATIVES)
         worst, excess = None, 0.0
-        for relation in relatives.suspects(table, search.examples) if budget.remaining else ():
+        for relation in relatives.suspects(table, search) if budget.remaining else ():
             if budget.remaining and (found := relatives.matters(relation, search, budget)) > excess:
                 worst, excess = relation, found
         if worst is not None and (splits := split(worst.examples)):
@@ -236,7 +248,7 @@ class Job:
     def _grow(self, search: Search) -> None:
         """Follow the best setting to larger samples, for as long as the budget allows."""
         budget = self._budget
-        power, tried_small = _POWERS[1], False
+        power, tried_small = _powers(search.best.setting)[1], False
         while (best := search.best).setting.n_rows < search.n_train:
             setting, cost = best.setting, self._cost(best.fits)
 
@@ -261,7 +273,12 @@ class Job:
             if n_rows < min(search.n_train, 1.2 * setting.n_rows):
                 return
             self.tell(self._done, f"Fitting on {n_rows:,} rows")
-            rivals = search.contenders() if reach(_CHEAP_FIT) >= n_rows else []
+            is_cheap = reach(_CHEAP_FIT) >= n_rows
+            rivals = search.contenders() if is_cheap else []
+            if other := search.best_of_other_kind():
+                steepest = _powers(other.setting)[1]
+                if reach(_CHEAP_FIT, cost=self._cost(other.fits), power=steepest) >= n_rows:
+                    rivals.append(other.setting)
             (larger,) = search.evaluate([setting._replace(n_rows=n_rows)], budget.part(0.97))
             is_whole = all(fit.converged for fit in larger.fits)
             kept = [x for x in search.contest if x.setting.small or (x is best and not is_whole)]
@@ -271,13 +288,21 @@ class Job:
             if rivals:
                 part = budget.part(_EXPLORE)
                 search.enter([x._replace(n_rows=n_rows) for x in rivals], part)
-                search.climb(part)
+                # Text must still gain beyond noise, so the trials without it stay ahead.
+                search.contest.sort(key=lambda trial: bool(trial.setting.candidate.texts))
+                if is_cheap:
+                    search.climb(part)
             growth = np.log(self._cost(larger.fits) / cost) / np.log(n_rows / setting.n_rows)
-            power = float(np.clip(growth + 0.3, *_POWERS))
+            power = float(np.clip(growth + 0.3, *_powers(search.best.setting)))
 
     def _try_small(self, search: Search, setting: Setting, budget: Budget) -> None:
         """Enter a small model of all the training rows, where an exact one is out of reach."""
-        if self._request.max_centers or Kernel(setting.candidate.kernel).is_precomputed:
+        candidate = setting.candidate
+        if (
+            self._request.max_centers
+            or candidate.one_vs_rest
+            or Kernel(candidate.kernel).is_precomputed
+        ):
             return
         if budget.remaining > _LEAST_SMALL_SECONDS + 2e-6 * search.n_train:
             self.tell(self._done, "Fitting a small model")
@@ -305,7 +330,9 @@ class Job:
         if search is not None:
             setting = search.best.setting
             scored = max(search.best.fits, key=lambda fit: fit.n_rows)
-            growth = (examples.size / scored.n_rows) ** (1 if setting.small else _POWERS[1])
+            growth = (examples.size / scored.n_rows) ** (
+                1 if setting.small else _powers(setting)[1]
+            )
             is_late = budget.timed and 0.05 + self._cost([scored]) * growth > budget.remaining
             if is_late or setting.n_rows < search.n_train:
                 n_rows = scored.n_rows

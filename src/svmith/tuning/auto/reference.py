@@ -75,10 +75,13 @@ _SHARED = """
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the variation of the decision function; they sum to 1. None for a
         precomputed kernel or a function.{attributes}
+    top_words_ : list of dict
+        For each text `column` in use and each class `label`, the common `words` that count most.
+        The labels of a regression are "lower" and "higher".
     trials_ : list of dict
         Every setting tried: the keys of `best_params_` but `class_weight`, then `epsilon`,
-        `balance` (1 for balanced class weights), `rows` (the most that it trained on) and
-        `score`. The best of these scores is optimistic.
+        `balance` (1 for balanced class weights), `texts` (the text columns used), `rows` (the most
+        that it trained on) and `score`. The best of these scores is optimistic.
     scaling_scores_ : dict
         The best of those scores for each scaling, on the first sample.
     findings_ : list of dict
@@ -87,10 +90,10 @@ _SHARED = """
         What else a user should know about this fit, in plain words.
     plan_ : Preprocessor
         The fitted preprocessing.
-    best_estimator_ : {exact} or Sparse{exact}
+    best_estimator_ : {exact}, Sparse{exact} or Linear{exact}
         The model, on the rows that `plan_.transform` gives.
     n_centers_ : int
-        Its number of support vectors or centers.
+        Its number of support vectors or centers, which is 0 for a Linear{exact}.
     exact_ : dict or None
         With a small model, the exact one that it was compared with: its held-out `score`, its
         `centers`, and the `rows` that it was fitted on.

@@ -43,8 +43,9 @@ class Relation(NamedTuple):
     examples: Examples
 
 
-def suspects(table: Table, examples: Examples) -> Iterator[Relation]:
+def suspects(table: Table, search: Search) -> Iterator[Relation]:
     """Yield the repeated ids, the dates and the near copies of a table."""
+    examples = search.examples
     roles = table.plan.roles
     ids = [j for j, role in enumerate(roles) if role.kind == "id" or is_named_id(role.name)]
     for position in ids[:_MOST_SUSPECTS]:
@@ -57,6 +58,8 @@ def suspects(table: Table, examples: Examples) -> Iterator[Relation]:
         if len(np.unique(times)) >= _FEWEST_UNITS:
             name = roles[table.plan.numbers[at]].name
             yield Relation("time", name, replace(examples, times=times))
+    if search.best.setting.candidate.texts:
+        return  # the other columns alone cannot tell which rows are alike
     if _are_many_related(groups := _near_copies(examples)):
         yield Relation("near copies", None, _grouped(examples, groups))
 

@@ -8,14 +8,16 @@ import numpy as np
 from svmith.analysis.checks.finding import counted
 from svmith.estimators.base import adopt_model
 from svmith.estimators.classifiers import SVC
+from svmith.estimators.linear import LinearSVC, LinearSVR
 from svmith.estimators.regressors import SVR
 from svmith.estimators.sparse import SparseSVC, SparseSVR
 from svmith.kernels import Vector
 from svmith.training.calibration import fit_calibration
 from svmith.training.model import Calibration, DecisionRule, PositiveTarget
+from svmith.training.score_calibration import fit_score_calibration
 from svmith.tuning.auto.examples import Examples
 from svmith.tuning.auto.fitting import Fit
-from svmith.tuning.auto.held_out import Answers, Link, Trial, baseline
+from svmith.tuning.auto.held_out import Answers, Link, ScoreLink, Trial, baseline
 from svmith.tuning.auto.importance import column_weights, feature_importances
 from svmith.tuning.auto.job import Outcome
 from svmith.tuning.auto.scores import decide
@@ -23,6 +25,7 @@ from svmith.tuning.auto.search import Search
 from svmith.tuning.auto.settings import Request, Setting
 from svmith.tuning.auto.table import Table
 from svmith.tuning.auto.target import Target
+from svmith.tuning.auto.words import top_words
 
 _KEPT_ROWS, _KEPT_VALUES = 5000, 100_000
 
@@ -35,7 +38,8 @@ def model_attributes(
     """Return the fitted estimator, with the user's labels and row numbers, and its description."""
     fit, examples = outcome.fit, outcome.examples
     link, costs = _link_and_costs(outcome)
-    model = replace(fit.model, support=table.rows[fit.model.support])
+    is_linear = outcome.setting.candidate.one_vs_rest
+    model = fit.model if is_linear else replace(fit.model, support=table.rows[fit.model.support])
     if model.expansion.kernel.is_precomputed and table.kernel_function is None:
         centers = table.rows[model.expansion.centers]
         model = replace(model, expansion=replace(model.expansion, centers=centers))
@@ -43,6 +47,7 @@ def model_attributes(
     attributes: Attributes = {}
     options: dict[str, Any]
     if examples.n_classes:
+        link = link.calibration if isinstance(link, ScoreLink) else link
         calibration = link if isinstance(link, Calibration) else model.calibration
         model = replace(
             model, classes=target.classes, calibration=calibration, rule=DecisionRule(True, costs)
@@ -67,9 +72,12 @@ def model_attributes(
         estimator = kind(
             max_centers=request.max_centers, random_state=request.random_state, **options
         )
+    elif is_linear:
+        linear = LinearSVC if examples.n_classes else LinearSVR
+        estimator = linear(loss=best["loss"], tol=fit.tol, **options)
     else:
         estimator = (SVC if examples.n_classes else SVR)(loss=best["loss"], tol=fit.tol, **options)
-    width = len(table.plan.sources)
+    width = len(fit.plan.sources)
     adopt_model(estimator, model, width, table.kernel_function)
     estimator.shape_fit_ = fit.n_rows, width
     estimator.fit_status_ = int(not fit.converged)
@@ -87,6 +95,7 @@ def model_attributes(
         "n_centers_": fit.n_centers,
         "column_weights_": weights,
         "feature_importances_": importances,
+        "top_words_": top_words(fit, table, examples, target.classes.tolist()),
         "n_rows_": len(table.rows),
     }
 
@@ -102,7 +111,9 @@ def _link_and_costs(outcome: Outcome) -> tuple[Link, Vector | None]:
         transform = outcome.setting.candidate.target_transform
         return (None if transform == "none" else PositiveTarget(transform == "log")), None
     y, weights = examples.y[:0], examples.weights[:0]
-    link = fit_calibration(np.empty((0, k - 1)), y, weights)
+    link: Link = fit_calibration(np.empty((0, k - 1)), y, weights)
+    if outcome.setting.candidate.one_vs_rest and k > 2:
+        link = fit_score_calibration(np.empty((0, k)), y, weights)
     return link, outcome.score.costs(y, np.empty((0, k)), weights, baseline(examples, 1)[0])
 
 
@@ -180,6 +191,7 @@ def _trial(search: Search, trial: Trial) -> dict[str, Any]:
         | _parameters(trial.setting, trial.fits)
         | {
             "balance": float(trial.setting.balance or search.request.class_weight == "balanced"),
+            "texts": [trial.fits[0].plan.roles[at].name for at in trial.setting.candidate.texts],
             "rows": min(trial.setting.n_rows, search.n_train),
             "score": held_out.score_of(held_out.plain_answers(trial)),
         }

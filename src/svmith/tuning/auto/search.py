@@ -67,10 +67,20 @@ class Search:
         return self.held_out.score_of(self.held_out.cross_fit(self.contest))
 
     def contenders(self) -> list[Setting]:
-        """Return the best setting of each of the two best candidates."""
+        """Return the best setting, and if it has a kernel, that of the next best such candidate."""
         best = self.best
-        others = [x for x in self.contest if x.setting.candidate != best.setting.candidate]
+        candidate = best.setting.candidate
+        kernels = (x for x in self.contest if not x.setting.candidate.one_vs_rest)
+        others = [
+            x for x in kernels if x.setting.candidate != candidate and not candidate.one_vs_rest
+        ]
         return [x.setting for x in ([best, self.held_out.choose(others)] if others else [best])]
+
+    def best_of_other_kind(self) -> Trial | None:
+        """Return the best kernel model if a one-vs-rest model is best, and the reverse."""
+        kind = self.best.setting.candidate.one_vs_rest
+        others = [x for x in self.contest if x.setting.candidate.one_vs_rest != kind]
+        return self.held_out.choose(others) if others else None
 
     def repeated_on(self, examples: Examples, splits: Sequence[Split], budget: Budget) -> Search:
         """Return a trial of the best setting on other splits, with the scales of a split here."""
@@ -114,7 +124,7 @@ class Search:
                 [_with(x, target_transform="clip") for x in settings if x.candidate in plain],
                 budget,
             )
-        elif noisy_labels and request.denoise == "auto":
+        elif noisy_labels and request.denoise == "auto" and not best.candidate.texts:
             self.enter([_with(best, denoise=True)], budget)
         self.climb(budget)
 
@@ -181,9 +191,12 @@ class Search:
             for step in (_GAMMA_STEP, 1 / _GAMMA_STEP):
                 yield setting._replace(gamma_factor=setting.gamma_factor * step)
         # The plain loss withstands far targets, and on many rows it needs fewer support vectors.
-        may_gain = not (is_settled and self.examples.n_classes)
+        may_gain = not ((is_settled or setting.candidate.one_vs_rest) and self.examples.n_classes)
         if setting.squared and request.loss == "auto" and may_gain:
             yield setting._replace(squared=False)
+        if texts := setting.candidate.texts:
+            for position in sorted(self.examples.texts.keys() - texts):
+                yield _with(setting, texts=tuple(sorted((*texts, position))))
 
     def _is_null(self, trial: Trial) -> bool:
         """Whether the hinge loss gives up on a rare class, and leaves its values nearly constant.

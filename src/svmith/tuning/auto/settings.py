@@ -7,6 +7,7 @@ from svmith.tuning.auto.examples import Examples
 from svmith.tuning.auto.target import is_long_tailed
 
 LEARNED_KERNELS = ("laplacian", "matern")  # which get learned scales unless told otherwise
+_WIDE = 1000  # sparse columns
 
 
 class Request(NamedTuple):
@@ -34,6 +35,10 @@ class Request(NamedTuple):
     positive: Any = None
     threshold: float | None = None
 
+    @property
+    def allows_linear(self) -> bool:
+        return self.kernel in ("auto", "linear") and self.gamma is None
+
 
 class Candidate(NamedTuple):
     """One way to prepare the rows and the target for a kernel."""
@@ -42,6 +47,8 @@ class Candidate(NamedTuple):
     scale: str
     target_transform: str = "none"
     denoise: bool = False
+    one_vs_rest: bool = False  # a linear model of w itself, with a function for each class
+    texts: tuple[int, ...] = ()  # the positions of the text columns that it uses
 
 
 class Setting(NamedTuple):
@@ -86,4 +93,17 @@ def first_settings(
     if transform == "auto":
         is_skewed = not examples.n_classes and is_long_tailed(examples.y[~examples.is_wild])
         transform = "log" if is_free and is_skewed and request.epsilon is None else "none"
-    return [Setting(Candidate(*pair, transform, denoise), n_rows, squared) for pair in pairs]
+    settings = [Setting(Candidate(*pair, transform, denoise), n_rows, squared) for pair in pairs]
+
+    plan = examples.plan
+    scale = plain[0] if request.scale in ("auto", "learned") else request.scale
+    candidate = Candidate("linear", scale, transform, denoise, one_vs_rest=True)
+    linear = Setting(candidate, n_rows, squared or request.loss == "auto")
+    # Text comes last, so that it is used only if it gains beyond noise.
+    texts = [linear._replace(candidate=candidate._replace(texts=(at,))) for at in examples.texts]
+    if not plan.encoders:
+        return texts
+    if request.max_centers or not request.allows_linear:
+        return settings
+    is_wide = plan.sparse and len(plan.numbers) >= _WIDE and request.scale != "learned"
+    return [linear] * is_wide + settings + texts

@@ -1,5 +1,6 @@
 """The rows to learn from, encoded once and without their labels."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,22 @@ from svmith.data.roles import Role, column_roles
 from svmith.estimators.kernel_function import KernelFunction
 from svmith.estimators.validation.inputs import is_finite
 from svmith.kernels import Indices, Matrix, Vector
+from svmith.preprocessing.encoders.ngrams import Ngrams
 from svmith.preprocessing.encoders.numbers import Numbers
+from svmith.preprocessing.inputs import Inputs
 from svmith.preprocessing.preprocessor import Preprocessor, fit_preprocessor
+from svmith.preprocessing.row_slices import RowSlices
 from svmith.runtime.memory import require_memory
 
 _BYTES_PER_ENTRY, _BYTES_PER_ROW = 30, 250  # at the peak of a fit
+
+
+class EncodedText(NamedTuple):
+    """A text column that a model may use."""
+
+    encoder: Ngrams
+    rows: RowSlices
+    ranks: Indices  # of each row's text in sorted order, which tell copies from other rows
 
 
 class Table(NamedTuple):
@@ -28,10 +40,11 @@ class Table(NamedTuple):
     plan: Preprocessor
     X: Matrix
     kernel_function: KernelFunction | None = None
+    texts: Mapping[int, EncodedText] = {}  # by position; neither `plan` nor X holds them
 
     def findings(self, y: NDArray[Any], task: str, lines: Any, **options: Any) -> list[Finding]:
         """Check the rows. `y` and `lines` cover all of the user's rows."""
-        return check_data(
+        found = check_data(
             self.X,
             self.plan.scaled(self.X, "standard").apply_steps(self.X),
             y[self.rows],
@@ -41,6 +54,8 @@ class Table(NamedTuple):
             lines=self.rows + 1 if lines is None else np.asarray(lines)[self.rows],
             **options,
         )
+        # Rows that agree in X may still differ in their text.
+        return [x for x in found if not (self.texts and x["kind"] == "conflicting_duplicates")]
 
     def through(self, function: Any, scale: str, weights: Vector, n_jobs: int | None) -> Table:
         """Return the table with a kernel function's matrix in place of its rows."""
@@ -50,7 +65,13 @@ class Table(NamedTuple):
 
 
 def encode_table(
-    columns: Columns, weights: Vector, roles: Any = None, missing: Any = None
+    columns: Columns,
+    weights: Vector,
+    roles: Any = None,
+    missing: Any = None,
+    *,
+    with_text: bool = False,
+    n_jobs: int | None = None,
 ) -> Table:
     """Encode the rows that have a weight, unless their working copies would not fit in memory."""
     rows = np.flatnonzero(weights)
@@ -58,10 +79,22 @@ def encode_table(
         columns = columns.take(rows)
     roles = column_roles(columns, roles, missing)
     _require_room(columns, _stored_entries(columns, roles))
-    plan = fit_preprocessor(columns, weights[rows], roles)
+    texts = _encode_texts(Inputs(columns, roles), n_jobs) if with_text else {}
+    plan = fit_preprocessor(columns, weights[rows], roles, has_text=bool(texts))
     if not plan.sparse:  # categories and dates widen it
         _require_room(columns, len(rows) * len(plan.sources))
-    return Table(rows, columns, plan, plan.encode(columns))
+    return Table(rows, columns, plan, plan.encode(columns), texts=texts)
+
+
+def _encode_texts(inputs: Inputs, n_jobs: int | None) -> dict[int, EncodedText]:
+    texts = {}
+    for position in inputs.positions("text").tolist():
+        encoder, rows = Ngrams.fit_transform(inputs, position, n_jobs)
+        if rows.width:
+            text = inputs.text(position).present()
+            ranks = np.argsort(np.array(text.values, object)).argsort()
+            texts[position] = EncodedText(encoder, rows, text.spread(ranks, -1))
+    return texts
 
 
 def precomputed_table(columns: Columns, weights: Vector) -> Table:
