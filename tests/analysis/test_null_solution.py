@@ -272,3 +272,13 @@ def test_every_route_stops_at_the_deadline_and_can_go_on(monkeypatch, route):
     test = null_verdict(kernel, X, np.where(np.arange(3000) < 300, 1, -1), np.ones(3000))
     assert test.verdict(deadline=Countdown(2 if route == "newton" else 3)) is None
     assert test.verdict(deadline=Countdown(10**6)) is True
+
+
+def test_the_search_for_class_weights_stops_at_the_deadline():
+    X = np.random.default_rng(0).normal(size=(20, 2))[np.r_[0:20, 0:20, 0:5]]
+    test = null_verdict(Kernel("rbf"), X, np.where(np.arange(45) < 40, -1, 1), np.ones(45))
+    assert test.is_null
+    for looks in range(3):
+        with pytest.raises(TimeoutError):
+            test.find_factors(Countdown(looks))
+    assert test.find_factors(Countdown(10**6)) == test.factors is not None

@@ -8,13 +8,21 @@ from svmith.kernels import Kernel, KernelExpansion, Matrix, kernel_matrix
 from svmith.runtime.deadline import Deadline
 
 MAX_FEATURE_VALUES = 2**27
+_BLOCK_VALUES = 2**26  # kernel values between looks at the deadline
 
 
-def kernel_sums(kernel: Kernel, X: Matrix, weights: Matrix) -> Array:
+def kernel_sums(
+    kernel: Kernel, X: Matrix, weights: Matrix, deadline: Deadline | None = None
+) -> Array:
     """K(X, X) @ weights, without the matrix K."""
     centers = np.arange(X.shape[0]) if kernel.is_precomputed else X
     expansion = KernelExpansion(kernel, centers, weights, np.zeros(weights.shape[1]))
-    return expansion.values(X, accuracy=0.0)
+    step = max(256, _BLOCK_VALUES // X.shape[0])
+    blocks = []
+    for first in range(0, X.shape[0], step):
+        require_time(deadline)
+        blocks.append(expansion.values(X[first : first + step], accuracy=0.0))
+    return np.concatenate(blocks)
 
 
 def explicit_features(

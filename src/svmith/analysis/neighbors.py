@@ -87,9 +87,8 @@ def _search_blocks(
     def search(part: Array) -> Neighbors:
         query, found, squares = candidates(part)
         order = np.lexsort((found, squares, query))
-        best = order[
-            np.searchsorted(query[order], np.arange(len(part)))[:, None] + np.arange(count)
-        ]
+        firsts = np.searchsorted(query[order], np.arange(len(part)))
+        best = order[firsts[:, None] + np.arange(count)]
         return Neighbors(found[best], np.sqrt(squares[best]))
 
     step = min(256, max(64, _BLOCK_VALUES // X.shape[0]))

@@ -24,13 +24,6 @@ from svmith.estimators.validation.parameters import (
 from svmith.kernels import Indices, Matrix
 from svmith.training.pruning import PruningSettings, find_confused, fit_pruned_classifier
 
-_RULES = RULES | {
-    "add_back": BOOLEAN,
-    "denoise": BOOLEAN,
-    "threshold": optional(NON_NEGATIVE),
-    "space": one_of("input", "kernel"),
-}
-
 
 class PrunedSVC(SVC):
     """An `SVC` that starts from the rows near the other class, and drops the rest.
@@ -72,7 +65,12 @@ class PrunedSVC(SVC):
         As in `SVC`.
     """
 
-    _rules = _RULES
+    _rules = RULES | {
+        "add_back": BOOLEAN,
+        "denoise": BOOLEAN,
+        "threshold": optional(NON_NEGATIVE),
+        "space": one_of("input", "kernel"),
+    }
     rule: str | None
     add_back: bool
     denoise: bool

@@ -26,15 +26,6 @@ from svmith.training.model import KernelModel
 from svmith.training.reduced_set.fit import ReducedFit
 from svmith.training.reduced_set.published import VoteSettings
 
-_OWN_RULES = {
-    "C": optional(RULES["C"]),
-    "gamma": optional(RULES["gamma"]),
-    "D": optional(POSITIVE_OR_INFINITE),
-    "max_centers": optional(COUNT),
-    "n_candidates": COUNT,
-    "multi_class": one_of("one", "rest"),
-}
-
 
 class BaseSparseSVM(BaseSVM):
     """A kernel expansion on few centers."""
@@ -45,7 +36,14 @@ class BaseSparseSVM(BaseSVM):
     verbose = False
     tol = 1e-6  # of predicted values
 
-    _rules = RULES | _OWN_RULES
+    _rules = RULES | {
+        "C": optional(RULES["C"]),
+        "gamma": optional(RULES["gamma"]),
+        "D": optional(POSITIVE_OR_INFINITE),
+        "max_centers": optional(COUNT),
+        "n_candidates": COUNT,
+        "multi_class": one_of("one", "rest"),
+    }
 
     def _begin_partitions(
         self, X: Any, y: Any, sample_weight: Any, *, labels: bool
@@ -64,9 +62,7 @@ class BaseSparseSVM(BaseSVM):
     def _keep(self, model: KernelModel) -> None:
         expansion = model.expansion
         self.n_centers_, n_functions = expansion.weights.shape
-        self.support_ = row_numbers(
-            np.arange(self.n_centers_) if model.support is None else model.support
-        )
+        self.support_ = row_numbers(model.training_rows())
         self.centers_ = np.empty((0, 0)) if expansion.kernel.is_precomputed else expansion.centers
         one_each = n_functions == 1 or model.kind == "votes"
         self.alpha_ = expansion.weights.sum(axis=1) if one_each else expansion.weights

@@ -30,7 +30,7 @@ from svmith.runtime import inner
 from svmith.runtime.atomics import atomic_add, atomic_claim, atomic_read
 from svmith.runtime.simd import accumulate, aligned_empty, dot, item, lane_count, lanes
 
-MAX_TERMS = 4 * CHUNK  # in one `submit_sums`
+_MAX_TERMS = 4 * CHUNK
 
 # The entries of the queue. Counters that different threads write lie on different cache lines.
 _CLAIMED = 0  # tasks that a thread has taken, over all jobs
@@ -90,8 +90,8 @@ def make_operator(
         seen=np.zeros(n_rows, np.intp),
         panels=aligned_empty(0 if is_linear else n_panels * (rows.n_dense + 1) * width, dtype),
         packed=np.empty(n_panels, bool),
-        ids=np.empty(max(MAX_TERMS, block_size), np.intp),
-        weights=np.empty(MAX_TERMS, dtype),
+        ids=np.empty(max(_MAX_TERMS, block_size), np.intp),
+        weights=np.empty(_MAX_TERMS, dtype),
         direction=np.zeros(rows.n_dense + rows.n_sparse if is_linear else 0),
         sums=aligned_empty(n_sums, np.float64),
         block=aligned_empty(block_size * block_size, dtype),
@@ -150,6 +150,12 @@ def set_targets(operator: KernelOperator, rows: Indices) -> None:
 def clear_sums(operator: KernelOperator) -> None:
     for at in range(operator.queue[_N_TARGET_PANELS] * lanes(operator.weights)):
         operator.sums[at] = 0.0
+
+
+@inner
+def most_terms(operator: KernelOperator) -> int:
+    """The terms of one `submit_sums`. The linear kernel adds any number of rows up first."""
+    return 2**62 if operator.formula.kind == IDENTITY else _MAX_TERMS
 
 
 @inner

@@ -30,9 +30,8 @@ def comparison_page(study: Record) -> Page:
         )
         parts.append((name, caption, [x for x in results if x["data"] == table["data"]]))
     height = 1.3 + 0.42 * len({result["normalization"] for result in results})
-    score = "accuracy" if study["score"] == "accuracy" else "q"
     figures = [
-        Figure(title, caption, partial(plot_comparison, own, score), height)
+        Figure(title, caption, partial(plot_comparison, own, study["score"]), height)
         for title, caption, own in parts
     ]
     listings = [Listing(f"{title}, in %", score_rows(own)) for title, _, own in parts]

@@ -62,9 +62,8 @@ def fit_calibration(margins: Vector, codes: Indices, weights: Vector) -> Calibra
         values = values[known]
         signs = signs[known]
         shares = weights[rows[known]]
-        for pair, (first, last) in enumerate(
-            pairwise(known.searchsorted(offsets).tolist()), span.start
-        ):
+        edges = known.searchsorted(offsets).tolist()
+        for pair, (first, last) in enumerate(pairwise(edges), span.start):
             if last - first < _FEWEST_PAIR_ROWS or signs[first] == signs[last - 1]:
                 continue  # the rows are too few, or of one class
             sample = values[first:last], signs[first:last], shares[first:last]

@@ -103,7 +103,10 @@ def fit_classifier(
     if null := {pair: proof for fit in fits for pair, proof in fit.null.items()}:
         # The multipliers of a null pair cancel, and this makes them do so exactly.
         terms.weights[np.isin(terms.functions, list(null))] = 0
-        warning = null_pairs.null_message(list(null.values()), data.classes, data.class_weights)
+        proofs = list(null.values())
+        warning = null_pairs.null_message(
+            proofs, data.classes, data.class_weights, options.deadline
+        )
     elif set(functions.stop.tolist()) == {"tol"}:
         lowest = np.concatenate([fit.lowest for fit in fits])
         highest = np.concatenate([fit.highest for fit in fits])

@@ -173,14 +173,8 @@ def _evaluate(
             stated = [[DualProblem.join(problems)] for problems in stated]
 
     at_once = min(len(kernels), 1 + -(-(thread_count(options.n_jobs) - 1) // len(runs)))
-    family = KernelFamily(
-        kernels,
-        grid.X,
-        None if is_precomputed else order,
-        options.cache_size,
-        at_once,
-        options.n_jobs,
-    )
+    kept = None if is_precomputed else order
+    family = KernelFamily(kernels, grid.X, kept, options.cache_size, at_once, options.n_jobs)
     # A kernel's solver lives from its first task to its last, which bounds the memory.
     solvers: dict[int, DualSolver] = {}
     pending = [len(runs)] * len(kernels)

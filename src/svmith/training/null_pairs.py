@@ -63,11 +63,21 @@ def make_exact(solution: DualSolution, at: int, pair: PairBatch, proof: NullSolu
         solution.direction[0, at] = 0
 
 
-def null_message(proofs: list[NullSolution], classes: NDArray[Any], class_weights: Vector) -> str:
+def null_message(
+    proofs: list[NullSolution],
+    classes: NDArray[Any],
+    class_weights: Vector,
+    deadline: Deadline | None,
+) -> str:
     """Name the null pairs, and the class weights that repair the first."""
     named = [f"{proof.light!r} against {proof.heavy!r}" for proof in proofs]
     remedy = "No class weights help: use the RBF kernel, or other features."
-    if factors := proofs[0].factors:
+    try:
+        factors = proofs[0].find_factors(deadline)
+    except TimeoutError:
+        factors = None
+        remedy = "svmith.repair_null_solution looks for class weights that repair it."
+    if factors:
         repaired = dict(zip(classes.tolist(), class_weights.tolist(), strict=True))
         for label, factor in zip(proofs[0].classes, factors, strict=True):
             repaired[label] *= factor

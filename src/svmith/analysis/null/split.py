@@ -9,6 +9,7 @@ import numpy as np
 from svmith.analysis.feature_space import explicit_features, kernel_sums
 from svmith.analysis.inputs import LINEAR, Array, as_rows, take
 from svmith.analysis.null.balance import ExplicitBalance, PointwiseBalance
+from svmith.analysis.null.program import require_time
 from svmith.data.sampling import first_equal_rows
 from svmith.kernels import Kernel, Matrix
 from svmith.runtime.deadline import Deadline
@@ -159,14 +160,19 @@ class NullSolution:
 
     @cached_property
     def factors(self) -> tuple[float, float] | None:
+        return self.find_factors()
+
+    def find_factors(self, deadline: Deadline | None = None) -> tuple[float, float] | None:
+        """Return `factors`, or raise TimeoutError at the deadline."""
         if max(self.totals) == np.inf:
             return None
         factors = max(self.totals) / np.array(self.totals)
         penalties = self._all_penalties.copy()
         for members, factor in zip(self._members, factors, strict=True):
             penalties[members] *= factor
-        if NullSolution(self._X, *self._members, penalties, self._kernel).is_null:
+        if NullSolution(self._X, *self._members, penalties, self._kernel).verdict(None, deadline):
             return None
+        require_time(deadline)
         # At equal totals, either every multiplier is at its bound, which gives these scores, or
         # both classes have a row on or beyond their margin. A span over 1 reaches across 0 from
         # either margin, so both classes are predicted whichever optimal intercept is chosen.
@@ -178,7 +184,7 @@ class NullSolution:
             X = X - X[0] if isinstance(X, np.ndarray) else X
             scores = X @ (signed @ X)
         else:
-            scores = kernel_sums(self._kernel, X, signed[:, None])[:, 0]
+            scores = kernel_sums(self._kernel, X, signed[:, None], deadline)[:, 0]
         span = scores[count:].max() - scores[:count].min()
         if not span > 0:
             return None
@@ -250,9 +256,8 @@ class NullSolution:
         if light not in self._sides:
             places = self._places[1 - light], self._places[light], self._all_penalties[self._rows]
             if self._kernel.is_strictly_definite:
-                self._sides[light] = PointwiseBalance(
-                    first_equal_rows(self._X[self._rows]), *places
-                )
+                points = first_equal_rows(self._X[self._rows])
+                self._sides[light] = PointwiseBalance(points, *places)
             elif self._kernel.is_linear:
                 members = self._members[1 - light], self._members[light]
                 self._sides[light] = ExplicitBalance(self._X, *members, self._all_penalties)

@@ -32,10 +32,8 @@ def fit_partitioned_scaling(scaler: Any, X: Any, y: Any, sample_weight: Any) -> 
     low = lows.min(axis=0)
     high = highs.max(axis=0)
     shares = totals / totals.sum()
-    return Scaling(
-        scaler.method,
-        *center_and_factor(scaler.method, low, high, lambda: shares @ means, deviation),
-    )
+    center, factor = center_and_factor(scaler.method, low, high, lambda: shares @ means, deviation)
+    return Scaling(scaler.method, center, factor)
 
 
 def _summary(part: Part) -> tuple[Any, ...]:
@@ -44,11 +42,8 @@ def _summary(part: Part) -> tuple[Any, ...]:
         raise TypeError("Sparse rows would fill up when shifted. Scale only dense columns.")
     if not (total := part.weights.sum()):
         return ()
-    return (
-        total,
-        *column_ranges(weighted_rows(part.X, part.weights)[0]),
-        part.weights / total @ part.X,
-    )
+    low, high = column_ranges(weighted_rows(part.X, part.weights)[0])
+    return total, low, high, part.weights / total @ part.X
 
 
 def _deviation(total: float, center: Vector, unit: Vector, power: int, part: Part) -> list[Vector]:

@@ -178,6 +178,4 @@ def check_labels(
 
 
 def _whole_numbers(labels: NDArray[Any]) -> bool:
-    return labels.dtype.kind == "f" and bool(
-        (np.isfinite(labels) & (labels == labels.round())).all()
-    )
+    return labels.dtype.kind == "f" and is_finite(labels) and np.array_equal(labels, labels.round())

@@ -15,8 +15,8 @@ import numpy as np
 
 from svmith.kernels import Indices, Vector
 from svmith.kernels.operator import (
-    MAX_TERMS,
     clear_sums,
+    most_terms,
     run_tasks,
     set_targets,
     submit_block,
@@ -195,10 +195,11 @@ def sum_terms(
     """
     clear_sums(space.operator)
     late = False
-    for first in range(0, n_terms, MAX_TERMS):
+    step = most_terms(space.operator)
+    for first in range(0, n_terms, step):
         if late and not must_finish:
             return True
-        last = min(first + MAX_TERMS, n_terms)
+        last = min(first + step, n_terms)
         rows, weights = space.lists[TERM_ROWS][first:last], space.vectors[TERM_WEIGHTS][first:last]
         cycles = KERNEL_CYCLES * submit_sums(space.operator, rows, weights)
         run_tasks(space.operator, space.scratch, False)

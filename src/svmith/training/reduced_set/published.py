@@ -28,13 +28,6 @@ class VoteSettings(NamedTuple):
     max_centers: int | None
 
 
-class VoteFit(NamedTuple):
-    """The model at one budget, and its centers."""
-
-    fit: ReducedFit
-    centers: Centers
-
-
 def fit_vote_path(
     rows: RowBlocks,
     kernel: Kernel,
@@ -45,8 +38,8 @@ def fit_vote_path(
     calibrate: bool,
     seed: int,
     deadline: Deadline,
-) -> Iterator[VoteFit]:
-    """Yield the model at each of the rising `budgets`, until it no longer changes."""
+) -> Iterator[tuple[ReducedFit, Centers]]:
+    """Yield the model and its centers at each of the rising `budgets`, while it changes."""
     with single_threaded_blas():
         pool, pool_is_all = rows.sample(settings.n_candidates, seed)
         by_class = np.argsort(pool.targets, kind="stable")
@@ -80,7 +73,7 @@ def fit_vote_path(
         expansion, support = centers.expansion(rows.X, votes, np.zeros(rows.n_classes))
         model = KernelModel("votes", expansion, labels, calibration, support=support)
         objective = max(float(objectives[at]), 0.0)
-        yield VoteFit(ReducedFit(model, objective, None, finished and path.finished), centers)
+        yield ReducedFit(model, objective, None, finished and path.finished), centers
 
 
 def _scores(centers: Centers, votes: Vector, rows: RowBlocks) -> Vector:

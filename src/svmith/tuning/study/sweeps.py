@@ -99,9 +99,8 @@ def _svm(split: Split, gammas: Vector, C: float) -> tuple[Answers, bool]:
     options = SolverOptions(n_jobs=1)
     answers = []
     exact = True
-    for results in evaluate_gamma_path(
-        X, codes, n_classes, kernels, folds, Formulation(C), options
-    ):
+    path = evaluate_gamma_path(X, codes, n_classes, kernels, folds, Formulation(C), options)
+    for results in path:
         answers.append([vote(result.values[:, 0], n_classes) for result in results])
         exact = exact and all(result.converged.all() for result in results)
     return np.array(answers), exact
