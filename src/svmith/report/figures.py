@@ -27,7 +27,7 @@ def against_baseline(scores: Mapping[str, float], scoring: str) -> Figure:
 
 
 def class_figures(scores: Record, codes: Any = None, probabilities: Any = None) -> Iterator[Figure]:
-    """From a `ClassTally`'s scores, and from the true codes and probabilities of some rows."""
+    """From `ClassMetrics.scores`, and from the true codes and probabilities of some rows."""
     labels = [entry["label"] for entry in scores["classes"]]
     most = prediction_plots.MOST_CLASSES
     caption = "Rows by true and predicted class: blue is right, orange is wrong."

@@ -38,7 +38,7 @@ def _stacked(first: Any, second: Any) -> Any:
     return np.concatenate([first, second])
 
 
-class ClassTally:
+class ClassMetrics:
     """Counts by true and predicted class. The code -1 is a true label that the model lacks."""
 
     def __init__(self, labels: Sequence[Any]) -> None:
@@ -99,7 +99,7 @@ def _mean_auc(true: Array, probabilities: Array) -> float | None:
     return float(np.mean([roc_auc_score(true == c, probabilities[:, c]) for c in present]))
 
 
-class ValueTally:
+class ValueMetrics:
     """Sums of a regression's errors."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from svmith.data.columns import as_text_column
 from svmith.data.names import listing
 from svmith.data.table import Table
 from svmith.data.targets import match_labels
-from svmith.report.streaming_metrics import ClassTally, Sample, ValueTally
+from svmith.report.streaming_metrics import ClassMetrics, Sample, ValueMetrics
 
 _SAMPLE_ROWS, _SAMPLE_VALUES, _NAMED_LABELS = 2000, 1 << 22, 20
 
@@ -34,7 +34,7 @@ def evaluate_file(
     """Score every row that has a target. `progress` gets the number of rows so far."""
     classify = not is_regressor(predictor.model)
     labels = [-1, 1] if predictor.classes is None else predictor.classes.tolist()
-    tally: Any = ClassTally(labels) if classify else ValueTally()
+    metrics: Any = ClassMetrics(labels) if classify else ValueMetrics()
     sample = Sample(int(np.clip(_SAMPLE_VALUES // predictor.plan.row_size, 200, _SAMPLE_ROWS)))
     strangers: dict[str, None] = {}
     true: NDArray[Any]
@@ -51,16 +51,16 @@ def evaluate_file(
             true = true[known]
             predicted, shares = predictor.answer(rows, hasattr(predictor.model, "predict_proba"))
             if classify:
-                tally.add(true, match_labels(predicted, labels), shares)
+                metrics.add(true, match_labels(predicted, labels), shares)
             else:
-                tally.add(true, predicted)
+                metrics.add(true, predicted)
             sample.add(rows, true)
         progress(n_rows := table.first_row + len(table))
     if not sample.parts:
         raise ValueError(
             f"No row of '{path}' has a value of '{name}'. Fill it in, or use 'svmith predict'."
         )
-    scores = tally.scores()
+    scores = metrics.scores()
     if scores.get("rows_of_unknown_classes") == scores["rows"]:
         raise ValueError(
             f"'{name}' holds {listing(list(strangers))}, but the model knows only the classes "
@@ -75,7 +75,7 @@ def evaluate_file(
         "rows_without_target": n_rows - scores["rows"],
     }
     record |= scores | ({"unknown_classes": list(strangers)} if classify else {})
-    return Evaluation(record, tally.sample.parts, sample.parts)
+    return Evaluation(record, metrics.sample.parts, sample.parts)
 
 
 def _codes(

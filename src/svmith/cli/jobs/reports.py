@@ -13,7 +13,7 @@ from svmith.data.targets import match_labels
 from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.report import figures, summaries
 from svmith.report.page import Figure, Listing, Page, Section
-from svmith.report.streaming_metrics import ClassTally
+from svmith.report.streaming_metrics import ClassMetrics
 
 _VIEW_ROWS, _VIEW_SUSPECTS, _MOST_COPIES = 1000, 30, 20_000
 
@@ -22,10 +22,10 @@ def fit_page(record: Record, model: Any, training: Training) -> Page:
     best, scoring, held = record["best_params"], record["scoring"], _by_weight(model.held_out_)
     shown, listings, rows = list[Figure](), list[Listing](), len(held["rows"])
     if rows and record["classes"]:
-        tally = ClassTally(labels := model.classes_.tolist())
+        metrics = ClassMetrics(labels := model.classes_.tolist())
         true, predicted = (match_labels(held[key], labels) for key in ("actual", "predicted"))
-        tally.add(true, predicted)
-        shown += figures.class_figures(scores := tally.scores(), true, held["probabilities"])
+        metrics.add(true, predicted)
+        shown += figures.class_figures(scores := metrics.scores(), true, held["probabilities"])
         if model.positive_ is not None:
             place = labels.index(model.positive_)
             chances = held["probabilities"][:, place]

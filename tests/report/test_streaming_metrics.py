@@ -4,18 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import r2_score, root_mean_squared_error
 
-from svmith.report.streaming_metrics import Sample, ValueTally
+from svmith.report.streaming_metrics import Sample, ValueMetrics
 
 
 @given(n_blocks=st.integers(1, 20), offset=st.sampled_from([0.0, 1e9]))
 def test_regression_scores_do_not_depend_on_blocks_or_offset(n_blocks, offset):
     true, noise = np.random.default_rng(n_blocks).normal(size=(2, 200))
     true = np.sort(true) + offset
-    tally = ValueTally()
+    metrics = ValueMetrics()
     for rows in np.array_split(np.arange(200), n_blocks):
-        tally.add(true[rows], (true + noise)[rows])
-    assert tally.scores()["r2"] == pytest.approx(r2_score(true, true + noise), abs=1e-6)
-    assert tally.scores()["rmse"] == pytest.approx(root_mean_squared_error(true, true + noise))
+        metrics.add(true[rows], (true + noise)[rows])
+    assert metrics.scores()["r2"] == pytest.approx(r2_score(true, true + noise), abs=1e-6)
+    assert metrics.scores()["rmse"] == pytest.approx(root_mean_squared_error(true, true + noise))
 
 
 def test_a_sample_is_bounded_ordered_and_even():
