@@ -221,6 +221,27 @@ def test_scale_prints_the_same_bytes_as_the_real_program(ours, train, test, flag
         assert ours("scale -r theirs test") == real("scale", "-r", "mine", "test")
 
 
+@needs_tools
+def test_index_0_is_scaled_as_the_real_program_does(ours):
+    Path("train").write_text("1 0:2 1:5 2:1\n-1 0:4 1:7\n1 1:6 2:3\n-1 0:8 2:2\n")
+    Path("test").write_text("1 0:3 2:1\n-1 1:7\n1 0:5\n")
+    assert ours("scale -s mine train") == real("scale", "-s", "theirs", "train")
+    for ranges in ("mine", "theirs"):
+        assert ours(f"scale -r {ranges} test") == real("scale", "-r", ranges, "test")
+    assert ours("scale -r mine test").startswith("1 0:-0.666667 ")
+
+
+@pytest.mark.parametrize(
+    ("used", "unused"),
+    [("", "-n 0 -p -1 -d -1"), ("-s 2", "-c 0"), ("-t 0", "-g -1"), ("-s 3", "-n 7 -w1 -1")],
+)
+def test_unused_flags_may_be_any_number_and_a_space_may_follow_a_colon(ours, used, unused):
+    files([0, 1])
+    Path("spaced").write_text(Path("train").read_text().replace(":", ": "))
+    ours(f"train {used} train plain"), ours(f"train {unused} {used} spaced odd")
+    assert Path("odd").read_text() == Path("plain").read_text()
+
+
 @pytest.mark.skipif(os.name == "nt", reason="runs a shell script")
 def test_shims_run_svmith_and_spare_other_files(ours):
     files([0, 1])
@@ -237,6 +258,8 @@ def test_shims_run_svmith_and_spare_other_files(ours):
     ("line", "message"),
     [
         ("train -c 0 train", "-c needs a number above 0, not '0'"),
+        ("train -n 0 -s 1 train", "-n needs a number above 0"),
+        ("train -n none train", "-n needs a number above 0"),
         ("train -s 5 train", "-s needs 0, 1, 2, 3 or 4"),
         ("train -z 1 train", "-z is unknown"),
         ("train train -g", "-g needs a number"),

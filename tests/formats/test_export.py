@@ -48,7 +48,8 @@ MODELS = [
 def run_onnx(path, X):
     onnx.checker.check_model(str(path), full_check=True)
     session = onnxruntime.InferenceSession(str(path))
-    feed = X if isinstance(X, dict) else {"X": np.asarray(X, np.float32)}
+    dtype = np.float64 if session.get_inputs()[0].type == "tensor(double)" else np.float32
+    feed = X if isinstance(X, dict) else {"X": np.asarray(X, dtype)}
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(None, feed), strict=True))
 

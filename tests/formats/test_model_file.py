@@ -72,7 +72,7 @@ def change_array(kind, field, function):
 
 
 def test_every_public_estimator_is_listed():
-    assert set(ESTIMATORS) == set(public_estimators())
+    assert set(ESTIMATORS) == {*public_estimators(), "FittedPipeline"}
 
 
 @pytest.mark.parametrize("name", public_estimators())

@@ -37,14 +37,14 @@ def export(
     if output == "-":
         raise ValueError("export writes files, not standard output. Give -o a file name.")
     chosen = exporting.choose_format(output, format)
-    beside = [f"{output}.range", f"{output}.labels"] if chosen == "libsvm" else []
-    check_outputs([output, *beside], [model])
+    check_outputs([output + suffix for suffix in ("", *exporting.COMPANIONS)], [model])
     fitted = load(model)
     written = exporting.export(fitted, output, chosen)
     print("\n".join(map(printable, written)))
     svm = model_of(exporting.exported_svm(fitted))
     inputs = inputs_of(fitted)
-    for note in _libsvm_notes(svm, inputs, written) if beside else _onnx_notes(inputs):
+    notes = _libsvm_notes(svm, inputs, written) if chosen == "libsvm" else _onnx_notes(svm, inputs)
+    for note in notes:
         say(note)
 
 
@@ -68,12 +68,14 @@ def _libsvm_notes(svm: Any, inputs: Any, written: list[str]) -> list[str]:
     return notes
 
 
-def _onnx_notes(inputs: Any) -> list[str]:
+def _onnx_notes(svm: Any, inputs: Any) -> list[str]:
     from svmith.formats.onnx.graph import DOUBLE, FLOAT
     from svmith.formats.onnx.inputs import list_inputs
 
-    kinds: dict[int, str] = {FLOAT: "float32", DOUBLE: "float64 days since 1970"}
+    kinds: dict[int, str] = {FLOAT: "float32", DOUBLE: "float64"}
+    dates = {role.name for role in getattr(inputs.plan, "roles", ()) if role.kind == "date"}
     return [
         f"Input '{name}': rows x {width}, {kinds.get(kind, 'text')}"
-        for name, kind, (width,) in list_inputs(inputs)
+        + " days since 1970" * (name in dates)
+        for name, kind, (width,) in list_inputs(svm, inputs)
     ]

@@ -9,8 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 from svmith.data.names import listing
 from svmith.estimators.base import BaseSVM, model_of
 from svmith.formats.inputs import inputs_of
+from svmith.formats.pipeline.converting import without_pipeline
 
 FORMATS = ("libsvm", "onnx")
+COMPANIONS = (".range", ".labels")  # what a LIBSVM export may add to its path
 
 
 def export(model: Any, path: str | os.PathLike[str], format: str | None = None) -> list[str]:
@@ -19,7 +21,7 @@ def export(model: Any, path: str | os.PathLike[str], format: str | None = None) 
     Parameters
     ----------
     model : estimator
-        One of the five SVMs, `PrunedSVC`, a sparse model, a grid search or an Auto estimator.
+        Any of svmith's SVMs, searches or Auto estimators, or a `Pipeline` that `save` takes.
     path : path-like
         The file to write, whole or not at all.
     format : {"libsvm", "onnx"}, optional
@@ -29,7 +31,8 @@ def export(model: Any, path: str | os.PathLike[str], format: str | None = None) 
     -------
     list of str
         The files written. For LIBSVM, `path` is followed by ``PATH.range`` if the model scales
-        its columns, and by ``PATH.labels`` if its labels are not whole numbers.
+        its columns, and by ``PATH.labels`` if its labels are not whole numbers. Any other file
+        of those two names would belong to an earlier export, and is removed.
 
     Raises
     ------
@@ -40,18 +43,23 @@ def export(model: Any, path: str | os.PathLike[str], format: str | None = None) 
     """
     name = os.fspath(path)
     chosen = choose_format(name, format)
+    model = without_pipeline(model)
     svm = exported_svm(model)
     if chosen == "libsvm":
         from svmith.formats.libsvm.exporting import write_libsvm
 
-        return write_libsvm(model_of(svm), inputs_of(model), name, by_nu=hasattr(svm, "nu"))
-    if find_spec("onnx") is None:
+        written = write_libsvm(model_of(svm), inputs_of(model), name, by_nu=hasattr(svm, "nu"))
+    elif find_spec("onnx") is None:
         raise ValueError("Export to ONNX needs the package onnx: pip install 'svmith[onnx]'.")
-    from svmith.formats.onnx.model import write_onnx
+    else:
+        from svmith.formats.onnx.model import write_onnx
 
-    by_pair = getattr(svm, "decision_function_shape", None) == "ovo"
-    write_onnx(model_of(svm), inputs_of(model), name, by_pair=by_pair)
-    return [name]
+        write_onnx(model, name)
+        written = [name]
+    for companion in (name + suffix for suffix in COMPANIONS):
+        if companion not in written and os.path.isfile(companion):
+            os.remove(companion)
+    return written
 
 
 def exported_svm(model: Any) -> BaseSVM:
@@ -67,7 +75,7 @@ def exported_svm(model: Any) -> BaseSVM:
             f"A {type(model).__name__} cannot be exported: only svmith's SVMs can. Convert a "
             "scikit-learn SVM with svmith.from_sklearn, or keep the model with svmith.save."
         )
-    if (plan := inputs_of(model).plan) and plan.texts:
+    if (plan := getattr(model, "plan_", None)) and plan.texts:
         names = listing([plan.roles[encoder.column].name for encoder in plan.texts])
         raise ValueError(
             f"This model cannot be exported, since neither format can compute the n-grams of the "

@@ -17,6 +17,7 @@ from svmith.data.roles import Role
 from svmith.preprocessing.scaling import Vector, column_ranges
 
 Positions = NDArray[np.intp]
+VERBATIM = "verbatim"  # the spelling of categories that match letter for letter, as in scikit-learn
 
 
 class Inputs:
@@ -55,10 +56,13 @@ class Inputs:
         if position not in self._categories:
             column = self.columns.get(position)
             text = column if isinstance(column, Text) else self.text(position)
-            text = text.without(
-                MISSING.union(self.roles[position].missing or ()).difference(levels)
-            )
-            self._categories[position] = text, match_categories(text.values, levels)
+            role = self.roles[position]
+            if role.spelling == VERBATIM:
+                places = pd.Index([level.strip() for level in levels]).get_indexer(text.values)
+            else:
+                text = text.without(MISSING.union(role.missing or ()).difference(levels))
+                places = match_categories(text.values, levels)
+            self._categories[position] = text, places
         return self._categories[position]
 
     def numbers(self, positions: Positions) -> Any:

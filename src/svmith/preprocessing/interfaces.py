@@ -18,6 +18,9 @@ class GraphInputs(Protocol):
     def text(self, position: int) -> str:
         """Return one column of strings."""
 
+    def is_verbatim(self, position: int) -> bool:
+        """Tell whether a column's categories match only letter for letter."""
+
     def missing(self, position: int) -> tuple[str, ...]:
         """Return the values that the user declared as missing in a column."""
 

@@ -47,7 +47,8 @@ class Preprocessor:
     roles : list of Role
         One for each input column, or none for a plain matrix of numbers.
     encoders : list of Encoder
-        Those that have outputs, in the order of `ENCODERS`.
+        Those that have outputs, in the order of `ENCODERS`. A converted pipeline keeps its own
+        order, and may have several of a kind.
     sparse : bool
         Whether the output is a CSR matrix.
     steps : list of Step

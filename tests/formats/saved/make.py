@@ -9,6 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import svmith
 from svmith.estimators.stored.schema import VERSION
@@ -30,6 +34,10 @@ def cases():
     words = np.array(["Tall grey", "feuille ROUGE", "秘密的 7"])[codes]
     notes = frame[["a"]].assign(note=[f"{x}, seen on day {at}!" for at, x in enumerate(words)])
     grid = {"Cs": [1, 10], "gammas": [0.1, 1], "cv": 3}
+    columns = make_column_transformer(
+        (OneHotEncoder(drop="first"), ["soil"]),
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["c", "a", "b"]),
+    )
     return [
         ("SVC", svmith.SVC(probability=True, class_weight={"ash": 2}), X, labels),
         ("SVC-linear-sparse", svmith.SVC(kernel="linear"), sparse.csr_array(X), codes == 1),
@@ -55,6 +63,7 @@ def cases():
         ("AutoSVR", svmith.AutoSVR(), frame, values),
         ("AutoSVR-log", svmith.AutoSVR(target_transform="log"), frame, np.exp(values)),
         ("AutoSVC-threshold", svmith.AutoSVC(threshold=0.2), frame, codes == 1),
+        ("FittedPipeline", make_pipeline(columns, svmith.SVC()), frame, labels),
         ("PNNClassifier", svmith.PNNClassifier(), X, labels),
         ("MeanAbsScaler", svmith.MeanAbsScaler(), X, None),
         ("LearnedScaler", svmith.LearnedScaler(), X, labels),

@@ -63,8 +63,8 @@ class Predictor:
     ) -> Iterator[Table]:
         """The file's rows, under the training file's names if either of them has no header."""
         plan = self.plan
-        one_hot = plan.encoder(OneHot)
-        words = {level for levels in (one_hot.levels if one_hot else ()) for level in levels}
+        one_hots = [encoder for encoder in plan.encoders if isinstance(encoder, OneHot)]
+        words = {level for one_hot in one_hots for levels in one_hot.levels for level in levels}
         words.update(() if self.classes is None else map(str, self.classes))
         like = {
             "first_index": 1,
@@ -197,7 +197,7 @@ class Predictor:
         if not probabilities:
             return self.estimator.predict(rows), None
         shares = self.estimator.predict_proba(rows)
-        if self.prepares:  # an Auto estimator decides by its probabilities, so they serve twice
+        if hasattr(self.model, "set_threshold"):  # AutoSVC decides by them, so they serve twice
             costs = model_of(self.estimator).rule.costs
             weighted = shares if costs is None else shares * costs
             return self.estimator.classes_[weighted.argmax(axis=1)], shares

@@ -90,8 +90,15 @@ def _scale(options: dict[str, Any], data: str) -> None:
     examples = read_examples(data)
     ranges = measure_ranges(examples, limits)
     if restore:
-        varying = set(ranges.indices.tolist())
-        ranges = read_ranges(restore)
+        own, ranges = ranges, read_ranges(restore)
+        varying = set(own.indices.tolist())
+        if 0 in varying and 0 not in ranges.indices:  # svm-scale never saves that range
+            warnings.warn(
+                f"'{restore}' has no range for index 0, so that feature is scaled by its range in "
+                f"'{data}', as svm-scale does. To keep it, save the ranges with svmith.",
+                stacklevel=2,
+            )
+            ranges = ranges.with_first_of(own)
         if unknown := sorted(varying - set(ranges.indices.tolist())):
             warnings.warn(
                 f"'{restore}' has no range for {len(unknown):,} of the features in '{data}', "

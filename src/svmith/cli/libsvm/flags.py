@@ -20,6 +20,7 @@ class Flag(NamedTuple):
     value: Value | None
     default: Any
     help: str
+    needs: tuple[str, tuple[int, ...]] | None = None  # the option whose values put this one to use
 
 
 def _number(word: str) -> float:
@@ -55,21 +56,33 @@ _SWITCH = Value(_whole, lambda x: x in (0, 1), "0 or 1")
 _PATH = Value(str, bool, "a file name")
 _AXIS = Value(_exponents, bool, "null, or begin,end,step with up to 1,000 steps within +-500")
 
+_NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _QUIET = Flag("quiet", "", None, False, "print no progress")
 TRAIN = {
     "-s": Flag("kind", "TYPE", _TYPE, 0, "0 C-SVC, 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR"),
     "-t": Flag("kernel", "TYPE", _TYPE, 2, "0 linear, 1 poly, 2 RBF, 3 sigmoid, 4 precomputed"),
-    "-d": Flag("degree", "DEGREE", _DEGREE, 3, "of the polynomial kernel"),
-    "-g": Flag("gamma", "GAMMA", _NOT_NEGATIVE, 0, "of the kernel; 0 means 1 / the highest index"),
+    "-d": Flag("degree", "DEGREE", _DEGREE, 3, "of the polynomial kernel", ("kernel", (1,))),
+    "-g": Flag(
+        "gamma",
+        "GAMMA",
+        _NOT_NEGATIVE,
+        0,
+        "of the kernel; 0 means 1 / the highest index",
+        ("kernel", (1, 2, 3)),
+    ),
     "-r": Flag("coef0", "COEF0", _NUMBER, 0, "the constant in the polynomial and sigmoid kernels"),
-    "-c": Flag("C", "COST", _POSITIVE, 1, "C, for -s 0, 3 and 4"),
-    "-n": Flag("nu", "NU", _SHARE, 0.5, "for -s 1, 2 and 4"),
-    "-p": Flag("epsilon", "EPSILON", _NOT_NEGATIVE, 0.1, "the error that is free, for -s 3"),
+    "-c": Flag("C", "COST", _POSITIVE, 1, "C, for -s 0, 3 and 4", ("kind", (0, 3, 4))),
+    "-n": Flag("nu", "NU", _SHARE, 0.5, "for -s 1, 2 and 4", ("kind", (1, 2, 4))),
+    "-p": Flag(
+        "epsilon", "EPSILON", _NOT_NEGATIVE, 0.1, "the error that is free, for -s 3", ("kind", (3,))
+    ),
     "-m": Flag("cache_size", "MB", _POSITIVE, 100, "memory for cached kernel rows"),
     "-e": Flag("tol", "TOLERANCE", _POSITIVE, 0.001, "the largest KKT violation to accept"),
     "-h": Flag("shrinking", "0|1", _SWITCH, 1, "use the shrinking heuristic"),
     "-b": Flag("probability", "0|1", _SWITCH, 0, "fit probabilities too"),
-    "-wLABEL": Flag("class_weight", "WEIGHT", _NOT_NEGATIVE, None, "a factor on C for one class"),
+    "-wLABEL": Flag(
+        "class_weight", "WEIGHT", _NOT_NEGATIVE, None, "a factor on C for one class", ("kind", (0,))
+    ),
     "-v": Flag("folds", "FOLDS", _FOLDS, None, "cross-validate, and write no model"),
     "-q": _QUIET,
 }
@@ -112,7 +125,8 @@ def describe(flags: Mapping[str, Flag]) -> str:
 def parse(arguments: Sequence[str], flags: Mapping[str, Flag]) -> tuple[dict[str, Any], list[str]]:
     """Return each flag's value by its name, and the other arguments.
 
-    A flag whose word is optional and left out has the value "". Class weights are a dict.
+    A flag whose word is optional and left out has the value "". Class weights are a dict. As in
+    LIBSVM, a flag that the chosen SVM or kernel does not use may be any number.
     """
     options: dict[str, Any] = {
         flag.name: flag.value.read(str(flag.default))
@@ -122,6 +136,7 @@ def parse(arguments: Sequence[str], flags: Mapping[str, Flag]) -> tuple[dict[str
     }
     weights: dict[int, float] = {}
     files = []
+    out_of_range: list[tuple[tuple[str, tuple[int, ...]], ValueError]] = []
     words = list(reversed(arguments))
     while words:
         if not (key := words.pop()).startswith("-") or key == "-":
@@ -135,11 +150,21 @@ def parse(arguments: Sequence[str], flags: Mapping[str, Flag]) -> tuple[dict[str
         elif flag.words.startswith("[") and (len(words) + len(files) < 2 or _is_flag(words)):
             options[flag.name] = ""
         else:
-            values = [_read(key, flag.value, words) for _ in flag.words.split()]
+            following = words[-1:]
+            try:
+                values = [_read(key, flag.value, words) for _ in flag.words.split()]
+            except ValueError as error:
+                if not flag.needs or not following or not _NUMERAL.fullmatch(following[0]):
+                    raise
+                out_of_range.append((flag.needs, error))
+                continue
             if label:
                 weights[int(label[1])] = weights.get(int(label[1]), 1.0) * values[0]
             else:
                 options[flag.name] = values[0] if len(values) == 1 else tuple(values)
+    for (name, users), fault in out_of_range:
+        if options[name] in users:
+            raise fault
     return options | {"class_weight": weights}, files
 
 

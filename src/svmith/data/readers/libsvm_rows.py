@@ -12,6 +12,7 @@ from svmith.data.readers.source import Source, batches
 
 MAX_INDEX = 100_000_000
 _BLOCK_ROWS = 5000
+_COLON_SPACE = re.compile(r":\s+")  # LIBSVM reads "1: 2" as "1:2"
 _QUERY = re.compile(r"^qid:\S*")
 
 Line = tuple[int, str, str]  # its number, the label, and the pairs
@@ -52,7 +53,8 @@ def all_rows(source: Source) -> Rows:
 
 def parse_pairs(texts: Sequence[str]) -> sparse.csr_matrix:
     """Return a row for each text of ``index:value`` pairs. A ValueError names what is there."""
-    words = ["0:0", *" ".join(texts).split()]  # the first sets the width of all
+    joined = _COLON_SPACE.sub(":", " ".join(texts))
+    words = ["0:0", *joined.split()]  # the first sets the width of all
     try:
         indices, values = np.loadtxt(words, delimiter=":", comments=None, ndmin=2)[1:].T
     except ValueError:

@@ -52,6 +52,7 @@ ESTIMATORS = {
     "SVRCV": _estimator("SVRCV"),
     "AutoSVC": _estimator("AutoSVC"),
     "AutoSVR": _estimator("AutoSVR"),
+    "FittedPipeline": StoredType("svmith.estimators.fitted_pipeline:FittedPipeline", {}),
     "MeanAbsScaler": _estimator("MeanAbsScaler", **_TRANSFORMER),
     "LearnedScaler": _estimator("LearnedScaler", **_TRANSFORMER),
     "ColumnScaler": _estimator("ColumnScaler", **_TRANSFORMER),
@@ -84,10 +85,12 @@ RECORDS = {
         "preprocessing.profile:Profile",
         *("columns", "low", "high", "rising", "missing_shares", "unseen_shares"),
     ),
-    "Numbers": _record("preprocessing.encoders.numbers:Numbers", "columns", "fill"),
+    "Numbers": _record("preprocessing.encoders.numbers:Numbers", "columns", "fill", "required"),
     "MissingFlags": _record("preprocessing.encoders.missing_flags:MissingFlags", "columns"),
     "Cycles": _record("preprocessing.encoders.cycles:Cycles", "columns", "periods", "fill"),
-    "OneHot": _record("preprocessing.encoders.one_hot:OneHot", "columns", "levels", "has_missing"),
+    "OneHot": _record(
+        "preprocessing.encoders.one_hot:OneHot", "columns", "levels", "has_missing", "routes"
+    ),
     "Ngrams": _record(
         "preprocessing.encoders.ngrams:Ngrams",
         "column",

@@ -14,6 +14,7 @@ from svmith.formats.inputs import Inputs
 from svmith.formats.libsvm.model import LARGEST_INT, LibsvmModel, svm_type_of, write_model
 from svmith.formats.libsvm.ranges import Ranges, write_ranges
 from svmith.formats.libsvm.text import spread
+from svmith.preprocessing.encoders import MissingFlags, Numbers
 from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.preprocessing.scaling import Scaling
 from svmith.training.model import Calibration, KernelModel
@@ -68,6 +69,15 @@ def _ranges(preprocessor: Preprocessor, first: int) -> Ranges:
             "also keeps to LIBSVM's kernels."
         )
     _, offset, factor = preprocessor.steps[0]
+    kinds = [type(encoder) for encoder in preprocessor.encoders]
+    if (
+        kinds not in ([Numbers], [Numbers, MissingFlags])
+        or offset[len(preprocessor.numbers) :].any()
+    ):
+        raise ValueError(
+            "A LIBSVM range file cannot reorder or repeat columns, or shift the flags of missing "
+            "values, and this pipeline does. Export to ONNX."
+        )
     used = np.flatnonzero(factor[: len(preprocessor.numbers)])
     middle = offset[used]
     reach = 1 / factor[used]

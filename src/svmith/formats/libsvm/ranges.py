@@ -32,11 +32,25 @@ class Ranges(NamedTuple):
     high: Vector
     labels: tuple[Limits, Limits] | None = None  # their limits, then their range
 
+    def with_first_of(self, other: Ranges) -> Ranges:
+        """Put the first feature of `other` before these."""
+        return self._replace(
+            indices=np.append(other.indices[0], self.indices),
+            low=np.append(other.low[0], self.low),
+            high=np.append(other.high[0], self.high),
+        )
+
 
 def measure_ranges(examples: Examples, limits: Limits) -> Ranges:
-    """The ranges of the features that vary. A pair that is left out counts as 0."""
+    """The ranges of the features that vary. A pair that is left out counts as 0.
+
+    svm-scale makes one exception, which is kept here: a row without index 0 has no such feature.
+    """
     indices, (X,) = compacted(examples.X)
     low, high = column_ranges(X)
+    if indices[0] == 0:
+        listed = X.data[X.indices == 0]
+        low[0], high[0] = listed.min(), listed.max()
     varies = low < high
     return Ranges(limits, indices[varies], low[varies], high[varies])
 
@@ -94,7 +108,7 @@ def scaled_text(examples: Examples, ranges: Ranges) -> Iterator[str]:
     X.resize(len(y), max(X.shape[1], indices.max(initial=0) + 1))
     X = X[:, indices]
     # Only the columns in which 0 becomes another number have to be filled in.
-    fills = _mapped(np.zeros(len(indices)), limits, low, high) != 0
+    fills = (_mapped(np.zeros(len(indices)), limits, low, high) != 0) & (indices > 0)
     filled = np.flatnonzero(fills)
     step = max(1, BLOCK_VALUES // (len(filled) + X.nnz // len(y) + 1))
     count = 0

@@ -45,26 +45,31 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        Any fitted svmith estimator. A scorer or splitter of your own is kept only as its
-        description, since prediction does not need it.
+        Any fitted svmith estimator, or a `Pipeline` of scalers, imputers, one-hot encoders and
+        column transformers that ends in one. A scorer or splitter of your own is kept only as
+        its description, since prediction does not need it.
     path : path-like
         The file to write; by convention its name ends in ``.svmith``.
 
     Raises
     ------
     ValueError
-        If the model is not fitted, is not one of svmith's, or has a callable kernel.
+        If the model is not fitted or not one of svmith's, or has a callable kernel or another step.
     OSError
         If the file cannot be written. An earlier file at `path` is then left as it was.
     """
     from sklearn.utils.validation import check_is_fitted
 
+    if hasattr(model, "steps"):
+        from svmith.formats.pipeline.converting import without_pipeline
+
+        model = without_pipeline(model)
     if not is_estimator(model):
         kind = type(model)
         raise ValueError(
             f"save takes one of svmith's estimators and then a path, but the model is a "
             f"{kind.__module__}.{kind.__qualname__}. Convert a scikit-learn SVM with "
-            "svmith.from_sklearn; for a pipeline or a class of your own, use joblib.dump."
+            "svmith.from_sklearn; give a search's best_estimator_; or else use joblib.dump."
         )
     check_is_fitted(model, msg="This %(name)s is not fitted yet. Call fit before saving it.")
     packer = Packer()
@@ -95,7 +100,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     Returns
     -------
     estimator
-        Of the type that was saved, ready to predict.
+        Of the type that was saved, ready to predict. A pipeline comes back as one estimator with
+        its methods of prediction.
 
     Raises
     ------

@@ -46,7 +46,7 @@ def function_values(graph: Graph, rows: str, model: KernelModel) -> str:
     elif model.kind == "votes" and kernel.is_shift_invariant:
         # Far from every center the votes would underflow, so they are scaled up together.
         logs = _log_values(graph, rows, kernel, centers)
-        top = graph.ReduceMax(logs, [1])
+        top = graph.largest(logs)
         votes = graph.MatMul(graph.Exp(graph.Sub(logs, top)), weights)
         sums = graph.Mul(votes, graph.Exp(graph.Max(top, LEAST_LOG)))
     elif k > 4 and model.kind == "pairs":
@@ -63,6 +63,17 @@ def function_values(graph: Graph, rows: str, model: KernelModel) -> str:
     else:
         sums = graph.MatMul(_kernel_values(graph, rows, kernel, centers), weights)
     return graph.Add(sums, expansion.intercept)
+
+
+def parzen_probabilities(graph: Graph, rows: str, pnn: Any) -> str:
+    """Rows x classes, as `PNNClassifier.predict_proba` gives them."""
+    expansion = pnn._expansion
+    logs = _euclidean(graph, rows, expansion.centers, 2.0)
+    if pnn.distance != "squared":
+        logs = graph.Neg(graph.Sqrt(graph.Abs(logs)))
+    values = graph.Exp(graph.Mul(graph.Sub(logs, graph.largest(logs)), float(pnn.gamma_)))
+    joint = graph.Mul(graph.MatMul(values, expansion.weights), pnn.class_prior_)
+    return graph.Div(joint, graph.ReduceSum(joint, [1]))
 
 
 def _kernel_values(graph: Graph, rows: str, kernel: Kernel, centers: Matrix) -> str:
@@ -152,7 +163,7 @@ def _manhattan(graph: Graph, rows: str, centers: Matrix, factor: float) -> str:
         is_high = (centers != low)[:, binary].T.astype(float)
         total = graph.Add(graph.MatMul(extra, is_high), graph.ReduceSum(to_low, [1]))
     else:
-        total = graph.Expand(0.0, graph.Concat(graph.Shape(rows, end=1), [len(centers)], axis=0))
+        total = graph.Expand(0.0, graph.Concat(graph.count(rows), [len(centers)], axis=0))
     if len(others):
         columns = graph.Unsqueeze(graph.Transpose(graph.Gather(rows, others, axis=1)), [2])
         total = _add_distances(graph, total, columns, centers[:, others].T)

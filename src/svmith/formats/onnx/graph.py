@@ -22,7 +22,8 @@ Output = tuple[str, int, Sequence[int]]  # a value, its element type, and its sh
 class Graph:
     """Operators are methods. A string names a value, and anything else is a constant."""
 
-    def __init__(self, reserved: Iterable[str]) -> None:
+    def __init__(self, reserved: Iterable[str], prefix: str = "") -> None:
+        self.prefix = prefix
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._taken = set(reserved)
@@ -36,7 +37,7 @@ class Graph:
 
     def name(self, wanted: str | None = None) -> str:
         """A name that no column and no other value has."""
-        name = wanted or f"_{next(self._numbers)}"
+        name = wanted or f"{self.prefix}_{next(self._numbers)}"
         while name in self._taken:
             name += "_"
         self._taken.add(name)
@@ -68,11 +69,19 @@ class Graph:
     def part(self, value: str, start: int, stop: int, axis: int = 1) -> str:
         return self.Slice(value, [start], [stop], [axis])
 
+    def count(self, rows: str) -> str:
+        """The number of rows, as a vector of one entry."""
+        return self.part(self.Shape(rows), 0, 1, axis=0)
+
+    def largest(self, rows: str) -> str:
+        """Each row's maximum, as a column. Unlike ReduceMax, this reads alike in all opsets."""
+        return self.GatherElements(rows, self.ArgMax(rows, axis=1), axis=1)
+
     def in_blocks(
         self, rows: str, width: int, size: int, compute: Callable[[str], Mapping[str, Output]]
     ) -> dict[str, Output]:
         """Apply `compute` to at most `size` rows at a time, which bounds the runtime's memory."""
-        count = self.Shape(rows, end=1)
+        count = self.count(rows)
         some = self.Max(count, [1])
         n_blocks = self.Div(self.Add(some, [size - 1]), [size])
         length = self.Div(self.Add(some, self.Sub(n_blocks, [1])), n_blocks)

@@ -1,6 +1,8 @@
 """A model and its preprocessing as one ONNX file."""
 
 import json
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,46 +11,73 @@ from onnx import helper
 
 from svmith import __version__
 from svmith.data.output import whole_file
-from svmith.formats.inputs import Inputs
+from svmith.estimators.base import model_of
+from svmith.estimators.pnn import PNNClassifier
+from svmith.formats.exporting import exported_svm
+from svmith.formats.inputs import inputs_of
 from svmith.formats.onnx.decisions import decide
-from svmith.formats.onnx.functions import function_values
-from svmith.formats.onnx.graph import Graph, Output, declare
-from svmith.formats.onnx.inputs import kernel_rows, list_inputs
-from svmith.training.model import KernelModel
+from svmith.formats.onnx.functions import function_values, parzen_probabilities
+from svmith.formats.onnx.graph import DOUBLE, INT64, Graph, Output, declare
+from svmith.formats.onnx.inputs import list_inputs, preprocess
+from svmith.tuning.auto.estimators import AutoSVC
 
 _OPSET = 18
-_ML_OPSET = 2
+ML_OPSET = 2
 _IR_VERSION = 8
 _BLOCK_VALUES = 1 << 18
 
 
-def write_onnx(model: KernelModel, inputs: Inputs, path: str, *, by_pair: bool = False) -> None:
-    """Write the file. With `by_pair`, the output "scores" has a column for each pair of classes."""
-    plan = inputs.plan
-    columns = list_inputs(inputs)
-    graph = Graph(name for name, _, _ in columns)
-
-    def answer(rows: str) -> dict[str, Output]:
-        outputs = decide(graph, function_values(graph, rows, model), model, by_pair=by_pair)
-        if plan is not None and "probabilities" in outputs:
-            del outputs["scores"]  # an Auto model's scores only restate its probabilities
-        return outputs
-
-    width = inputs.n_inputs if plan is None else len(plan.sources)
-    linear = model.expansion.kernel.is_linear
-    per_row = width + len(model.classes) ** 2 + (0 if linear else model.expansion.weights.shape[0])
-    block_size = max(32, _BLOCK_VALUES // per_row)
-    results = graph.in_blocks(kernel_rows(graph, inputs), width, block_size, answer)
-    labels = _typed(model.classes) if len(model.classes) else np.array([-1, 1], np.int64)
+def answers(graph: Graph, estimator: Any, given: Mapping[str, str]) -> dict[str, Output]:
+    """Add a fitted estimator to the graph. `given` has the value for each of its inputs."""
+    plan = inputs_of(estimator).plan
+    width = estimator.n_features_in_ if plan is None else len(plan.sources)
+    classes = getattr(estimator, "classes_", np.empty(0))
+    if isinstance(estimator, PNNClassifier):
+        expansion = estimator._expansion
+        answer = partial(_parzen_answers, graph, estimator)
+    else:
+        svm = exported_svm(estimator)
+        expansion = model_of(svm).expansion
+        answer = partial(_svm_answers, graph, svm)
+    n_centers = 0 if expansion.kernel.is_linear else expansion.weights.shape[0]
+    block_size = max(32, _BLOCK_VALUES // (width + len(classes) ** 2 + n_centers))
+    results = graph.in_blocks(preprocess(graph, plan, given), width, block_size, answer)
+    if isinstance(estimator, AutoSVC):
+        del results["scores"]  # its own only restate its probabilities
     if "label" in results:
+        labels = _typed(classes) if len(classes) else np.array([-1, 1], np.int64)
         kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
         results["label"] = graph.Gather(labels, results["label"][0]), kind, []
+    return results
+
+
+def _svm_answers(graph: Graph, svm: Any, rows: str) -> dict[str, Output]:
+    model = model_of(svm)
+    by_pair = getattr(svm, "decision_function_shape", None) == "ovo"
+    return decide(graph, function_values(graph, rows, model), model, by_pair=by_pair)
+
+
+def _parzen_answers(graph: Graph, pnn: PNNClassifier, rows: str) -> dict[str, Output]:
+    chances = parzen_probabilities(graph, rows, pnn)
+    return {
+        "label": (graph.ArgMax(chances, axis=1, keepdims=0), INT64, []),
+        "probabilities": (chances, DOUBLE, [len(pnn.classes_)]),
+    }
+
+
+def write_onnx(estimator: Any, path: str) -> None:
+    """Write the file."""
+    model = model_of(exported_svm(estimator))
+    inputs = inputs_of(estimator)
+    columns = list_inputs(model, inputs)
+    graph = Graph(name for name, _, _ in columns)
+    results = answers(graph, estimator, {name: name for name, _, _ in columns})
     outputs = [
         declare(graph.Identity(value, name=key), kind, tail, "rows")
         for key, (value, kind, tail) in results.items()
     ]
     declared = [declare(*entry, "rows") for entry in columns]
-    opsets = {"": _OPSET} | {node.domain: _ML_OPSET for node in graph.nodes if node.domain}
+    opsets = {"": _OPSET} | {node.domain: ML_OPSET for node in graph.nodes if node.domain}
     proto = helper.make_model(
         helper.make_graph(graph.nodes, "svmith", declared, outputs, graph.constants),
         opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
@@ -56,7 +85,7 @@ def write_onnx(model: KernelModel, inputs: Inputs, path: str, *, by_pair: bool =
         producer_name="svmith",
         producer_version=__version__,
     )
-    facts = {"columns": inputs.names, "classes": labels.tolist() if len(model.classes) else None}
+    facts = {"columns": inputs.names, "classes": _typed(model.classes).tolist()}
     helper.set_model_props(proto, {key: json.dumps(x) for key, x in facts.items() if x})
     with whole_file(path, "wb") as stream:
         stream.write(proto.SerializeToString())

@@ -16,6 +16,7 @@ class Numbers(NamedTuple):
 
     columns: Positions
     fill: Vector
+    required: Positions | None = None  # the outputs that a converted pipeline does not impute
 
     @classmethod
     def fit(cls, inputs: TrainingInputs) -> Numbers:
@@ -25,19 +26,28 @@ class Numbers(NamedTuple):
     def sources(self) -> Positions:
         return self.columns
 
+    @property
+    def replacements(self) -> Vector:
+        """What a missing value becomes. Where it stays NaN, the estimator refuses the row."""
+        if self.required is None:
+            return self.fill
+        return np.where(np.isin(np.arange(len(self.fill)), self.required), np.nan, self.fill)
+
     def transform(self, inputs: Inputs) -> Any:
         values = inputs.numbers(self.columns)
         if sparse.issparse(values):
             missing = np.isnan(values.data)
-            values.data[missing] = self.fill[values.indices[missing]]
+            values.data[missing] = self.replacements[values.indices[missing]]
         else:
-            np.copyto(values, self.fill, where=np.isnan(values))
+            np.copyto(values, self.replacements, where=np.isnan(values))
         return values
 
     def check(self, n_inputs: int) -> None:
         require_sorted_positions(self.columns, n_inputs)
         require_numbers(self.fill, self.columns.shape, "the imputed values")
+        if self.required is not None:
+            require_sorted_positions(self.required, len(self.columns))
 
     def to_onnx(self, graph: Any, inputs: GraphInputs) -> str:
         values = inputs.numbers(self.columns)
-        return str(graph.Where(graph.Equal(values, values), values, self.fill))
+        return str(graph.Where(graph.Equal(values, values), values, self.replacements))

@@ -9,10 +9,11 @@ from svmith.data.cells import MISSING, match_categories
 from svmith.data.columns import Text
 from svmith.preprocessing.inputs import Inputs, Positions, TrainingInputs
 from svmith.preprocessing.interfaces import GraphInputs
-from svmith.preprocessing.invariants import require, require_sorted_positions
+from svmith.preprocessing.invariants import require, require_positions, require_sorted_positions
 from svmith.preprocessing.scaling import Vector
 
 MAX_LEVELS = 1000  # of one column; rarer categories count as unseen
+REFUSED = -2  # in place of an output: such a value is an error
 _FEW_LEVELS = 20
 
 
@@ -22,6 +23,7 @@ class OneHot(NamedTuple):
     columns: Positions
     levels: list[list[str]]
     has_missing: list[bool]  # whether a missing value has an output too, after the levels
+    routes: list[Positions] | None = None  # a converted pipeline's own `outputs_of` each column
 
     @classmethod
     def fit(cls, inputs: TrainingInputs) -> OneHot:
@@ -38,7 +40,16 @@ class OneHot(NamedTuple):
     @property
     def widths(self) -> list[int]:
         """The number of outputs of each column."""
+        if self.routes:
+            return [int(routes.max()) + 1 for routes in self.routes]
         return [len(x) + missing for x, missing in zip(self.levels, self.has_missing, strict=True)]
+
+    def outputs_of(self, index: int) -> Positions:
+        """Return the output of each level, of a missing value and of an unseen one; -1 is none."""
+        if self.routes:
+            return self.routes[index]
+        count = len(self.levels[index])
+        return np.append(np.arange(count), [count if self.has_missing[index] else -1, -1])
 
     @property
     def sources(self) -> Positions:
@@ -49,9 +60,18 @@ class OneHot(NamedTuple):
         outputs = np.empty((inputs.n_rows, len(self.columns)), dtype=np.intp)
         start = 0
         for index, width in enumerate(self.widths):
-            text, places = inputs.categories(int(self.columns[index]), self.levels[index])
-            missing = start + width - 1 if self.has_missing[index] else -1
-            outputs[:, index] = text.spread(np.where(places < 0, -1, start + places), missing)
+            position = int(self.columns[index])
+            text, places = inputs.categories(position, self.levels[index])
+            routes = self.outputs_of(index)
+            routes = np.where(routes < 0, routes, start + routes)
+            outputs[:, index] = text.spread(routes[places], routes[-2])
+            if self.routes and len(refused := np.flatnonzero(outputs[:, index] == REFUSED)):
+                raise ValueError(
+                    f"Column '{inputs.columns.name(position)}' holds the unknown category "
+                    f"'{text.strings()[refused[0]] or ''}' in row "
+                    f"{inputs.columns.row_number(refused[0]):,}. Correct it, or fit the pipeline "
+                    "with OneHotEncoder(handle_unknown='ignore')."
+                )
             start += width
         if not inputs.as_sparse:
             hot = np.zeros((inputs.n_rows, start + 1), dtype=bool)  # the last takes the -1s
@@ -69,6 +89,9 @@ class OneHot(NamedTuple):
         require(counted and flagged, "a column's categories are miscounted")
         spelled = all(isinstance(level, str) for levels in self.levels for level in levels)
         require(spelled, "a category is not text")
+        for routes, levels in zip(self.routes, self.levels, strict=True) if self.routes else ():
+            require(len(routes) == len(levels) + 2, "a column's categories are miscounted")
+            require_positions(routes - REFUSED, len(routes) - REFUSED, "a category's output")
 
     def to_onnx(self, graph: Any, inputs: GraphInputs) -> str:
         parts = []
@@ -76,15 +99,19 @@ class OneHot(NamedTuple):
             if width == 0:
                 continue
             position = int(self.columns[index])
-            codes = _spellings(self.levels[index])
-            for marker in sorted(MISSING.union(inputs.missing(position))):
-                codes.setdefault(marker, width - 1 if self.has_missing[index] else -1)
+            levels = self.levels[index]
+            if inputs.is_verbatim(position):
+                places = {"": -2} | {level: place for place, level in enumerate(levels)}
+            else:
+                markers = sorted(MISSING.union(inputs.missing(position)))
+                places = dict.fromkeys(markers, -2) | _spellings(levels)
+            routes = self.outputs_of(index)
             code = graph.LabelEncoder(
                 inputs.text(position),
                 domain="ai.onnx.ml",
-                keys_strings=list(codes),
-                values_int64s=list(codes.values()),
-                default_int64=-1,
+                keys_strings=list(places),
+                values_int64s=routes[list(places.values())].tolist(),
+                default_int64=int(routes[-1]),
             )
             parts.append(graph.Where(graph.Equal(code, np.arange(width)), 1.0, 0.0))
         return str(graph.Concat(*parts, axis=1))

@@ -1,0 +1,1 @@
+"""Fitted scikit-learn pipelines as svmith's column encoders."""
