@@ -12,6 +12,7 @@ from svmith.preprocessing.scaling import Vector
 
 _N_QUANTILES = 33
 _FENCE = 4.0  # interquartile ranges beyond the quartiles, which is six standard deviations
+_WIDEST = 4.0  # range of a mapped column; that of evenly spread values is 3.5
 
 
 class PiecewiseLinear(NamedTuple):
@@ -71,7 +72,8 @@ def fit_rank_maps(X: Any, columns: Positions, weights: Vector) -> PiecewiseLinea
 
     Ranks spread out a skewed column, and values keep the shape of one that is not. For the
     value, cells beyond the column's fences count as lying on them, so that a far cell cannot
-    flatten the others.
+    flatten the others. The range is limited too, or standardizing a column that is nearly constant
+    would make its few odd cells outweigh all other columns.
     """
     knots, values = np.empty((2, len(columns), _N_QUANTILES + 3))
     shares = weights / weights.sum()
@@ -99,7 +101,7 @@ def _rank_map(distinct: Vector, shares: Vector) -> tuple[Vector, Vector]:
         return knots, np.zeros(len(knots))
     fenced = (distinct.clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
     blend = (_standardized(ranks, shares) + _standardized(fenced, shares)) / 2
-    return knots, np.interp(knots, distinct, blend)
+    return knots, np.interp(knots, distinct, blend / max(1.0, np.ptp(blend) / _WIDEST))
 
 
 def _standardized(values: Vector, shares: Vector) -> Vector:

@@ -30,6 +30,7 @@ _PRIOR_ROWS = 200  # beyond these, the prior yields at a logarithm of sqrt(_PRIO
 _LEAST_NOISE = 1e-4  # that a float32 Cholesky factor can resolve
 # With less noise, the kernel would narrow to fit the steps of the classes' 0/1 columns.
 _LEAST_CLASS_NOISE = 0.05
+_FEW_COLUMNS, _MOST_CROWDING = 80, 2.5
 _PROBIT_RIDGE = 3.0  # the squared hinge's ridge that matches a probit's noise of 1
 _N_NEIGHBORHOODS = 8
 
@@ -60,6 +61,14 @@ class Estimate(NamedTuple):
     factor: float  # on the weighted rows, at which the kernel has gamma = 1
     ridge: float  # to add to the kernel's diagonal, for a row of weight 1
     error: float  # the root mean square of the leave-one-out errors of a regression
+
+
+def crowding(n_columns: int) -> float:
+    """Return a factor from 1 up, on the number of steps and on the weight of the prior's tails.
+
+    Of many columns, often few matter, and their gradients take longer to stand out from the rest.
+    """
+    return float(np.clip(np.sqrt(n_columns / _FEW_COLUMNS), 1, _MOST_CROWDING))
 
 
 def maximize_likelihood(
@@ -127,7 +136,7 @@ class _Parameters:
         self._first_own = _N_GLOBAL + counts[0]
         precisions = 0.0, _NOISE_PRECISION, _SOURCE_PRECISION, _OWN_PRECISION
         self._precisions = np.repeat(precisions, (1, 2, *counts))
-        self._tail = min(1.0, _PRIOR_ROWS / len(data.y))
+        self._tail = min(1.0, _PRIOR_ROWS / len(data.y) / crowding(counts[1]))
         self._least_noise = _LEAST_CLASS_NOISE if data.n_classes > 2 else _LEAST_NOISE
         self._start = np.zeros(len(self._precisions))
         common = 1 / _typical_distance(kernel, data.X)

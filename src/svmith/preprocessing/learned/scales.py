@@ -10,7 +10,7 @@ from svmith.data.columns import dense
 from svmith.data.sampling import restore_class_totals, stratified_sample
 from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.preprocessing.interfaces import Step
-from svmith.preprocessing.learned.ascent import Effort, Labelled, maximize_likelihood
+from svmith.preprocessing.learned.ascent import Effort, Labelled, crowding, maximize_likelihood
 from svmith.preprocessing.piecewise import fit_rank_maps
 from svmith.preprocessing.scaling import Scaling
 from svmith.runtime.deadline import Deadline
@@ -68,7 +68,9 @@ class ScaleLearner:
     def learn(self, name: str, seed: int, deadline: Deadline, *, thorough: bool) -> LearnedKernel:
         """Learn the weights for the kernel with this name, quickly or for a final model."""
         n_steps, batch_rows = _THOROUGH if thorough else _QUICK
-        effort = Effort(n_steps, max(batch_rows, int(_BATCH_SHARE * len(self._data.y))))
+        n_rows, n_columns = self._data.X.shape
+        n_steps = int(n_steps * crowding(n_columns))
+        effort = Effort(n_steps, max(batch_rows, int(_BATCH_SHARE * n_rows)))
         found = maximize_likelihood(Kernel(name), self._data, self._sources, effort, seed, deadline)
         weights = np.zeros(self._n_columns)
         weights[self._kept] = found.weights

@@ -126,6 +126,9 @@ class Search:
             )
         elif noisy_labels and request.denoise == "auto" and not best.candidate.texts:
             self.enter([_with(best, denoise=True)], budget)
+        if best.candidate[:2] == ("rbf", "standard") and request.scale == "auto":
+            # Where all columns count alike, as pixels do, their ranges are often the better unit.
+            self.enter([_with(best, scale="symmetric")], budget)
         self.climb(budget)
 
     def climb(self, budget: Budget) -> None:
