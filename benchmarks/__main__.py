@@ -17,7 +17,7 @@ from llvmlite.binding import get_host_cpu_name
 from benchmarks.tables import RESULTS
 
 PACKAGES = {"numba", "numpy", "scikit-learn", "scikit-learn-intelex", "libsvm-official", "cleanlab"}
-PACKAGES |= {"liblinear-multicore"}
+PACKAGES |= {"catboost", "lightgbm", "liblinear-multicore"}
 
 # DIR and OUT stand for the two folders.
 RUNS = (
@@ -31,10 +31,9 @@ RUNS = (
     "startup",
     "growth",
     "tuning --data DIR",
-    *(
-        f"auto {part} --data DIR"
-        for part in ("accuracy", "speed", "probabilities", "noise", "million")
-    ),
+    *(f"boosting accuracy {group} --data DIR" for group in ("tables", "uci", "fresh")),
+    *(f"boosting {part} tables --data DIR" for part in ("honesty", "shrinking")),
+    *(f"auto {part} --data DIR" for part in ("speed", "probabilities", "noise", "million")),
     *(f"sparse {part} --data DIR" for part in ("accuracy", "speed", "regression", "gamma")),
     "sparse rows",
     "sparse sizes --data DIR --output OUT/sparse-sizes.png",
@@ -81,7 +80,7 @@ def main() -> int:
     names = list(dict.fromkeys(run.split()[0] for run in RUNS))
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"only some of {', '.join(names)}")
-    parser.add_argument("--data", type=Path, required=True, help="holds bench/, text/ and uci/")
+    parser.add_argument("--data", type=Path, required=True, help="holds the folders of data sets")
     parser.add_argument("--output", type=Path, default=RESULTS, metavar="DIR")
     args = parser.parse_args()
     if unknown := set(args.names) - set(names):

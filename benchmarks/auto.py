@@ -1,17 +1,12 @@
-"""AutoSVC against the LIBSVM guide's recipe and gradient boosting, and on a million rows.
+"""AutoSVC against the LIBSVM guide's recipe, on random labels, and on a million rows.
 
-python -m benchmarks.auto accuracy --data DIR
 python -m benchmarks.auto speed --data DIR [--limit RATIO]
 python -m benchmarks.auto probabilities --data DIR
 python -m benchmarks.auto noise
 python -m benchmarks.auto million
 
-accuracy: the mean over five shuffled folds, or one such fold above 1,500 rows. The recipe scales to
-[-1, 1], then searches C = 2^-5..2^15 and gamma = 2^-15..2^3 in steps of 4x on 5 folds. Here it runs
-through SVCCV, which gives the scores of GridSearchCV. Boosting is HistGradientBoostingClassifier
-with its defaults. The search's rules were tuned on the first 18 sets; --seed draws fresh folds.
-
-speed: the recipe runs in GridSearchCV on all cores, with its workers already started, and is
+speed: the recipe scales to [-1, 1], then searches C = 2^-5..2^15 and gamma = 2^-15..2^3 in steps of
+4x on 5 folds. It runs in GridSearchCV on all cores, with its workers already started, and is
 stopped at 60 times AutoSVC's time. Runs under a second are the best of up to three. AutoSVC's time
 includes its checks, held-out score and calibration, which the recipe does not give.
 
@@ -41,50 +36,29 @@ import pandas as pd
 from scipy.stats import gmean
 from sklearn import svm
 from sklearn.datasets import make_classification
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from benchmarks import datasets, tables, timing
-from svmith import SVCCV, AutoSVC, load
+from svmith import AutoSVC, load
 
 CS, GAMMAS = 2.0 ** np.arange(-5, 16, 2), 2.0 ** np.arange(-15, 4, 2)
 SMALLER_BENCH_SETS = ["svmguide1-train", "svmguide3-train", "spambase", "optdigits"]
 MANY_CLASSES = [("letter", 500), ("letter", 2600), ("optdigits", 300), ("pendigits", 2000)]
 MANY_CLASSES += [("yeast", 500), ("segment", 300), ("vehicle", 400)]
-REPEATED_UP_TO = 1500  # rows; such sets are scored on all five folds, and larger ones on one
 
 
-def outer_splits(data, name, seed=0):
+def training_rows(data, name):
+    """Four fifths of a set's rows, shuffled."""
     X, y = datasets.read(data, name)
-    order = np.random.RandomState(seed).permutation(len(y))
-    X, y = X[order], y[order]
-    splits = [datasets.Split(X[a], y[a], X[b], y[b]) for a, b in KFold(5).split(X)]
-    return splits if len(y) <= REPEATED_UP_TO else splits[:1]
+    rows = np.random.RandomState(0).permutation(len(y))[: len(y) * 4 // 5]
+    return X[rows], y[rows]
 
 
 def recipe(search):
     return make_pipeline(MinMaxScaler((-1, 1)), search)
-
-
-def mean_accuracy(model, splits):
-    return 100 * np.mean([model.fit(s.X, s.y).score(s.X_test, s.y_test) for s in splits])
-
-
-def accuracy(data, names, seed):
-    """The recipe runs through SVCCV here, which gives GridSearchCV's scores in far less time."""
-    models = AutoSVC(), recipe(SVCCV(CS, GAMMAS)), HistGradientBoostingClassifier(random_state=0)
-    print(tables.table(["Set", "AutoSVC", "Recipe", "Boosting"]))
-    scores = []
-    for name in names:
-        splits = outer_splits(data, name, seed)
-        scores.append([mean_accuracy(model, splits) for model in models])
-        print(tables.row([name, *(f"{score:.1f}" for score in scores[-1])]), flush=True)
-    print(tables.row(["Mean", *(f"{score:.2f}" for score in np.mean(scores, axis=0))]))
-    train, test = (datasets.read(data, f"svmguide1-{part}") for part in ("train", "test"))
-    print(f"\nsvmguide1, on its own test set: {AutoSVC().fit(*train).score(*test):.2%}")
 
 
 def score_until(deadline, model, X, y):
@@ -112,7 +86,7 @@ def time_recipe(X, y, timeout):
 def speed(data, names, limit):
     """The recipe is stopped at `limit` times AutoSVC's time, which makes a ratio a lower bound."""
     for name in ("vehicle", "optdigits"):  # loads the compiled code
-        AutoSVC().fit(*outer_splits(data, name)[0][:2])
+        AutoSVC().fit(*training_rows(data, name))
     print(tables.table(["Set", "Rows", "AutoSVC, s", "Recipe, s", "Ratio"]))
 
     def show(name, rows, ours, theirs, stopped):
@@ -122,7 +96,7 @@ def speed(data, names, limit):
 
     results = []
     for name in names:
-        X, y, _, _ = outer_splits(data, name)[0]
+        X, y = training_rows(data, name)
         ours = timing.best_time(partial(AutoSVC().fit, X, y), repeats=3)[0]
         results.append((ours, *time_recipe(X, y, limit * ours)))
         show(name, f"{len(y):,}", *results[-1])
@@ -224,10 +198,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=["accuracy", "speed", "probabilities", "noise", "million"])
+    parser.add_argument("part", choices=["speed", "probabilities", "noise", "million"])
     datasets.add_data_option(parser)
     parser.add_argument("--sets", nargs="+", help="default: uci/ and the smaller bench sets")
-    parser.add_argument("--seed", type=int, default=0, help="for the accuracy's test folds")
     parser.add_argument("--limit", type=float, default=60, help="the ratio that ends a race")
     parser.add_argument("--max-time", type=float, default=60, help="for the million rows")
     parser.add_argument("--through", nargs="+", choices=WAYS, default=WAYS, help="likewise")
@@ -243,8 +216,6 @@ def main():
     uci = sorted(path.stem for path in (args.data / "uci").glob("*.csv"))
     names = args.sets or [*uci, *SMALLER_BENCH_SETS]
     names.sort(key=lambda name: len(datasets.read(args.data, name)[1]))
-    if args.part == "accuracy":
-        return accuracy(args.data, names, args.seed)
     return speed(args.data, names, args.limit)
 
 
