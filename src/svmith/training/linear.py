@@ -190,6 +190,8 @@ def _record(
 ) -> None:
     for point, first, solutions, values in results:
         members = group[first : first + len(solutions)]
+        # One function among many is written with a stride, so its zeros are better skipped.
+        is_scattered = len(members) == 1 < paths[0].values.shape[2]
         for (function, fold), solution, column in zip(members, solutions, values.T, strict=True):
             path = paths[fold]
             path.n_iter[point, function] = solution.n_iter
@@ -197,10 +199,10 @@ def _record(
             path.stop[point, function] = solution.stop
             if (test := folds[fold].test) is not None:
                 path.values[:, point, function] = column[test]
-            elif len(members) == 1:  # an L1 penalty leaves little to write
+            elif is_scattered:
                 used = (column != 0).nonzero()[0]
                 path.values[used, point, function] = column[used]
-        if test is None and len(members) > 1:
+        if test is None and not is_scattered:
             path.values[:, point, members[0][0] : function + 1] = values
 
 

@@ -121,17 +121,18 @@ def _sweep(
     kept = 0
     for at in range(count):
         row = item(order, at)
-        if at + 6 < count:
-            later = item(order, at + 6)
+        if at + 8 < count:  # the order is random, so the processor cannot fetch ahead by itself
+            later = item(order, at + 8)
             prefetch(entries.starts, later)
             prefetch(steps.norms, later)
             prefetch(loss.costs, later * lanes)
             prefetch(b, later * lanes)
-            start = item(entries.starts, item(order, at + 2))
-            for line in range(4):
-                prefetch(entries.values, start + 16 * line)
-                prefetch(entries.values, start + 16 * line + 8)
-                prefetch(entries.columns, start + 16 * line)
+            later = item(order, at + 3)
+            start = item(entries.starts, later)
+            for entry in range(start, min(item(entries.starts, later + 1) + 15, start + 128), 16):
+                prefetch(entries.values, entry)
+                prefetch(entries.values, entry + 8)
+                prefetch(entries.columns, entry)
         signed = load_lanes(loss.costs, row * lanes, width)
         cost = _size(signed)
         old = load_lanes(b, row * lanes, width)

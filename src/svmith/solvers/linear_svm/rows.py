@@ -36,6 +36,20 @@ class Entries(NamedTuple):
 
 
 @inner
+def _four_places(entries: Entries, first: int, at: int, lanes: int) -> tuple[Any, Any, Any, Any]:
+    """Return where W holds the columns of four entries, of a row that starts at `first`."""
+    if entries.is_dense:
+        place = (at - first) * lanes
+        return place, place + lanes, place + 2 * lanes, place + 3 * lanes
+    return (
+        np.intp(item(entries.columns, at)) * lanes,
+        np.intp(item(entries.columns, at + 1)) * lanes,
+        np.intp(item(entries.columns, at + 2)) * lanes,
+        np.intp(item(entries.columns, at + 3)) * lanes,
+    )
+
+
+@inner
 def row_product(entries: Entries, row: int, W: Any, width: Any) -> Any:
     """Return x @ W, where the flat W has `len(width)` lanes for each column."""
     values, columns, starts, is_dense = entries
@@ -47,15 +61,11 @@ def row_product(entries: Entries, row: int, W: Any, width: Any) -> Any:
         return a + dot(values[first:last], W)
     rest = last - (last - first) % 4
     for at in range(first, rest, 4):  # four sums, since each addition waits for the one before
-        if is_dense:
-            i, j, k, m = at - first, at - first + 1, at - first + 2, at - first + 3
-        else:
-            i, j = np.intp(item(columns, at)), np.intp(item(columns, at + 1))
-            k, m = np.intp(item(columns, at + 2)), np.intp(item(columns, at + 3))
-        a = fma(item(values, at), load_lanes(W, i * lanes, width), a)
-        b = fma(item(values, at + 1), load_lanes(W, j * lanes, width), b)
-        c = fma(item(values, at + 2), load_lanes(W, k * lanes, width), c)
-        d = fma(item(values, at + 3), load_lanes(W, m * lanes, width), d)
+        i, j, k, m = _four_places(entries, first, at, lanes)
+        a = fma(item(values, at), load_lanes(W, i, width), a)
+        b = fma(item(values, at + 1), load_lanes(W, j, width), b)
+        c = fma(item(values, at + 2), load_lanes(W, k, width), c)
+        d = fma(item(values, at + 3), load_lanes(W, m, width), d)
     for at in range(rest, last):
         i = at - first if is_dense else np.intp(item(columns, at))
         a = fma(item(values, at), load_lanes(W, i * lanes, width), a)
@@ -74,9 +84,21 @@ def add_row(entries: Entries, row: int, factors: Any, W: Any, width: Any) -> Non
         for column in range(len(x)):
             W[column] += factor * x[column]
         return
-    for at in range(first, last):
-        place = len(width) * (at - first if is_dense else np.intp(item(columns, at)))
-        store(W, place, fma(item(values, at), factors, load_lanes(W, place, width)))
+    lanes = len(width)
+    rest = last - (last - first) % 4
+    for at in range(first, rest, 4):  # a row's columns differ, so loads may go before stores
+        i, j, k, m = _four_places(entries, first, at, lanes)
+        a = fma(item(values, at), factors, load_lanes(W, i, width))
+        b = fma(item(values, at + 1), factors, load_lanes(W, j, width))
+        c = fma(item(values, at + 2), factors, load_lanes(W, k, width))
+        d = fma(item(values, at + 3), factors, load_lanes(W, m, width))
+        store(W, i, a)
+        store(W, j, b)
+        store(W, k, c)
+        store(W, m, d)
+    for at in range(rest, last):
+        i = lanes * (at - first if is_dense else np.intp(item(columns, at)))
+        store(W, i, fma(item(values, at), factors, load_lanes(W, i, width)))
 
 
 @jit(allocates=False)
