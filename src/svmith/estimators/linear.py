@@ -77,6 +77,7 @@ class BaseLinearSVM(BaseSVM):
     """A linear model, whose weights may be read and replaced as scikit-learn's may."""
 
     kernel = "linear"
+    _bytes_per_entry = 8  # a fit makes at most one copy of X
     max_iter: int
 
     def _keep(self, model: KernelModel) -> None:

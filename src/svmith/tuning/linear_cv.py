@@ -45,6 +45,7 @@ class LinearSearch(GridSearch):
     """The search along a path of C alone."""
 
     kernel = "linear"
+    _bytes_per_entry = LinearSVC._bytes_per_entry
     _default_Cs = 2.0 ** np.arange(-8, 5, 2)
 
     def _kernels(self, model: Any, data: SearchData) -> tuple[list[Kernel], list[dict[str, float]]]:

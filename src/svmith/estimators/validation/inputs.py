@@ -32,7 +32,7 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         return _converted_rows(estimator, X, reset=False)
     is_kernel = is_precomputed(estimator)
     if len(shape := getattr(X, "shape", ())) == 2 and not is_kernel:
-        _require_room(X, *map(gathered, shape))
+        _require_room(X, getattr(estimator, "_bytes_per_entry", 20), *map(gathered, shape))
     rows = _converted_rows(estimator, X, reset=True)
     if is_kernel:
         _require_square(rows)
@@ -91,11 +91,11 @@ def _plain_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix | No
     return np.ascontiguousarray(X, np.float64) if is_array else X
 
 
-def _require_room(X: Any, n_rows: int, n_columns: int) -> None:
-    """A fit holds two to three copies of the entries, and some numbers for each row and column."""
+def _require_room(X: Any, bytes_per_entry: int, n_rows: int, n_columns: int) -> None:
+    """A kernel fit holds two to three copies of the entries, and numbers by row and column."""
     entries = 1.5 * X.nnz if sparse.issparse(X) else n_rows * n_columns
     require_memory(
-        20 * entries + 200 * n_rows + 50 * n_columns,
+        bytes_per_entry * entries + 200 * n_rows + 50 * n_columns,
         f"Fitting {n_rows:,} rows of {n_columns:,} columns",
         "Use fewer rows or columns, or SparseSVC(max_centers=...) on a folder of Parquet files "
         "or a Dask array, which it reads block by block.",
