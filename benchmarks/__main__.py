@@ -31,6 +31,7 @@ RUNS = (
     "startup",
     "growth",
     "tuning --data DIR",
+    "warm_start --data DIR",
     *(f"boosting accuracy {group} --data DIR" for group in ("tables", "uci", "fresh")),
     *(f"boosting {part} tables --data DIR" for part in ("honesty", "shrinking")),
     *(f"auto {part} --data DIR" for part in ("speed", "probabilities", "noise", "million")),

@@ -49,7 +49,12 @@ def test_parameters_and_defaults(name):
     ours, theirs = make(name).get_params(), make(name, sklearn.svm).get_params()
     if "probability" in theirs:
         theirs["probability"] = False
-    assert set(ours) - set(theirs) == {"n_jobs", "max_time", *["loss"] * (name in ("SVC", "SVR"))}
+    assert set(ours) - set(theirs) == {
+        "n_jobs",
+        "max_time",
+        "warm_start",
+        *["loss"] * (name in ("SVC", "SVR")),
+    }
     assert {key: ours[key] for key in theirs} == theirs
 
 
@@ -155,6 +160,7 @@ BAD_VALUES = {
     "loss": ["squared", None],
     "n_jobs": [0, 1.5],
     "max_time": [-1, "1 s"],
+    "warm_start": ["yes"],
 }
 
 

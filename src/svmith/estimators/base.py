@@ -179,6 +179,10 @@ class ExactSVM(BaseSVM):
         self.intercept_ = expansion.intercept
         self._model = model
 
+    def _earlier_model(self) -> KernelModel | None:
+        """Return the model that `warm_start` asks to start from. A new fit forgets it."""
+        return vars(self).get("_model") if getattr(self, "warm_start", False) else None
+
     def _with_narrowed_function(self, model: KernelModel) -> KernelModel:
         """Let the kernel function forget the rows that the model does not need."""
         columns = self._kernel_function.narrow_to(model.expansion.centers)

@@ -27,6 +27,7 @@ from svmith.kernels import Kernel, Vector
 from svmith.training.classification import LabeledRows, fit_classifier
 from svmith.training.model import KernelModel
 from svmith.training.solving import SolverOptions
+from svmith.training.warm_start import located
 
 
 def _has_probabilities(estimator: CalibratedClassifier) -> bool:
@@ -97,9 +98,14 @@ class BaseSVC(ClassifierMixin, CalibratedClassifier, ExactSVM):
         """
         if is_partitioned(X) and not hasattr(self, "nu"):
             return self._finish_fit(self._train_on_partitions(X, y, sample_weight))
+        earlier = self._earlier_model()
         data, kernel, options = self._check_data(X, y, sample_weight)
+        is_alike = earlier is not None and earlier.classes.tolist() == data.classes.tolist()
+        start = located(earlier, data.X, data.codes) if is_alike else None
         seed = self._calibration_seed()
-        model = fit_classifier(data, kernel, formulation_of(self), options, calibration_seed=seed)
+        model = fit_classifier(
+            data, kernel, formulation_of(self), options, start=start, calibration_seed=seed
+        )
         return self._finish_fit(model)
 
     def _check_data(
@@ -217,6 +223,7 @@ class SVC(BaseSVC):
         max_iter: int = -1,
         n_jobs: int | None = None,
         max_time: float | None = None,
+        warm_start: bool = False,
     ) -> None:
         keep_arguments(self, locals())
 
@@ -248,5 +255,6 @@ class NuSVC(BaseSVC):
         max_iter: int = -1,
         n_jobs: int | None = None,
         max_time: float | None = None,
+        warm_start: bool = False,
     ) -> None:
         keep_arguments(self, locals())

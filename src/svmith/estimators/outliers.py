@@ -14,6 +14,7 @@ from svmith.estimators.validation.parameters import keep_arguments, kernel_of, s
 from svmith.kernels import Vector
 from svmith.training.model import KernelModel
 from svmith.training.regression import fit_one_class
+from svmith.training.warm_start import located
 
 
 @documented
@@ -41,16 +42,19 @@ class OneClassSVM(OutlierMixin, ExactSVM):
         max_iter: int = -1,
         n_jobs: int | None = None,
         max_time: float | None = None,
+        warm_start: bool = False,
     ) -> None:
         keep_arguments(self, locals())
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the region. The arguments are those of `SVR.fit`, but y is ignored."""
+        earlier = self._earlier_model()
         X, deadline = self._begin_fit(X)
         weights = check_weights(sample_weight, X.shape[0])
         kernel = kernel_of(self, X, weights)
         options = solver_options(self, deadline)
-        return self._finish_fit(fit_one_class(X, weights, kernel, self.nu, options))
+        start = located(earlier, X)
+        return self._finish_fit(fit_one_class(X, weights, kernel, self.nu, options, start=start))
 
     def _keep(self, model: KernelModel) -> None:
         super()._keep(model)

@@ -52,6 +52,9 @@ _PARAMETERS = {
     The number of threads. None uses all usable cores. It never changes the model.""",
     "max_time": """float
     The seconds after which `fit` stops, keeps the best model so far, and warns.""",
+    "warm_start": """bool
+    Whether `fit` starts from the last solution. It reaches the same optimum, and sooner if the
+    rows, their weights and the parameters have changed little.""",
 }
 _CLASS_LOSS = """{'hinge', 'squared_hinge'}
     The cost of a row that falls short of the margin by s: C * s or C * s**2. The squared hinge

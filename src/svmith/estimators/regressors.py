@@ -20,6 +20,7 @@ from svmith.estimators.validation.parameters import (
 )
 from svmith.kernels import Vector
 from svmith.training.regression import fit_regressor
+from svmith.training.warm_start import located
 
 
 class BaseSVR(RegressorMixin, ExactSVM):
@@ -41,13 +42,15 @@ class BaseSVR(RegressorMixin, ExactSVM):
         -------
         self
         """
+        earlier = self._earlier_model()
         X, deadline = self._begin_fit(X)
         target = check_values(self, y, X.shape[0])
         weights = check_weights(sample_weight, X.shape[0])
         kernel = kernel_of(self, X, weights)
         options = solver_options(self, deadline)
+        start = located(earlier, X)
         return self._finish_fit(
-            fit_regressor(X, target, weights, kernel, formulation_of(self), options)
+            fit_regressor(X, target, weights, kernel, formulation_of(self), options, start=start)
         )
 
     @by_partition
@@ -83,6 +86,7 @@ class SVR(BaseSVR):
         max_iter: int = -1,
         n_jobs: int | None = None,
         max_time: float | None = None,
+        warm_start: bool = False,
     ) -> None:
         keep_arguments(self, locals())
 
@@ -110,5 +114,6 @@ class NuSVR(BaseSVR):
         max_iter: int = -1,
         n_jobs: int | None = None,
         max_time: float | None = None,
+        warm_start: bool = False,
     ) -> None:
         keep_arguments(self, locals())

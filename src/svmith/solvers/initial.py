@@ -35,6 +35,24 @@ def make_feasible(problem: DualProblem) -> DualProblem:
     return problem._replace(start=start)
 
 
+def with_earlier_solution(problem: DualProblem, coef: Vector) -> DualProblem:
+    """Start from the solution for other bounds, such as those of another C.
+
+    Multipliers at their bounds mostly stay there. They are known by filling the same, largest
+    share of their new bounds, and all of their sign grow or shrink with them.
+    """
+    bounds = np.where(coef > 0, problem.high, problem.low)
+    shares = coef / np.where(bounds == 0, np.inf, bounds)
+    sides = problem.groups // 2 * 2 + (coef > 0)
+    largest = np.zeros(2 * len(problem.sizes))
+    np.maximum.at(largest, sides, shares)
+    is_bounded = (shares > 0) & (shares >= largest[sides] * (1 - 1e-9))
+    moves = np.bincount(sides, is_bounded, len(largest))[sides] >= thresholds.BOUNDED_TIES
+    moves &= largest[sides] * thresholds.LARGEST_GROWTH >= 1
+    start = coef / np.where(moves, largest[sides], 1.0)
+    return problem._replace(start=np.where(moves & is_bounded, bounds, start))
+
+
 def _missing_sums(problem: DualProblem, coef: Vector) -> Vector:
     """Return what each group's sum lacks, or 0 where that is only rounding."""
     groups = problem.groups

@@ -19,6 +19,8 @@ SAMPLED_RARER_SIDE = 1000  # with fewer of one sign, there are few support vecto
 SAMPLE_STRIDE = 6  # one variable in so many is kept, so a sample has 1/36 of the kernel matrix
 SAMPLE_FEWEST = 200  # of either sign are kept, so that a rare class still shapes the boundary
 SAMPLE_TOL = 0.1  # the sample's own error is larger than this
+BOUNDED_TIES = 3  # so many equal multipliers in an earlier solution were at their bounds
+LARGEST_GROWTH = 30  # of the bounds; beyond it, most of those multipliers would have to come back
 READMISSION_TOL = 0.4  # below this violation, the errors in a guessed start are what is left
 ESTIMATED_SUPPORT = 1500  # rows; up to here, the whole kernel matrix costs less than an estimate
 

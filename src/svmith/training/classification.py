@@ -13,6 +13,7 @@ from svmith.kernels import Indices, Kernel, Matrix, Vector
 from svmith.runtime.deadline import Deadline
 from svmith.runtime.executor import Executor, choose_executor
 from svmith.runtime.threads import thread_count
+from svmith.solvers.initial import with_earlier_solution
 from svmith.solvers.nu_svc import solve_nu_svc
 from svmith.solvers.problem import DualSolution
 from svmith.solvers.solve import DualSolver
@@ -191,7 +192,7 @@ def _fit_batch(
         solution = task.solve(solver, batch)
     elif formulation.nu is None:
         problem = formulation.classification(batch.rows, signs, weights, offsets)
-        solution = solver.solve(problem if start is None else problem._replace(start=start))
+        solution = solver.solve(problem if start is None else with_earlier_solution(problem, start))
     else:
         solution = solve_nu_svc(solver, batch.rows, signs, weights, offsets, formulation.nu, start)
 

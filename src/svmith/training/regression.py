@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from svmith.kernels import Indices, Kernel, Matrix, Vector
+from svmith.solvers.initial import with_earlier_solution
 from svmith.solvers.problem import DualSolution, one_class_problem
 from svmith.training.model import FitReport, KernelModel, Kind
 from svmith.training.solving import Formulation, SolverOptions, make_expansion
@@ -32,7 +33,7 @@ def fit_regressor(
     problem = formulation.regression(rows, y - middle, weights[kept])
     if start is not None:
         guess = _multipliers(start, len(weights))[kept]
-        problem = problem._replace(start=np.r_[np.maximum(guess, 0), np.minimum(guess, 0)])
+        problem = with_earlier_solution(problem, np.r_[np.maximum(guess, 0), np.minimum(guess, 0)])
     solution = solver.solve(problem)
     solver.release()
 

@@ -73,6 +73,7 @@ RULES: dict[str, Rule] = {
     "shrinking": BOOLEAN,
     "break_ties": BOOLEAN,
     "refit": BOOLEAN,
+    "warm_start": BOOLEAN,
     # "deprecated" is scikit-learn's default, which its `get_params` passes on.
     "probability": Rule(either(BOOLEAN, one_of("deprecated")).accepts, BOOLEAN.description),
     "class_weight": Rule(
