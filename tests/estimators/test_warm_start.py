@@ -42,7 +42,7 @@ def test_any_change_of_data_or_parameters_is_safe(name, kernel):
         (sparse.csr_array(X), y, None),
         (np.tile(X[:60], (3, 1)), np.tile(y[:60], 3), None),
         (X + 0.01, y, None),
-        (X, np.r_[y[60::-1], y[61:]], None),
+        (X, np.r_[y[20::-1], y[21:]], None),
         (X, y + 5, None),
         (X[:, :3], y, None),
         (*sample(name, 30, 3, seed=1), None),
