@@ -49,7 +49,13 @@ def evaluate(
         def count(n_rows: int) -> None:
             update(stage=f"Scored {n_rows:,} rows")
 
-        evaluation = evaluate_file(predictor, data, reading.keywords(), target, count)
+        job = evaluate_file
+        if hasattr(predictor.model, "decide_scaled"):
+            from svmith.cli.jobs.outliers import evaluate_detector, refuse_flags
+
+            refuse_flags({"report": report})
+            job = evaluate_detector
+        evaluation = job(predictor, data, reading.keywords(), target, count)
         if report is not None:
             from svmith.cli.jobs.reports import evaluation_page
 

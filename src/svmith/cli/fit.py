@@ -9,10 +9,11 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from svmith.cli.messages import announce_compiling, progress, say_doubts, write_report
-from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Roles, Task, Threshold, in_flags
+from svmith.cli.options import FROM_CONTENT, File, Jobs, Reading, Roles, Threshold, in_flags
 from svmith.data.output import check_outputs
 
 Positive = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
+Contamination = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lte=0.5))]
 Scale = Literal["auto", "learned", "standard", "symmetric", "unit", "meanabs", "none"]
 
 
@@ -24,7 +25,8 @@ def fit(
     output: Annotated[str | None, Parameter(alias="-o")] = None,
     report: str | None = None,
     json: bool = False,
-    task: Task = None,
+    task: Literal["classification", "regression", "outliers"] | None = None,
+    contamination: Contamination = None,
     ignore: list[str] | None = None,
     roles: Roles = None,
     weight: str | None = None,
@@ -66,7 +68,10 @@ def fit(
     json
         Print the result as JSON.
     task
-        Default: text or a few whole numbers mean classes.
+        Default: text or a few whole numbers mean classes. outliers finds unusual rows without a
+        target; --target then names labels to leave out, for 'svmith evaluate'.
+    contamination
+        The share of the rows to flag as outliers. Default: 0.05.
     ignore
         Columns to leave out, with commas between them or the option repeated.
     roles
@@ -125,6 +130,7 @@ def fit(
     start, output = monotonic(), _default_output(data) if output is None else output
     check_outputs([output, report], [data], standard_output=False)
 
+    from svmith.cli.jobs import outliers
     from svmith.cli.jobs.learning import fit_model
     from svmith.cli.jobs.training import read_training
     from svmith.cli.precompile import warm_up
@@ -145,6 +151,7 @@ def fit(
         settings = {
             "max_time": max_time and max(max_time - spent, max_time / 4),
             "max_centers": max_centers,
+            "contamination": contamination,
             "scoring": scoring,
             "cv": folds,
             "kernel": kernel,
@@ -163,9 +170,14 @@ def fit(
             "n_jobs": jobs,
         }
         with progress("Fitting") as update:
-            model = fit_model(training, settings, update)
+            if task == "outliers":
+                others = {"group": group, "time": time, "report": report}
+                model = outliers.fit_detector(training, settings | others)
+            else:
+                model = fit_model(training, settings, update)
     save(model, output)
-    record = in_flags(training.record | fit_summary(model)) | {
+    summary = outliers.detector_summary if task == "outliers" else fit_summary
+    record = in_flags(training.record | summary(model)) | {
         **training.column_record(model.plan_.roles),
         "model": output,
         "model_bytes": os.path.getsize(output),

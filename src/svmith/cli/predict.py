@@ -18,6 +18,8 @@ def predict(
     *,
     output: Annotated[File, Parameter(alias="-o")] = "-",
     proba: bool = False,
+    interval: Threshold = None,
+    explain: bool = False,
     keep: Annotated[list[str] | None, Parameter(alias="--id")] = None,
     threshold: Threshold = None,
     force: bool = False,
@@ -36,6 +38,11 @@ def predict(
         The CSV file. Default: standard output.
     proba
         Add a column with the probability of each class.
+    interval
+        Add the columns lower and upper, between which this share of a regression's targets lie,
+        such as 0.9.
+    explain
+        Add the three columns that count most for each row, and their shares of its answer.
     keep
         Columns to copy to the output, such as ids, with commas between them or the option
         repeated.
@@ -48,17 +55,19 @@ def predict(
     """
     check_outputs([output], [model, data])
 
+    from svmith.cli.jobs.extra_columns import ExtraColumns
     from svmith.cli.jobs.predictor import Predictor
 
     announce_compiling()
     predictor = Predictor(model, jobs, force)
     if threshold is not None:
         predictor.set_threshold(threshold)
+    extras = ExtraColumns(predictor.model, interval, explain)
     with progress("Predicting", show=output != "-" or not sys.stdout.isatty()) as update:
 
         def blocks() -> Iterator[dict[str, Any]]:
             done = 0
-            for block in predictor.predictions(data, reading.keywords(), keep or [], proba):
+            for block in predictor.predictions(data, reading.keywords(), keep or [], proba, extras):
                 done += len(block["prediction"])
                 update(stage=f"Predicted {done:,} rows")
                 yield block

@@ -93,6 +93,11 @@ def stratified_sample(
     return np.sort(order[chosen])
 
 
+def systematic_sample(weights: NDArray[np.float64], size: int) -> Indices:
+    """The rows at `size` equal steps along the running total of the weights. Heavy rows recur."""
+    return weights.cumsum().searchsorted((np.arange(size) + 0.5) * weights.sum() / max(size, 1))
+
+
 def restore_class_totals(
     codes: Indices, weights: NDArray[np.float64], totals: NDArray[np.float64]
 ) -> NDArray[np.float64]:

@@ -42,7 +42,7 @@ class Scaling(NamedTuple):
 
     def check(self, n_outputs: int) -> None:
         """Raise ValueError unless this is a known scaling of so many columns."""
-        is_known = self.method in (*SCALINGS, "learned", "converted")
+        is_known = self.method in (*SCALINGS, "learned", "robust", "converted")
         require(is_known, f"the scaling {self.method!r} is unknown")
         require_numbers(self.offset, (n_outputs,), "the scaling")
         require_numbers(self.factor, (n_outputs,), "the scaling")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from svmith.report import plot_style as style
 from svmith.report.plot_style import BLUE, GRAY, INK, RED, Axes
-from svmith.report.words import score_text
+from svmith.report.words import number, score_text
 
 MOST_COLUMNS = 15  # in one plot
 
@@ -116,6 +116,35 @@ def plot_importance(
     ax.locator_params(axis="x", nbins=4)
     ax.spines["left"].set_visible(False)
     ax.axvline(0, color=GRAY, linewidth=1)
+    return ax
+
+
+def plot_explanation(explanation: Any, row: int = 0, ax: Axes | None = None) -> Axes:
+    """Draw the steps from the base to one row's prediction, the largest share first.
+
+    Parameters
+    ----------
+    explanation : tuple of values, base and names
+        What `explain` returns.
+    row : int, default=0
+    ax : matplotlib.axes.Axes, optional
+    """
+    values, base, names = explanation
+    order = np.argsort(-np.abs(values[row]), kind="stable")
+    shares, names = values[row][order], [names[j] for j in order[:MOST_COLUMNS]]
+    if (n_others := len(shares) - MOST_COLUMNS + 1) > 1:
+        shares = np.append(shares[:-n_others], shares[-n_others:].sum())
+        names[-1] = f"{n_others:,} others"
+    ends = base[row] + shares.cumsum()
+    ax = style.axes(ax, f"from the base, {number(base[row])}, to this row, {number(ends[-1])}")
+    shades = [BLUE if share >= 0 else RED for share in shares]
+    bars = ax.barh(range(len(names)), shares, left=ends - shares, height=0.66, color=shades)
+    ax.bar_label(bars, ["+" * bool(x > 0) + number(x) for x in shares], padding=4)
+    style.rows_named(ax, names)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.2)
+    ax.spines["left"].set_visible(False)
+    ax.axvline(base[row], color=GRAY, linewidth=1)
     return ax
 
 

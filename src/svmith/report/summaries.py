@@ -105,7 +105,8 @@ def _data(record: Record) -> str:
 def training_facts(record: Record) -> Iterator[Fact]:
     yield "Data", _data(record)
     default = " (the last column; choose another with --target)" * record["target_is_default"]
-    yield "Target", shortened(record["target"], 80) + default
+    if record["target"] is not None:
+        yield "Target", shortened(record["target"], 80) + default
     reason = record["task_reason"]
     yield "Task", record["task"] + ("" if reason == "as asked" else f", because {reason}")
     if classes := record["classes"]:
@@ -173,10 +174,24 @@ def model_facts(record: Record) -> Iterator[Fact]:
     yield "Model", size
 
 
+def detector_facts(record: Record) -> Iterator[Fact]:
+    best = record["best_params"]
+    yield "Setting", f"{Kernel(best['kernel']).title} kernel, gamma = {number(best['gamma'])}"
+    yield "Flags", f"the most unusual {number(100 * record['contamination'])}% of these rows"
+    size = counted(record["centers"], "support vector")
+    yield "Model", f"{size}; saved as {record['model']} ({byte_size(record['model_bytes'])})"
+
+
 def evaluation_facts(record: Record) -> Iterator[Fact]:
     yield "Model", record["model"]
     yield "Data", _data(record)
     yield "Target", shortened(record["target"], 80)
+    if record["task"] == "outliers":
+        label = shortened(record["outlier_label"], 40)
+        yield "Outliers", f"{counted(record['outliers'], 'row')} with the label {label}"
+        flagged = counted(record["flagged"], "row")
+        yield "Flagged", f"{flagged}, {record['found']:,} of them outliers"
+        return
     if record["task"] == "regression":
         spread = f"; that of the mean is {number(record['baseline_rmse'])}"
         yield "RMS error", number(record["rmse"]) + spread

@@ -11,7 +11,7 @@ from typing import Any
 from svmith.analysis.checks.finding import counted
 from svmith.report import summaries
 from svmith.report.summaries import Fact, Record, Verdict
-from svmith.report.words import printable, width
+from svmith.report.words import printable, score_text, width
 
 _LABEL = 12
 _MOST_CLASSES = 40
@@ -37,6 +37,8 @@ def training_text(record: Record) -> str:
 
 def fit_text(record: Record) -> str:
     """What follows `training_text` once the model is fitted."""
+    if record["task"] == "outliers":
+        return _facts([*summaries.column_facts(record), *summaries.detector_facts(record)])
     warnings = summaries.serious(record)
     facts = [*summaries.column_facts(record), *summaries.model_facts(record)]
     remarks = [_wrapped("Note", note) for note in record["notes"]] + list(map(_finding, warnings))
@@ -57,6 +59,10 @@ def check_text(record: Record) -> str:
 
 def evaluation_text(record: Record) -> str:
     parts = [_facts(summaries.evaluation_facts(record))]
+    if record["task"] == "outliers":
+        score = score_text(record["roc_auc"], "roc_auc")
+        headline = f"ROC AUC on {counted(record['rows'], 'row')}: {score}"
+        return f"{parts[0]}\n\n{headline}\nRanking the rows at random scores 0.5."
     if classes := record.get("classes"):
         parts.append("\n".join(aligned(summaries.class_rows(classes[:_MOST_CLASSES]))))
         if len(classes) > _MOST_CLASSES:

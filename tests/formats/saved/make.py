@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import svmith
 from svmith.estimators.stored.schema import VERSION
 
-METHODS = ("predict", "decision_function", "predict_proba", "transform")
+METHODS = ("predict", "decision_function", "predict_proba", "predict_interval", "transform")
 
 
 def cases():
@@ -64,6 +64,8 @@ def cases():
         ("AutoSVR-log", svmith.AutoSVR(target_transform="log"), frame, np.exp(values)),
         ("AutoSVC-threshold", svmith.AutoSVC(threshold=0.2), frame, codes == 1),
         ("FittedPipeline", make_pipeline(columns, svmith.SVC()), frame, labels),
+        ("AutoSVR-intervals", svmith.AutoSVR(), frame, values),
+        ("AutoOneClassSVM", svmith.AutoOneClassSVM(), frame, None),
         ("PNNClassifier", svmith.PNNClassifier(), X, labels),
         ("MeanAbsScaler", svmith.MeanAbsScaler(), X, None),
         ("LearnedScaler", svmith.LearnedScaler(), X, labels),

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from svmith.cli.jobs.extra_columns import ExtraColumns
 from svmith.cli.jobs.training import find_columns, with_parts
 from svmith.data.cells import MISSING
 from svmith.data.columns import as_columns
@@ -136,7 +137,7 @@ class Predictor:
             return table.find(target)
         if table.matrix is not None:
             return table.names[0]
-        if self.source.get("columns"):
+        if self.source.get("columns") and self.source["target"] is not None:
             if match_names([name := self.source["target"]], table.names)[0] is not None:
                 return table.find(name)
             fault = f"The data has no column '{name}' to compare the predictions with"
@@ -204,9 +205,14 @@ class Predictor:
         return self.estimator.predict(rows), shares
 
     def predictions(
-        self, path: str, options: Mapping[str, Any], keep: Sequence[str], probabilities: bool
+        self,
+        path: str,
+        options: Mapping[str, Any],
+        keep: Sequence[str],
+        probabilities: bool,
+        extras: ExtraColumns,
     ) -> Iterator[dict[str, Any]]:
-        """Blocks of output columns: those to `keep`, `prediction`, and the probabilities."""
+        """Blocks of output columns: those to `keep`, `prediction`, the probabilities and extras."""
         if probabilities and not hasattr(self.estimator, "predict_proba"):
             why = "does not classify" if self.classes is None else "was fitted without them"
             raise ValueError(
@@ -215,11 +221,13 @@ class Predictor:
             )
         for table in self.blocks(path, options, with_parts(keep), every_row=True):
             kept = find_columns(table, keep)
-            predicted, shares = self.answer(self.encode(table, kept), probabilities)
+            rows = self.encode(table, kept)
+            predicted, shares = self.answer(rows, probabilities)
             answers = {"prediction": predicted}
             if probabilities:
                 names = (f"probability_{label}" for label in self.estimator.classes_.tolist())
                 answers |= dict(zip(names, shares.T, strict=True))
+            answers |= extras.columns(rows, predicted)
             yield {x + " (input)" * (x in answers): table.frame[x] for x in kept} | answers
 
 

@@ -9,6 +9,7 @@ from svmith.cli.jobs import probes
 from svmith.cli.jobs.evaluation import Evaluation
 from svmith.cli.jobs.predictor import Predictor
 from svmith.cli.jobs.training import Record, Training
+from svmith.data.sampling import systematic_sample
 from svmith.data.targets import match_labels
 from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.report import figures, summaries
@@ -66,9 +67,9 @@ def fit_page(record: Record, model: Any, training: Training) -> Page:
 def _by_weight(held: Record) -> Record:
     """Held-out rows repeated by weight, so that plain counts agree with the weighted score."""
     weights = held["weights"]
-    ends, total = weights.cumsum(), weights.sum()
+    total = weights.sum()
     count = int(total) if total <= _MOST_COPIES and not (weights % 1).any() else len(weights)
-    rows = np.searchsorted(ends, (np.arange(count) + 0.5) * total / max(count, 1))
+    rows = systematic_sample(weights, count)
     return {key: values[rows] for key, values in held.items()}
 
 

@@ -69,17 +69,20 @@ def read_training(
 ) -> Training:
     """Read a file with the `options` of `read_table`.
 
-    The target defaults to the one that the file declares, or else to the last column.
+    The target defaults to the one that the file declares, or else to the last column. A
+    search for outliers needs none, and only sets it aside.
     """
     asked_roles = dict(map(_split_role, roles))
     as_typed: list[str | int] = [x for x, role in asked_roles.items() if role != "number"]
     as_typed += with_parts(ignore)
-    if task != "regression":
+    if task not in ("regression", "outliers"):
         as_typed.append(-1 if target is None else target)
     if group is not None:
         as_typed.append(group)
     table = load_table(path, text=as_typed, **options)
-    name = table.find(table.special.get("target", -1) if target is None else target)
+    last = None if task == "outliers" and table.matrix is None else -1
+    chosen = table.special.get("target", last) if target is None else target
+    name: Any = None if chosen is None else table.find(chosen)
     asked = {"weight": weight or table.special.get("weight"), "group": group, "time": time}
     special = {flag: table.find(column) for flag, column in asked.items() if column is not None}
     ignored = find_columns(table, ignore)
@@ -95,7 +98,7 @@ def read_training(
     declared |= {table.find(column): role for column, role in asked_roles.items()}
     set_aside = dict.fromkeys(ignored, "ignored") | {x: flag for flag, x in special.items()}
     is_named = table.matrix is None
-    if is_named and time is None and set(table.names) <= {name, *set_aside}:
+    if is_named and name is not None and time is None and set(table.names) <= {name, *set_aside}:
         raise ValueError(
             f"'{path}' has no column to learn from beside the target '{name}'. It was read as "
             f"{table.description}, with the columns {listing(table.names)}. If that is wrong, "
@@ -116,7 +119,8 @@ def read_training(
         times = pd.Series(read_times(frame, role), name=column)
         if role.kind == "date" and column not in ignored:
             del set_aside[column]  # its weekday, season and hour serve as inputs
-    X = table.features([name, *set_aside])
+    set_aside |= {} if name is None else {name: "target"}
+    X = table.features(set_aside)
     is_blank = ~found.known & ~weightless
     y, classes = _values(found, used, name)
     record = {
@@ -127,7 +131,7 @@ def read_training(
         "rows_without_weight": int((~is_blank & ~used).sum()),
         "features": X.shape[1],
         "target": name,
-        "target_is_default": target is None and is_named and "target" not in table.special,
+        "target_is_default": target is None and is_named and chosen == -1,
         "task": found.task,
         "task_reason": found.reason,
         "classes": classes,
@@ -136,7 +140,7 @@ def read_training(
     source = {
         "target": name,
         "columns": table.names if is_named else None,
-        "set_aside": set_aside | {name: "target"},
+        "set_aside": set_aside,
         "dialect": table.dialect,
         "missing": options.get("missing"),
     }
@@ -168,6 +172,8 @@ def _read_target(
     table: Table, name: str, task: str | None, role: str | None, unread: NDArray[np.bool_]
 ) -> Target:
     """The target, whose role says what the task is unless that is given."""
+    if task == "outliers":
+        return Target(np.zeros(len(table)), np.ones(len(table), bool), task, "as asked")
     if role not in _TARGET_ROLES:
         raise ValueError(
             f"The target '{name}' cannot have the role '{role}'. Give it number or category, or "
@@ -223,6 +229,8 @@ def _values(target: Target, used: NDArray[np.bool_], name: str) -> tuple[Any, li
             f"No row has {'a positive weight' if target.known.any() else f'a value of {name!r}'}. "
             "Fill in the column, or choose another."
         )
+    if target.task == "outliers":
+        return target.values, []
     codes, distinct = pd.factorize(target.values)
     if not np.ptp(codes[used]):
         what = "value" if target.task == "regression" else "class"

@@ -50,6 +50,7 @@ ESTIMATORS = {
     "PNNClassifier": _estimator("PNNClassifier", expansion="_expansion"),
     "SVCCV": _estimator("SVCCV"),
     "SVRCV": _estimator("SVRCV"),
+    "AutoOneClassSVM": _estimator("AutoOneClassSVM", expansion="_expansion"),
     "AutoSVC": _estimator("AutoSVC"),
     "AutoSVR": _estimator("AutoSVR"),
     "FittedPipeline": StoredType("svmith.estimators.fitted_pipeline:FittedPipeline", {}),
@@ -72,6 +73,10 @@ RECORDS = {
         "training.model:DecisionRule", "by_probability", "costs", "tie_order", "break_ties"
     ),
     "PositiveTarget": _record("training.model:PositiveTarget", "is_log", "factor", "shift"),
+    "Intervals": _record(
+        "tuning.auto.intervals:Intervals",
+        *("knots", "heights", "columns", "slopes", "limits", "quantiles", "n_rows", "lowest"),
+    ),
     "PiecewiseLinear": _record(
         "preprocessing.piecewise:PiecewiseLinear", "columns", "knots", "values"
     ),

@@ -13,6 +13,7 @@ from svmith.kernels.kernel import KERNEL_NAMES, Kernel
 from svmith.preprocessing.invariants import require, require_numbers, require_positions
 from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.training.model import KernelModel, PositiveTarget
+from svmith.tuning.auto.intervals import Intervals
 
 _WIDEST = 1 << 31
 
@@ -104,8 +105,12 @@ def check_estimator(model: Any) -> None:
             _check_width(part.expansion, width)
         elif isinstance(part, KernelExpansion):
             _check_width(part, width)
+        elif isinstance(part, Intervals):
+            part.check(width)
         elif hasattr(part, "n_features_in_"):
             require(part.n_features_in_ == width, "its parts disagree on the number of columns")
+    if getattr(model, "background_", None) is not None:
+        require_numbers(model.background_, (None, width), "the background rows")
     if isinstance(model, BaseSVM):
         _check_kind(model)
     elif isinstance(model, PNNClassifier):

@@ -19,7 +19,9 @@ from svmith.formats.onnx.decisions import decide
 from svmith.formats.onnx.functions import function_values, parzen_probabilities
 from svmith.formats.onnx.graph import DOUBLE, INT64, Graph, Output, declare
 from svmith.formats.onnx.inputs import list_inputs, preprocess
+from svmith.training.model import KernelModel
 from svmith.tuning.auto.estimators import AutoSVC
+from svmith.tuning.auto.outliers import LEAST_SUM, AutoOneClassSVM
 
 _OPSET = 18
 ML_OPSET = 2
@@ -35,6 +37,9 @@ def answers(graph: Graph, estimator: Any, given: Mapping[str, str]) -> dict[str,
     if isinstance(estimator, PNNClassifier):
         expansion = estimator._expansion
         answer = partial(_parzen_answers, graph, estimator)
+    elif isinstance(estimator, AutoOneClassSVM):
+        expansion = estimator._expansion
+        answer = partial(_outlier_answers, graph, estimator)
     else:
         svm = exported_svm(estimator)
         expansion = model_of(svm).expansion
@@ -55,6 +60,12 @@ def _svm_answers(graph: Graph, svm: Any, rows: str) -> dict[str, Output]:
     model = model_of(svm)
     by_pair = getattr(svm, "decision_function_shape", None) == "ovo"
     return decide(graph, function_values(graph, rows, model), model, by_pair=by_pair)
+
+
+def _outlier_answers(graph: Graph, detector: AutoOneClassSVM, rows: str) -> dict[str, Output]:
+    model = KernelModel("one_class", detector._expansion)
+    sums = graph.Max(function_values(graph, rows, model), LEAST_SUM)
+    return decide(graph, graph.Sub(graph.Log(sums), detector.offset_), model, by_pair=False)
 
 
 def _parzen_answers(graph: Graph, pnn: PNNClassifier, rows: str) -> dict[str, Output]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
@@ -15,7 +14,6 @@ from svmith.data.columns import as_columns
 from svmith.data.missing import mask_missing
 from svmith.estimators.base import adopt_model, model_of
 from svmith.estimators.dask.methods import by_partition
-from svmith.estimators.stored.pickling import StoredEstimator
 from svmith.estimators.validation.parameters import (
     BOOLEAN,
     COUNT,
@@ -30,17 +28,18 @@ from svmith.estimators.validation.parameters import (
     one_of,
     optional,
 )
-from svmith.kernels import Kernel, Matrix, Vector
+from svmith.kernels import Kernel, Vector
 from svmith.kernels.definitions import PRECOMPUTED
 from svmith.preprocessing.learned.scales import KERNELS
-from svmith.preprocessing.preprocessor import Preprocessor
 from svmith.preprocessing.scaling import SCALINGS
 from svmith.runtime.threads import single_threaded_blas
 from svmith.training.model import DecisionRule
 from svmith.tuning.auto import reference
+from svmith.tuning.auto.base import TableEstimator
+from svmith.tuning.auto.intervals import intervals_of
 from svmith.tuning.auto.job import Job
 from svmith.tuning.auto.notes import write_notes
-from svmith.tuning.auto.results import model_attributes, score_attributes
+from svmith.tuning.auto.results import explaining_attributes, model_attributes, score_attributes
 from svmith.tuning.auto.scores import log_odds, threshold_costs
 from svmith.tuning.auto.settings import Request
 from svmith.tuning.auto.table import encode_table, precomputed_table
@@ -64,16 +63,12 @@ _RULES: dict[str, Rule] = RULES | {
 }
 
 
-class _Auto(StoredEstimator):
+class _Auto(TableEstimator):
     _losses: tuple[str, str]
     kernel: Any
-    random_state: Any
-    plan_: Preprocessor
-    best_estimator_: Any
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         if self.kernel == PRECOMPUTED.name:
             tags.input_tags.pairwise = True
             tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = False
@@ -114,8 +109,7 @@ class _Auto(StoredEstimator):
         self
         """
         check_parameters(self, _RULES | {"loss": one_of("auto", *self._losses)})
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
+        self._forget()
         request = Request(**self.get_params(deep=False))._replace(
             kernel=PRECOMPUTED.name if callable(self.kernel) else self.kernel,
             random_state=draw_seed(self.random_state),
@@ -144,14 +138,13 @@ class _Auto(StoredEstimator):
             outcome = job.run(table, target, groups, times, lines)
             fitted = model_attributes(outcome, table, target, request)
             fitted |= score_attributes(outcome, table, target)
+            fitted |= explaining_attributes(outcome, table)
         if self.kernel != PRECOMPUTED.name:
             fitted["plan_"] = fitted["plan_"].with_profile(table.columns)
         fitted["notes_"] = write_notes(outcome, fitted, target, request)
         self.__dict__.update(fitted, findings_=outcome.findings or [])
         job.tell(1.0, "Done")
-        self.n_features_in_ = columns.shape[1]
-        if columns.names is not None:
-            self.feature_names_in_ = np.array(columns.names, dtype=object)
+        self._keep_columns(columns)
         return self
 
     @property
@@ -163,23 +156,6 @@ class _Auto(StoredEstimator):
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
         return {"text/plain": repr(self)} | html
-
-    def _transform(self, X: Any) -> Matrix:
-        check_is_fitted(self, "best_estimator_")
-        columns = as_columns(X)
-        by_position = columns.names is None or self.plan_.names is None
-        if by_position and columns.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {columns.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input. Give the columns that it was fitted on."
-            )
-        return self.plan_.transform(columns)
-
-    @by_partition
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's class or value. A data frame's columns match by name."""
-        rows = self._transform(X)
-        return self.best_estimator_.predict(rows)
 
 
 class AutoSVC(ClassifierMixin, _Auto):
@@ -279,6 +255,15 @@ class AutoSVR(RegressorMixin, _Auto):
         n_jobs: int | None = None,
     ) -> None:
         keep_arguments(self, locals())
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Vector:
+        """Return each row's lower and upper end, between which this share of new targets lie.
+
+        The intervals come from the errors on held-out rows, and are wider where those were
+        larger. The share holds over all rows that are like the held-out ones, not for each row.
+        """
+        rows = self._transform(X)
+        return intervals_of(self).around(self.best_estimator_.predict(rows), rows, coverage)
 
 
 def _refuse_conflicts(request: Request, target: Target, *, has_rows: bool) -> None:

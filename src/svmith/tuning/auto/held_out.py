@@ -177,16 +177,20 @@ class HeldOut:
             errors = excess.std(axis=1) * np.sqrt(losses.shape[1])
             return trials[int((excess.sum(axis=1) <= _MARGIN * errors).argmax())]
 
+    def parts(self) -> list[tuple[Mask, Mask]]:
+        """Return, for each part, the blocks that it may learn from and its own rows."""
+        n_blocks = self.blocks.max() + 1
+        parts = np.arange(n_blocks) * _PARTS // n_blocks
+        may_teach = np.not_equal if self.rows.times is None else np.less
+        return [(may_teach(parts, part), (parts == part)[self.blocks]) for part in np.unique(parts)]
+
     def cross_fit(self, trials: Sequence[Trial]) -> Answers:
         """Answer each part of the rows with the choices that the others make, or the earlier."""
         rows = self.rows
         outputs = np.empty_like(self.outputs(trials[0]))
         predicted = np.empty_like(rows.y)
-        n_blocks = self.blocks.max() + 1
-        parts = np.arange(n_blocks) * _PARTS // n_blocks
-        for part in np.unique(parts):
-            others = parts != part if rows.times is None else parts < part
-            mask, own = others[self.blocks], (parts == part)[self.blocks]
+        for others, own in self.parts():
+            mask = others[self.blocks]
             trial = self.choose(trials, others)
             outputs[own] = self._apply(trial, self.link(trial, mask), own)
             predicted[own] = decide(outputs[own], self.costs(self.outputs(trial), mask))

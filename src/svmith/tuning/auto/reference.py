@@ -88,6 +88,8 @@ _SHARED = """
         What `svmith check` finds in the data, less the faults that this estimator handles.
     notes_ : list of str
         What else a user should know about this fit, in plain words.
+    background_ : {{ndarray, sparse matrix}} of shape (32, n_encoded_features)
+        The training rows that `explain` compares with, as `plan_.transform` gives them.
     plan_ : Preprocessor
         The fitted preprocessing.
     best_estimator_ : {exact}, Sparse{exact} or Linear{exact}
@@ -139,6 +141,8 @@ REGRESSOR = "A regressor that prepares, checks and tunes itself." + _SHARED.form
         scales are learned, and neither `C` nor `epsilon` is fixed.""",
     keys="`epsilon` and `target_transform`",
     baseline="the mean",
-    attributes="",
+    attributes="""
+    intervals_ : Intervals
+        What `predict_interval` uses. Absent if no rows could be held out.""",
     classes="",
 )

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from svmith.analysis.checks.finding import counted
+from svmith.analysis.shapley import N_ORDERS
+from svmith.data.sampling import systematic_sample
 from svmith.estimators.base import adopt_model
 from svmith.estimators.classifiers import SVC
 from svmith.estimators.linear import LinearSVC, LinearSVR
@@ -19,6 +21,7 @@ from svmith.tuning.auto.examples import Examples
 from svmith.tuning.auto.fitting import Fit
 from svmith.tuning.auto.held_out import Answers, Link, ScoreLink, Trial, baseline
 from svmith.tuning.auto.importance import column_weights, feature_importances
+from svmith.tuning.auto.intervals import fit_intervals
 from svmith.tuning.auto.job import Outcome
 from svmith.tuning.auto.scores import decide
 from svmith.tuning.auto.search import Search
@@ -182,6 +185,21 @@ def score_attributes(outcome: Outcome, table: Table, target: Target) -> Attribut
         "trials_": trials,
         "scaling_scores_": by_scale,
     }
+
+
+def explaining_attributes(outcome: Outcome, table: Table) -> Attributes:
+    """Return what `explain` compares rows with and, for a regression, its intervals."""
+    fit, examples = outcome.fit, outcome.examples
+    attributes: Attributes = {"background_": None}
+    if table.kernel_function or not fit.model.expansion.kernel.is_precomputed:
+        order = examples.y.argsort(kind="stable")  # so that the sample spans the targets evenly
+        rows = examples.rows[order[systematic_sample(examples.weights[order], N_ORDERS)]]
+        attributes["background_"] = fit.plan.transform(table.columns.take(rows))
+    if not examples.n_classes and outcome.search and outcome.answers:
+        is_positive = outcome.setting.candidate.target_transform != "none"
+        held_out, predicted = outcome.search.held_out, outcome.answers.predicted
+        attributes["intervals_"] = fit_intervals(held_out, predicted, fit, is_positive)
+    return attributes
 
 
 def _trial(search: Search, trial: Trial) -> dict[str, Any]:
