@@ -14,7 +14,7 @@ honesty: how often `cv_score_` lies within two standard errors of the test score
 has an error of its own, so the two are combined; the share by `cv_error_` alone stands beside it.
 Where a model kept relatives apart, the test rows are split off in that way too. The calibration
 error is the mean gap between the stated probability of the likeliest class and how often it is
-right, in ten bins of equal size, on a random split.
+right, in ten bins of equal size, on the first seed's random split.
 
 shrinking: the test accuracy, or R squared, with `max_centers` at a tenth of the support vectors.
 """
@@ -202,7 +202,7 @@ def honesty(data, names: list[str], n_seeds: int) -> None:
             train, test = real_tables.load(data, name, seed)
             model, units = auto(train), np.arange(len(test.y))
             outputs = run(model, train.X, train.y, test.X, train.n_classes).outputs
-            if train.n_classes:
+            if train.n_classes and not seed:
                 theirs = timing.isolated(run_peer, "CatBoost", train, test).outputs
                 own_errors.append([calibration_error(x, test.y) for x in (outputs, theirs)])
             if apart := split_like(model, name, real_tables.read(data, name, seed)):
@@ -256,7 +256,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.data is None and args.group != "fresh":
         parser.error(f"{args.group} is read from files: pass --data DIR")
-    timing.preload("benchmarks.boosting", "catboost", "lightgbm")
+    timing.preload("svmith.tuning.auto.estimators", "catboost", "lightgbm")
     names = real_tables.names(args.data, args.group)
     if args.part == "accuracy":
         accuracy(args.data, args.group, names)
