@@ -36,6 +36,7 @@ PEERS = ("CatBoost", "LightGBM")
 LOSSES = ("Errors", "Brier", "RMSE")
 _FLOOR = 0.005
 _PEER_SECONDS = 600
+_FIRST_SEED = 3  # for honesty; the earlier seeds served to choose the rules
 
 
 class Run(NamedTuple):
@@ -198,11 +199,11 @@ def honesty(data, names: list[str], n_seeds: int) -> None:
     covered, alone, gaps, errors = [], [], [], []
     for name in names:
         scores, own_errors = [], []
-        for seed in range(n_seeds):
+        for seed in range(_FIRST_SEED, _FIRST_SEED + n_seeds):
             train, test = real_tables.load(data, name, seed)
             model, units = auto(train), np.arange(len(test.y))
             outputs = run(model, train.X, train.y, test.X, train.n_classes).outputs
-            if train.n_classes and not seed:
+            if train.n_classes and seed == _FIRST_SEED:
                 theirs = timing.isolated(run_peer, "CatBoost", train, test).outputs
                 own_errors.append([calibration_error(x, test.y) for x in (outputs, theirs)])
             if apart := split_like(model, name, real_tables.read(data, name, seed)):

@@ -186,7 +186,8 @@ def test_probabilities_are_near_the_true_ones():
     model = AutoSVC(**QUICK).fit(X, y)
     assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.09
     n_held = len(model.held_out_["rows"])
-    assert model.cv_error_ == pytest.approx(np.sqrt(0.8 * 0.2 / n_held), rel=0.35)
+    variance = 0.8 * 0.2 * (1 / n_held + 1 / 2000)  # of the held-out and of the training rows
+    assert model.cv_error_ == pytest.approx(np.sqrt(variance), rel=0.35)
 
 
 def test_many_classes_are_as_often_right_as_stated():

@@ -106,6 +106,7 @@ class HeldOut:
         self.counted = np.ones(self.rows.size, bool)  # the rows whose losses choose a setting
         self.blocks = _blocks(self.rows, _BLOCKS)
         self._lengths = [len(test) for test in tests]
+        self._n_distinct = len(np.unique(np.concatenate(tests)))  # a user's folds may overlap
         self._baseline = baseline(examples, self.rows.size)
         self._outputs: dict[Setting, Vector] = {}
         self._losses: dict[Setting, Vector] = {}
@@ -199,9 +200,16 @@ class HeldOut:
     def score_of(self, answers: Answers) -> float:
         return self.score(self.rows.y, *answers, self.rows.weights)
 
-    def error_of(self, answers: Answers) -> float:
+    def error_of(self, answers: Answers, n_train: int) -> float:
+        """Return the standard error of the score, for models of `n_train` rows.
+
+        The jackknife sees only how held-out rows vary. The factor allows for the training rows
+        too (Nadeau and Bengio, Inference for the generalization error, 2003).
+        """
+        factor = np.sqrt(1 + self._n_distinct / n_train)
         blocks = self.blocks if self.rows.times is not None else _blocks(self.rows, _ERROR_BLOCKS)
-        return self.score.standard_error(blocks, self.rows.y, *answers, self.rows.weights)
+        error = self.score.standard_error(blocks, self.rows.y, *answers, self.rows.weights)
+        return float(factor * error)
 
     def plain_answers(self, trial: Trial) -> Answers:
         """Return a trial's answers with the calibration and costs that suit these very rows."""

@@ -178,7 +178,7 @@ def score_attributes(outcome: Outcome, table: Table, target: Target) -> Attribut
             by_scale[trial["scale"]] = max(trial["score"], by_scale.get(trial["scale"], -np.inf))
     return attributes | {
         "cv_score_": held_out.score_of(answers),
-        "cv_error_": held_out.error_of(answers),
+        "cv_error_": held_out.error_of(answers, search.n_train),
         "baseline_score_": _baseline_score(search),
         "validation_": _validation(outcome, search),
         "held_out_": _held_out(held_out.rows, answers, table, target),
