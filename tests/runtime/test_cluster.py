@@ -64,6 +64,14 @@ def test_class_pairs_fan_out(client, model):
         assert_allclose(getattr(found, name), getattr(expected, name), atol=1e-9)
 
 
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_linear_problems_fan_out(client, penalty):
+    model = svmith.LinearSVC(penalty, probability=True)
+    found, tasks = on_cluster(client, lambda: clone(model).fit(X, y))
+    assert tasks["svmith_solve_remotely"] > 2
+    assert_array_equal(found.predict_proba(X), clone(model).fit(X, y).predict_proba(X))
+
+
 @pytest.mark.parametrize(
     ("search", "task"),
     [

@@ -115,3 +115,14 @@ def test_crammer_singer_is_within_tol_of_its_optimum(seed, shape, style, C, bias
     A = (sides[:, :, None] * Z[rows, None]).reshape(len(rows), -1)
     objective = Objective(A, np.ones(len(rows)), rows, C * weights * np.where(codes == 1, 3, 1), 1)
     assert objective(W.ravel()) * (1 - 1.01e-4) <= objective.optimum()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_float32_rounding_cannot_hide_the_cost_of_a_hard_margin(seed):
+    """Three rows are solved to the last bit of float32, which times this C is far above tol."""
+    X = np.random.default_rng(seed).normal(size=(3, 3000))
+    Z, W = fitted(LinearSVC, X, np.arange(3), None, 0.0, C=1e3, loss="hinge")
+    for w, signs in zip(W, 2 * np.eye(3) - 1, strict=True):
+        optimum = signs @ np.linalg.solve(X @ X.T, signs) / 2  # every row lies on its margin
+        objective = Objective(signs[:, None] * Z, np.ones(3), np.arange(3), np.full(3, 1e3), 1)
+        assert objective(w) * (1 - 1.01e-4) <= optimum

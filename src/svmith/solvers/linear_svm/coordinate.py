@@ -36,6 +36,7 @@ LANES = 8
 _ENTRIES_PER_CALL = 2**24  # after which Python looks at Ctrl-C and the deadline
 _UNBOUNDED = 1e30
 _TINY = 1e-30
+_FLOAT32_ERROR = 3e-7  # of a score near 1
 _BIAS_PART = 0.03  # of the mean squared norm
 _SLACK = 0.3  # of the largest violation
 
@@ -262,11 +263,8 @@ class CoordinateDescent:
         while True:
             is_due = True
             if visits < most_visits:
-                goals = (
-                    goal,
-                    0.0,
-                    int(min(per_call, most_visits - visits, max(visits, 10 * n_rows))),
-                )
+                allowed = min(per_call, most_visits - visits, max(visits, 10 * n_rows))
+                goals = goal, 0.0, int(allowed)
                 count, slack, made, is_met = descend(
                     rows.entries, loss, steps, state, count, slack, goals, scores, self.width
                 )
@@ -296,13 +294,17 @@ class CoordinateDescent:
         """Visit all rows without a step. Return how many stay, and each problem's true gap."""
         rows, state = self.rows, self.state
         state.order[:] = np.arange(rows.shape[0])
+        still = steps._replace(length=0.0)
+        one_sweep = 0.0, 0.0, 0
         count, *_ = descend(
-            *(rows.entries, loss, steps._replace(length=0.0), state, rows.shape[0], slack),
-            *((0.0, 0.0, 0), scores, self.width),
+            rows.entries, loss, still, state, rows.shape[0], slack, one_sweep, scores, self.width
         )
         sums = state.sums
         weight = state.intercept.astype(float) / (rows.bias or 1)
         objectives = sums[_PRIMAL] + weight**2 / 2
         gaps = sums[_GAP] + (weight - rows.bias * sums[_MULTIPLIERS]) ** 2 / 2
         sums[_DUAL] = objectives - gaps
+        if len(self.width) > 1 and not loss.squared:  # a score's rounding may hide its row's loss
+            hidden = np.abs(loss.costs, where=state.b != 0, out=np.zeros_like(state.b))
+            gaps += _FLOAT32_ERROR * hidden.reshape(-1, LANES).sum(axis=0)
         return count, [relative_gap(gaps[at], objectives[at]) for at in range(self.n_problems)]

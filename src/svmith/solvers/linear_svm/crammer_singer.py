@@ -224,8 +224,18 @@ def solve_crammer_singer(
     products = 0
     while products < most_products and not solution.stop:
         estimate, slack, made = _sweep(
-            *(rows.entries, rows.norms, rows.bias, codes, costs),
-            *(P, W, is_live, order, random, slack, scratch),
+            rows.entries,
+            rows.norms,
+            rows.bias,
+            codes,
+            costs,
+            P,
+            W,
+            is_live,
+            order,
+            random,
+            slack,
+            scratch,
         )
         products += made + 1000  # what the call costs
         order = order[np.count_nonzero(is_live[order], axis=1) > 1]
