@@ -3,7 +3,7 @@
 import clarabel
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -80,6 +80,7 @@ def fitted(kind, X, y, weights, bias, **parameters):
     ("penalty", "loss"), [("l2", "squared_hinge"), ("l2", "hinge"), ("l1", "squared_hinge")]
 )
 @given(SEEDS, SHAPES, STYLES, COSTS, BIASES, st.sampled_from([2, 3, 10]))
+@example(0, (25, 90), "unscaled", 100.0, 1.0, 10)  # the scores drift by more than tol allows
 def test_each_class_is_within_tol_of_its_optimum(penalty, loss, seed, shape, style, C, bias, k):
     X, codes, _, weights = sample(seed, shape, style, k)
     factors = np.linspace(0.5, 2, k)

@@ -118,6 +118,7 @@ class _JointLoss:
     ) -> None:
         self.rows = rows
         self.n_scores = len(codes) * n_classes
+        self.has_kinks = True
         self.costs = costs[:, None]
         self.is_own = codes[:, None] == np.arange(n_classes)
         self.anchors = self.is_own.astype(float)

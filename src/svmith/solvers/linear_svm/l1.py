@@ -136,7 +136,7 @@ def solve_l1(
         # A violation widens the gap by at most itself times |w|_1, which is below the objective.
         accuracy = max(_STEP_ACCURACY * float(violation.max(initial=0)), limits.tol / 2)
         step = None
-        if columns is None and len(entering) == 0 < len(support):
+        if columns is None and len(entering) == 0 < len(support) and _is_regular(A):
             # With the signs settled, a direct step can be finer than the rounding of w.
             step = linalg.cho_solve((A, True), pulls - np.sign(old), check_finite=False)
         if step is None or not (old * (old + step) > 0).all():
@@ -159,6 +159,11 @@ def solve_l1(
         w[chosen] = old + length * step
         scores += length * changes
         n_iter += 1
+
+
+def _is_regular(factor: Vector) -> bool:
+    """Whether no column repeats others. Among equal optima, rounding would steer a direct step."""
+    return bool((factor.diagonal() ** 2 > 1e-12 * np.vecdot(factor, factor)).all())
 
 
 def _step_length(

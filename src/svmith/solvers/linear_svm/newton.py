@@ -41,6 +41,7 @@ class SmoothedLoss(Protocol):
     """A loss as a function of w, through the scores Zw."""
 
     n_scores: int
+    has_kinks: bool
 
     def scores(self, w: Vector) -> Vector: ...
 
@@ -130,6 +131,7 @@ class RowLoss:
 
     def __init__(self, system: NewtonSystem, loss: Loss) -> None:
         self.n_scores = len(loss.costs)
+        self.has_kinks = not loss.squared
         self.scores = system.rows.times
         self.combine = system.rows.combine
         self._system = system
@@ -209,6 +211,12 @@ def solve_newton(loss: SmoothedLoss, start: Solution, limits: Limits) -> Solutio
         bound = max(bound, objective - gap)
         share = relative_gap(lowest - bound, lowest)
         stop = limits.stop(share, n_iter)
+        if stop == "tol" and loss.has_kinks:
+            # At a kink, the drift of the scores counts in full, so fresh ones must confirm this.
+            lowest = loss.at(loss.scores(best)).value + float(best @ best) / 2
+            share = relative_gap(lowest - bound, lowest)
+            if not (stop := limits.stop(share, n_iter)):
+                scores = loss.scores(w)
         if stop or progress.has_stalled(objective, gap):
             return Solution(best, n_iter, share, stop or "conditioning")
 
