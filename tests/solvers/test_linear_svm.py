@@ -81,6 +81,7 @@ def fitted(kind, X, y, weights, bias, **parameters):
 )
 @given(SEEDS, SHAPES, STYLES, COSTS, BIASES, st.sampled_from([2, 3, 10]))
 @example(0, (25, 90), "unscaled", 100.0, 1.0, 10)  # the scores drift by more than tol allows
+@example(12928654, (70, 300), "text", 100.0, 30.0, 10)  # rough L1 steps would crawl
 def test_each_class_is_within_tol_of_its_optimum(penalty, loss, seed, shape, style, C, bias, k):
     X, codes, _, weights = sample(seed, shape, style, k)
     factors = np.linspace(0.5, 2, k)

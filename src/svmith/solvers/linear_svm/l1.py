@@ -50,6 +50,7 @@ _MOST_ROUNDS = 20  # of coordinate descent and exact solves, for one lasso
 _MOST_SWEEPS = 200  # in a round
 _NONE = np.empty(0)
 _STEP_ACCURACY = 0.1
+_ROUGH_STEPS = 20  # after which steps get ever more exact, since rough ones crawl along valleys
 _OVERRELAXATION = 1.5
 _CONTINUATION = 8.0
 
@@ -135,6 +136,7 @@ def solve_l1(
             A = _weighted(columns, by_column, chosen, point.curvatures / penalty)
         # A violation widens the gap by at most itself times |w|_1, which is below the objective.
         accuracy = max(_STEP_ACCURACY * float(violation.max(initial=0)), limits.tol / 2)
+        accuracy *= 0.5 ** min(max(n_iter - _ROUGH_STEPS, 0), _ROUGH_STEPS)
         step = None
         if columns is None and len(entering) == 0 < len(support) and _is_regular(A):
             # With the signs settled, a direct step can be finer than the rounding of w.
