@@ -86,6 +86,11 @@ def subjects(random):
     return pd.DataFrame(X).add_prefix("m").assign(patient_id=who), random.permutation(100)[who] % 2
 
 
+def unnamed_subjects(random):
+    X, y = subjects(random)
+    return X.assign(shop=X.pop("patient_id").map("S{}".format)), y
+
+
 def series(random):
     X = pd.DataFrame(random.normal(size=(600, 4)).cumsum(axis=0)).add_prefix("m")
     X["stamp"] = pd.date_range("2024-03-01", periods=600, freq="min")
@@ -106,6 +111,7 @@ def copies(random):
     ("make", "kind", "column"),
     [
         (subjects, "group", "patient_id"),
+        (unnamed_subjects, "group", "shop"),
         (series, "time", "stamp"),
         (near_copies, "near copies", None),
         (copies, "copies", None),
@@ -149,6 +155,42 @@ def test_a_table_of_counts_equals_its_rows(options):
         short = AutoSVC().fit(cells[pairs[:, 0]], pairs[:, 1] == 1, counts)
         assert short.cv_score_ == long.cv_score_
         assert_array_equal(short.predict(cells), shares > 0.5)
+
+
+@pytest.mark.parametrize("by_weight", [False, True])
+def test_oversampling_a_coarse_table_does_not_flatter_the_score(by_weight):
+    random = np.random.default_rng(2)
+    X = pd.DataFrame({name: random.choice(list("abcde"), 400) for name in "pqr"})
+    y = random.random(400) < 0.08
+    counts = np.where(y, 11, 1)
+    rows = np.arange(400).repeat(counts)
+    arguments = (X, y, counts) if by_weight else (X.iloc[rows], y[rows])
+    assert AutoSVC(scoring="roc_auc").fit(*arguments).cv_score_ < 0.7
+
+
+def test_the_order_of_grouped_rows_plays_no_part():
+    X, y = rare_event(150, offset=0)
+    groups = np.array([f"g{row // 5}" for row in range(150)])
+    order = np.random.default_rng(1).permutation(150)
+    first = AutoSVC().fit(X, y, groups=groups)
+    assert AutoSVC().fit(X[order], y[order], groups=groups[order]).cv_score_ == first.cv_score_
+
+
+def test_the_baseline_of_f1_always_predicts_the_positive_class():
+    X, y = np.random.default_rng(0).normal(size=(300, 4)), np.arange(300) % 5 == 0
+    model = AutoSVC(scoring="f1").fit(X, y)
+    assert model.baseline_score_ == pytest.approx(metrics.f1_score(y, np.ones(300, bool)))
+    assert any("does not clearly beat" in note for note in model.notes_)
+
+
+def test_notes_name_the_true_cause():
+    X, y = rare_event(400)
+    assert "trade accuracy for recall" in AutoSVC(class_weight="balanced").fit(X, y).notes_[0]
+    lone = np.where(np.arange(400) == 7, "odd", "usual")
+    assert any("nothing about 'odd'" in note for note in AutoSVC().fit(X, lone).notes_)
+    skewed = np.exp(2 * X[:, 0] + np.random.default_rng(1).normal(size=400))
+    notes = AutoSVR(kernel="linear").fit(X, skewed).notes_
+    assert any("never negative" in note for note in notes)
 
 
 def test_coarse_rows_in_groups_are_scored():

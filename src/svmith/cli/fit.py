@@ -101,7 +101,7 @@ def fit(
     gamma
         Fix gamma, on the scaled columns. Without --kernel, it is the RBF kernel's.
     epsilon
-        Fix the error that a regression ignores, in the target's units.
+        Fix the error that a regression ignores, in the units of the target or its logarithm.
     class_weight
         auto (default), balanced, none, or LABEL=WEIGHT pairs with commas between them.
     positive

@@ -37,6 +37,7 @@ _ID = re.compile(
     r"|(row|record|sample|serial|case|patient|customer|account|invoice|ticket|hospital|phone|"
     r"employee|subject)( code)? (number|no|nr|num)"
 )
+_SUBJECT = re.compile(r"(patient|subject|participant|person|speaker|user|customer|client)( name)?")
 _COUNTER = re.compile(r"no|nr|number|num|index|idx|row|key|obs|record|sn|s no|sr no|sl no|column 1")
 _NAMELESS = re.compile(r"column \d+")
 _POSTAL = re.compile(r"(.* )?(zip|zip ?code|post ?code|postal code)")
@@ -146,9 +147,10 @@ def _is_format(spelling: str) -> bool:
     return spelling in ORDERS or "%" in spelling
 
 
-def is_named_id(name: str) -> bool:
+def names_subject(name: str) -> bool:
     """Whether a column's name says that it identifies something, such as a patient."""
-    return bool(_ID.fullmatch(_words(name)))
+    words = _words(name)
+    return bool(_ID.fullmatch(words) or _SUBJECT.fullmatch(words))
 
 
 def _words(name: str) -> str:

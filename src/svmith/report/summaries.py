@@ -78,7 +78,9 @@ def _with_error(score: float, error: float | None, scoring: str) -> str:
 def _against_baseline(
     record: Record, headline: str, score: float, error: float | None, scoring: str
 ) -> Verdict:
-    rule = "the largest class" if record["task"] == "classification" else "the mean"
+    rule = "the mean"
+    if record["task"] == "classification":
+        rule = "the largest class" if scoring == "accuracy" else "one class"
     baseline = f"Always predicting {rule} scores {score_text(record['baseline'], scoring)}"
     if score > record["baseline"] + 2 * (error if error and error == error else 0):
         return Verdict("good", headline, f"{baseline}.")

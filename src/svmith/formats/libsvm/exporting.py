@@ -60,7 +60,7 @@ def _ranges(preprocessor: Preprocessor, first: int) -> Ranges:
     if others := [role.name for role in preprocessor.roles if role.kind in ("category", "date")]:
         raise ValueError(
             f"LIBSVM's files cannot express the encoding of the categories or dates in "
-            f"{listing(others)}. Export to ONNX, or fit on columns of numbers only."
+            f"{listing(others)}. Export to ONNX, or leave them out of the fit (--ignore)."
         )
     if len(preprocessor.steps) != 1 or not isinstance(preprocessor.steps[0], Scaling):
         raise ValueError(

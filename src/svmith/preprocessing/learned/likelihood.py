@@ -93,7 +93,7 @@ class Gradient(NamedTuple):
     columns: Vector  # by each column's weight
     noise: float
     shared: float
-    squared_error: float  # the mean, over the batch, of each row's leave-one-out error
+    squared_error: float  # the weighted mean, over the batch, of each row's leave-one-out error
 
 
 def likelihood_gradient(
@@ -143,4 +143,5 @@ def likelihood_gradient(
         by_noise = -float(np.vdot(slopes, K)) / 2 - by_shared
     else:
         by_noise = float(slopes.diagonal() @ row_noise) / 2
-    return Gradient(by_columns, by_noise, by_shared, float(np.mean(errors**2)))
+    squared_error = np.average((errors**2).mean(axis=1), weights=1 / row_noise)
+    return Gradient(by_columns, by_noise, by_shared, float(squared_error))

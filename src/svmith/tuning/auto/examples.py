@@ -19,6 +19,7 @@ from svmith.tuning.auto.target import Target, tame_range
 _MOST_COPIES = 5000  # rows that counts are spread over, unless there are many distinct rows
 _MOST_COARSE_COLUMNS = 30  # more than that allow too many combinations for all to recur
 _COVERAGE = 0.9  # of new rows that must be repeats, for repeats to count as natural
+_MANY_POINTS, _FEW_SINGLES = 10, 0.05
 _PER_ROW = ("rows", "y", "weights", "points", "groups", "times")
 
 
@@ -114,7 +115,8 @@ def gather(table: Table, target: Target, groups: Any, times: Any, seed: int) -> 
     y = target.y[table.rows]
     n_rows = len(target.y)
     if groups is not None:
-        groups = as_text_column(_one_each("groups", groups, n_rows)).merged().codes
+        names = as_text_column(_one_each("groups", groups, n_rows)).merged()
+        groups = names.spread(np.argsort(names.values).argsort(), -1)
         groups = np.unique(groups[table.rows], return_inverse=True)[1]  # gaps make one group
         if not groups.any():
             raise ValueError(
@@ -158,6 +160,8 @@ def repeats_are_natural(examples: Examples) -> bool:
     has_repeats = n_points < examples.size or examples.weights.max() > 1
     if examples.texts or not has_repeats or len(np.unique(sources)) > _MOST_COARSE_COLUMNS:
         return False
+    if _is_oversampled(examples):
+        return False
     X = examples.matrix()
     free: list[Indices] = []  # each column once, however many encode the same distinctions
     for source in np.unique(sources):
@@ -171,6 +175,24 @@ def repeats_are_natural(examples: Examples) -> bool:
     donors = np.random.default_rng(0).choice(examples.size, (1000, len(free)), p=shares)
     made_up = np.take_along_axis(known, donors, axis=0)
     return bool(np.isin(hash_rows(made_up), hash_rows(known)).mean() >= _COVERAGE)
+
+
+def _is_oversampled(examples: Examples) -> bool:
+    """Whether merged rows have counts that independent draws would hardly give.
+
+    If chance decides the target, and many points lack a class, then many others have it just once.
+    Copying leaves the points that lack it, and removes the single ones.
+    """
+    sizes = np.bincount(examples.points)
+    codes = examples.y if examples.n_classes else np.zeros(examples.size, np.intp)
+    is_mixed = sizes[examples.points] > 1
+    n_mixed = np.bincount(codes, is_mixed)
+    n_single = np.bincount(codes, is_mixed & (examples.weights <= 1))
+    labels = pd.factorize(examples.y)[0]
+    n_lacking = np.zeros(len(n_mixed))
+    np.maximum.at(n_lacking, codes, len(sizes) - np.bincount(labels)[labels])
+    is_telling = np.minimum(n_mixed, n_lacking) >= _MANY_POINTS
+    return bool((is_telling & (n_single < _FEW_SINGLES * n_mixed)).any())
 
 
 def _one_each(name: str, values: Any, n_rows: int) -> pd.Series:

@@ -6,11 +6,12 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from svmith.analysis.checks.finding import counted
+from svmith.data.names import listing
 from svmith.tuning.auto.held_out import Answers
 from svmith.tuning.auto.job import Outcome
 from svmith.tuning.auto.results import Attributes
 from svmith.tuning.auto.settings import Request
-from svmith.tuning.auto.target import Target
+from svmith.tuning.auto.target import Target, is_long_tailed
 
 _FEW_FOUND = 0.25  # of the positive rows
 _SETTLE = {
@@ -36,6 +37,7 @@ def write_notes(
     return [
         *_on_rows(outcome, fitted, target),
         *_on_score(outcome, fitted, request),
+        *_on_sign(outcome, fitted),
         *_on_effort(outcome, fitted, request, more_time),
         *_on_size(outcome, fitted, request),
     ]
@@ -64,9 +66,12 @@ def _on_rows(outcome: Outcome, fitted: Attributes, target: Target) -> Iterator[s
     if examples.n_classes:
         yield f"The fit leaves out {removed} among other classes, whose labels look wrong."
         return
+    sizes = examples.weights * abs(examples.y / abs(examples.y).max())
     note = (
         f"The fit leaves out {removed} whose targets lie far outside the others' range of "
-        f"{examples.tame[0]:.4g} to {examples.tame[1]:.4g}. Pass `denoise=False` to keep them."
+        f"{examples.tame[0]:.4g} to {examples.tame[1]:.4g}. They make up "
+        f"{sizes[examples.is_wild].sum() / sizes.sum():.0%} of the target's total, which the "
+        "predictions will lack. Pass `denoise=False` to keep them."
     )
     held = fitted["held_out_"]
     tame = (examples.tame[0] <= held["actual"]) & (held["actual"] <= examples.tame[1])
@@ -89,10 +94,38 @@ def _on_score(outcome: Outcome, fitted: Attributes, request: Request) -> Iterato
     elif note := _on_rare_class(outcome, fitted, request):
         yield note
     elif score <= fitted["baseline_score_"] + np.nan_to_num(fitted["cv_error_"]):
-        yield (
-            "The model does not clearly beat the baseline on held-out rows. The columns may say "
-            "little about the target, or the rows may be too few."
+        yield "The model does not clearly beat the baseline on held-out rows. " + _why_no_gain(
+            outcome, fitted, request
         )
+    if outcome.search and outcome.examples.n_classes:
+        unscored = np.delete(fitted["classes_"], np.unique(outcome.search.held_out.rows.y))
+        if len(unscored):
+            names = listing(list(map(str, unscored)))
+            yield f"The score says nothing about {names}, of which no row could be held out."
+
+
+def _why_no_gain(outcome: Outcome, fitted: Attributes, request: Request) -> str:
+    examples, held = outcome.examples, fitted["held_out_"]
+    has_costs = examples.n_classes and (request.threshold or np.ptp(examples.class_weights))
+    if not has_costs or fitted["scoring_"] != "accuracy":
+        return "The columns may say little about the target, or the rows may be too few."
+    is_right = held["actual"] == held["predicted"]
+    codes = np.unique(held["actual"], return_inverse=True)[1]
+    recalls = np.bincount(codes, held["weights"] * is_right) / np.bincount(codes, held["weights"])
+    return (
+        "The given class weights or threshold trade accuracy for recall. The balanced accuracy is "
+        f"{recalls.mean():.2f}, where {1 / len(recalls):.2f} is chance."
+    )
+
+
+def _on_sign(outcome: Outcome, fitted: Attributes) -> Iterator[str]:
+    examples, predicted = outcome.examples, fitted["held_out_"]["predicted"]
+    if examples.n_classes or not (predicted < 0).any() or not is_long_tailed(examples.y):
+        return
+    yield (
+        f"The target is never negative, but {(predicted < 0).sum():,} of {len(predicted):,} "
+        "held-out predictions are. `target_transform='log'` prevents that."
+    )
 
 
 def _on_rare_class(outcome: Outcome, fitted: Attributes, request: Request) -> str:

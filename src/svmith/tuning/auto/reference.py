@@ -120,7 +120,7 @@ CLASSIFIER = "A classifier that prepares, checks, tunes and calibrates itself." 
     threshold : float, default=None
         The probability from which the positive class is predicted. None suits it to `scoring`.""",
     keys="and `class_weight`",
-    baseline="the largest class",
+    baseline="the largest class, or `positive_` if better",
     attributes="""
     positive_, threshold_
         The positive class and the threshold in use. None with more than two classes.""",

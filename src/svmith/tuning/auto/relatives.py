@@ -7,6 +7,7 @@ the relation after it was shuffled among the rows, which trains on as many rows.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from svmith.analysis.neighbors import nearest_neighbors
-from svmith.data.columns import as_text_column, dense
-from svmith.data.roles import is_named_id
+from svmith.data.columns import Text, as_text_column, dense
+from svmith.data.roles import names_subject
 from svmith.data.sampling import hash_rows
 from svmith.kernels import Indices, Vector
 from svmith.tuning.auto.budget import Budget
@@ -27,6 +28,9 @@ from svmith.tuning.auto.table import Table
 
 _MOST_SUSPECTS = 3  # of one kind
 _FEWEST_UNITS = 10  # groups or times, for a split among them to mean anything
+_MOST_COLUMNS = 100  # that are examined for ids
+_FEWEST_SUBJECTS = 20  # a column with fewer values, and no telling name, is a plain category
+_WITHIN_SUBJECT = 0.05  # the share of the target's variation that may lie within subjects
 LEAST_RELATED = 0.05  # the share of the rows that must have an earlier relative
 _NEIGHBORS = 12
 _GAP = 0.15  # near copies are closer than this share of the distance to the next other row
@@ -47,12 +51,7 @@ def suspects(table: Table, search: Search) -> Iterator[Relation]:
     """Yield the repeated ids, the dates and the near copies of a table."""
     examples = search.examples
     roles = table.plan.roles
-    ids = [j for j, role in enumerate(roles) if role.kind == "id" or is_named_id(role.name)]
-    for position in ids[:_MOST_SUSPECTS]:
-        codes = as_text_column(table.columns.get(position)).merged().codes[examples.rows]
-        groups = pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
-        if _are_many_related(groups):
-            yield Relation("group", roles[position].name, _grouped(examples, groups))
+    yield from islice(_repeated_ids(table, examples), _MOST_SUSPECTS)
     for at in table.plan.dates[:_MOST_SUSPECTS]:
         times = dense(examples.X[:, [at]])[examples.rows, 0]
         if len(np.unique(times)) >= _FEWEST_UNITS:
@@ -85,6 +84,39 @@ def matters(relation: Relation, search: Search, budget: Budget) -> float:
     excess = float(logs[0].mean() - logs[1].mean())
     error = np.sqrt(sum(x.var() / max(1, len(x) - 1) for x in logs))
     return excess if excess > _EVIDENCE * error else 0.0
+
+
+def _repeated_ids(table: Table, examples: Examples) -> Iterator[Relation]:
+    """Yield the columns that are named like ids, then those whose many values fix the target."""
+    roles = table.plan.roles
+    named = [j for j, role in enumerate(roles) if role.kind == "id" or names_subject(role.name)]
+    others = [j for j, role in enumerate(roles) if role.kind in ("category", "number")]
+    if table.plan.sparse:
+        others = [j for j in others if roles[j].kind == "category"]
+    for position in islice(dict.fromkeys(named + others), _MOST_COLUMNS):
+        column = table.columns.get(position)
+        if position in named or isinstance(column, Text):
+            codes = as_text_column(column).merged().codes
+        else:
+            codes = pd.factorize(column)[0]
+        codes = codes[examples.rows]
+        groups = pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
+        if _are_many_related(groups) and (position in named or _fix_target(groups, examples)):
+            yield Relation("group", roles[position].name, _grouped(examples, groups))
+
+
+def _fix_target(groups: Indices, examples: Examples) -> bool:
+    """Whether the rows of each of many groups have nearly the same target, as a subject's do."""
+    if groups.max() + 1 < _FEWEST_SUBJECTS:
+        return False
+    order = np.argsort(groups, kind="stable")
+    is_pair = groups[order[1:]] == groups[order[:-1]]
+
+    def differences(y: Vector) -> Vector:
+        return y[1:] != y[:-1] if examples.n_classes else np.diff(y / (np.ptp(y) or 1.0)) ** 2
+
+    within = differences(examples.y[order])[is_pair].mean()
+    return bool(within < _WITHIN_SUBJECT * differences(examples.y).mean())
 
 
 def _are_many_related(groups: Indices) -> bool:

@@ -222,7 +222,10 @@ def _baseline_score(search: Search) -> float:
     guesses = baseline(examples, held_out.rows.size)
     if len(search.splits) == 1 or examples.times is not None:
         guesses = np.concatenate([baseline(examples.take(a), len(b)) for a, b in search.splits])
-    return held_out.score_of(Answers(guesses, decide(guesses, None)))
+    answers = [decide(guesses, None)]
+    if (positive := held_out.score.positive) is not None and held_out.score.name != "accuracy":
+        answers.append(np.full(len(guesses), positive))  # which has the better F1 and recall
+    return max(held_out.score_of(Answers(guesses, predicted)) for predicted in answers)
 
 
 def _held_out(rows: Examples, answers: Answers, table: Table, target: Target) -> dict[str, Any]:
