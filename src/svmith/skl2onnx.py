@@ -75,7 +75,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         found = {key: value for key, (value, _, _) in answers(graph, model, given).items()}
         if is_classifier(model):
             is_raw = container.get_options(model, {"raw_scores": False})["raw_scores"]
-            values = [found["label"], _class_scores(graph, model, found, is_raw)]
+            # skl2onnx's one-against-rest converter reads the second column of an output so named.
+            is_member = operator.outputs[1].raw_name.startswith("proba_")
+            values = [found["label"], _class_scores(graph, model, found, is_raw, is_member)]
         else:
             values = [graph.Reshape(value, [-1, 1]) for value in found.values()]
     results = []
@@ -108,13 +110,17 @@ def _given_columns(graph: Graph, operator: Any) -> dict[str, str]:
     return {name: given[name].full_name for name in wanted.values()}
 
 
-def _class_scores(graph: Graph, model: Any, found: dict[str, str], is_raw: bool) -> str:
+def _class_scores(
+    graph: Graph, model: Any, found: dict[str, str], is_raw: bool, is_member: bool
+) -> str:
     """The probabilities, or else the decision values in the layout that skl2onnx gives them."""
     if "probabilities" in found and not (is_raw and "scores" in found):
         return found["probabilities"]
     if len(model.classes_) > 2:
         return found["scores"]
-    signs = [-1.0, 1.0] if is_raw else _BINARY_SIGNS.get(type(model).__name__, [-1.0, 1.0])
+    signs = [-1.0, 1.0]
+    if not (is_raw or is_member):
+        signs = _BINARY_SIGNS.get(type(model).__name__, signs)
     return graph.Mul(graph.Reshape(found["scores"], [-1, 1]), np.array(signs))
 
 

@@ -21,6 +21,7 @@ from sklearn.compose import make_column_selector
 from sklearn.compose import make_column_transformer as by_column
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline as chain
 
 import svmith
@@ -318,3 +319,12 @@ def test_skl2onnx_maps_probabilities_by_label_and_takes_named_columns():
         assert_allclose(pd.DataFrame(chances)[model.classes_], model.predict_proba(X), atol=1e-4)
     with pytest.raises(ValueError, match="opset 13"):
         skl2onnx.to_onnx(model, X[:1], target_opset=12)
+
+
+@pytest.mark.parametrize("kind", [svmith.LinearSVC, svmith.SVC])
+def test_skl2onnx_converts_one_against_rest_around_our_estimators(kind):
+    y = np.arange(90) % 3
+    X = (np.random.default_rng(0).normal(size=(90, 3)) + 3 * np.eye(3)[y]).astype(np.float32)
+    model = OneVsRestClassifier(kind()).fit(X, y)
+    graph = skl2onnx.to_onnx(model, X[:1], options={"zipmap": False, "raw_scores": False})
+    assert_array_equal(run(graph, X)[0], model.predict(X))

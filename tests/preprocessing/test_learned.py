@@ -59,6 +59,11 @@ def test_a_rank_map_is_finite_and_keeps_the_order(X):
     assert (np.diff(np.take_along_axis(mapped, X.argsort(axis=0), axis=0), axis=0) > -1e-9).all()
 
 
+def test_a_nearly_constant_column_spans_no_more_than_others():
+    X = 1.0 * (np.arange(1000)[:, None] < 3)
+    assert np.ptp(fit_rank_maps(X, np.arange(1), np.ones(1000)).apply(X)) == pytest.approx(12**0.5)
+
+
 def test_a_far_cell_leaves_the_others_their_spread():
     X = np.random.default_rng(0).normal(size=(200, 1))
     X[0] = 1e12

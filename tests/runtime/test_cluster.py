@@ -136,7 +136,7 @@ def test_the_commands_take_a_scheduler(client, table, tmp_path, capsys):
         printed(*fit, str(tmp_path / "there"), *remote)
         results = printed(*compare, *remote)["results"]
     keys = " ".join(str(task["key"]) for task in stream.data)
-    assert "svmith_evaluate_remotely" in keys
+    assert "svmith_try" in keys
     assert "svmith_study_split" in keys
     assert results == printed(*compare)["results"]
     printed(*fit, str(tmp_path / "here"))

@@ -56,6 +56,7 @@ def test_text_and_numbers_add_up_in_a_regression():
     model = AutoSVR().fit(X[:600], y[:600])
     assert model.score(X[600:], y[600:]) > 0.9
     assert used_columns(model) == ["body", "size"]
+    assert model.feature_importances_[0] == pytest.approx(0.5, abs=0.12)  # both vary by 10
     assert {x["label"]: x["words"][0] for x in model.top_words_}["higher"] == "refund"
 
 
@@ -104,6 +105,14 @@ def test_the_options_apply_to_text(options):
     model = AutoSVC(**options).fit(X, y)
     assert model.score(*messages(300, 3, seed=1)) > 0.8
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("rows", [np.arange(200).repeat(2), np.arange(600).clip(0, 199)])
+def test_repeated_sentences_are_still_text(rows):
+    X, y = messages(200)
+    model = AutoSVC().fit(X.iloc[rows], y[rows])
+    assert model.plan_.texts
+    assert model.score(*messages(seed=1)) > 0.85
 
 
 def test_a_fixed_kernel_says_why_text_is_not_enough():

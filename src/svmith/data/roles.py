@@ -26,6 +26,7 @@ from svmith.data.names import find_column
 USED = ("number", "category", "date")
 _SET_ASIDE = {"id": "id", "index": "index", "text": "text", "ignore": "ignored"}
 _FEW_VALUES = 20
+_SENTENCE = 4  # words
 _SAMPLE = 200
 _MOSTLY = 0.9
 _YEARS = range(1500, 2100)
@@ -234,6 +235,8 @@ def _text_role(name: str, words: str, text: Text) -> Role:
     if _REMARK.fullmatch(words) and n_words >= 3 and n_distinct > 5 and counts.min() == 1:
         return Role(name, "text", "is free text", instead="category")
     varied = n_distinct > max(_FEW_VALUES, n_known / 2) and counts[counts >= 5].sum() < n_known / 4
+    # Sentences stay free text if some were copied, or if one stock answer fills many rows.
+    varied |= n_words >= _SENTENCE and (counts < 5).sum() > max(_FEW_VALUES, n_distinct / 2)
     if not (unique or varied):
         return Role(name, "category", joined, instead="category" if joined else "")
     if 2 * sum(map(is_number, sample)) > len(sample):

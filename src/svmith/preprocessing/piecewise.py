@@ -12,7 +12,7 @@ from svmith.preprocessing.scaling import Vector
 
 _N_QUANTILES = 33
 _FENCE = 4.0  # interquartile ranges beyond the quartiles, which is six standard deviations
-_WIDEST = 4.0  # range of a mapped column; that of evenly spread values is 3.5
+_WIDEST = 12**0.5  # the range of standardized ranks without ties
 
 
 class PiecewiseLinear(NamedTuple):
@@ -72,8 +72,8 @@ def fit_rank_maps(X: Any, columns: Positions, weights: Vector) -> PiecewiseLinea
 
     Ranks spread out a skewed column, and values keep the shape of one that is not. For the
     value, cells beyond the column's fences count as lying on them, so that a far cell cannot
-    flatten the others. The range is limited too, or standardizing a column that is nearly constant
-    would make its few odd cells outweigh all other columns.
+    flatten the others. A nearly constant column is shrunk until its ranks span no more than other
+    columns' do, or its few odd cells would outweigh them all.
     """
     knots, values = np.empty((2, len(columns), _N_QUANTILES + 3))
     shares = weights / weights.sum()
@@ -100,8 +100,9 @@ def _rank_map(distinct: Vector, shares: Vector) -> tuple[Vector, Vector]:
     if low == high:
         return knots, np.zeros(len(knots))
     fenced = (distinct.clip(low, high) / 2 - low / 2) / (high / 2 - low / 2)
-    blend = (_standardized(ranks, shares) + _standardized(fenced, shares)) / 2
-    return knots, np.interp(knots, distinct, blend / max(1.0, np.ptp(blend) / _WIDEST))
+    ranks = _standardized(ranks, shares)
+    blend = (ranks + _standardized(fenced, shares)) / 2
+    return knots, np.interp(knots, distinct, blend / max(1.0, np.ptp(ranks) / _WIDEST))
 
 
 def _standardized(values: Vector, shares: Vector) -> Vector:

@@ -293,6 +293,6 @@ def _nothing_to_learn(roles: Sequence[Role], n_rows: int) -> str:
     return (
         f"No column is left to learn from in these {n_rows} sample(s): "
         f"{reasons or 'every column is constant'}. Add columns of measurements or categories."
-        + " Text needs an Auto estimator that may choose the linear kernel."
+        + " Only a classification or regression that may choose the linear kernel reads text."
         * has_text
     )

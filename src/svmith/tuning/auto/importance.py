@@ -25,7 +25,8 @@ def feature_importances(fit: Fit, examples: Examples) -> Vector:
     """Return each input's share of the variation of the decision functions.
 
     An encoded column counts for its variance times the mean square of the functions' slope along
-    it (Sobol and Kucherenko, Derivative based global sensitivity measures, 2009).
+    it (Sobol and Kucherenko, Derivative based global sensitivity measures, 2009). The n-grams of a
+    text vary together, so a text counts for the variance of its whole term.
     """
     X = examples.sample(_ROWS).prepared(fit.plan)
     squares = X.multiply(X) if hasattr(X, "multiply") else X**2
@@ -33,6 +34,9 @@ def feature_importances(fit: Fit, examples: Examples) -> Vector:
     variances = np.maximum(np.ravel(squares.mean(axis=0)) - means**2, 0)
     parts = variances * _squared_slopes(fit.model, X, variances)
     by_input = np.bincount(fit.plan.sources, parts, fit.plan.n_inputs)
+    for encoder in fit.plan.texts:
+        is_own = fit.plan.sources == encoder.column
+        by_input[encoder.column] = (X @ (fit.model.expansion.coef * is_own).T).var(0).sum()
     return by_input / (by_input.sum() or 1.0)
 
 

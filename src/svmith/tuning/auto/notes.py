@@ -191,6 +191,8 @@ def _on_size(outcome: Outcome, fitted: Attributes, request: Request) -> Iterator
             f"support vectors, has {exact['score']:.4g}: a difference of "
             f"{score - exact['score']:+.2g}."
         )
+    elif request.max_centers and outcome.setting.candidate.one_vs_rest:
+        yield "A linear model has no centers, so max_centers has no effect."
     elif request.max_centers and not outcome.setting.small:
         yield (
             f"The exact model has only {counted(n_centers, 'support vector')}, so max_centers "
