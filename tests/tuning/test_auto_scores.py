@@ -168,6 +168,14 @@ def test_oversampling_a_coarse_table_does_not_flatter_the_score(by_weight):
     assert AutoSVC(scoring="roc_auc").fit(*arguments).cv_score_ < 0.7
 
 
+def test_random_labels_are_not_stated_below_chance():
+    scores = []
+    for random in map(np.random.default_rng, range(40)):
+        X, y = random.normal(size=(40, 3)), random.permutation(40) % 2
+        scores.append(AutoSVC(kernel="linear", scale="none", C=1.0).fit(X, y).cv_score_)
+    assert np.mean(scores) == pytest.approx(0.5, abs=0.035)
+
+
 def test_the_order_of_grouped_rows_plays_no_part():
     X, y = rare_event(150, offset=0)
     groups = np.array([f"g{row // 5}" for row in range(150)])

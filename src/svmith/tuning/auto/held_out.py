@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from svmith.data.sampling import restore_class_totals
 from svmith.kernels import Indices, Vector
 from svmith.training.calibration import fit_calibration, pairwise_margins
 from svmith.training.model import Calibration, KernelModel, PositiveTarget
@@ -118,6 +119,11 @@ class HeldOut:
         if rows.n_classes:
             if trial.setting.small:
                 return None
+            if mask is not None and rows.times is None:
+                # A class that the masked rows hold more of is rarer in the rest, so the rest's
+                # own shares would give a model without signal a score below chance.
+                totals = np.bincount(rows.y, rows.weights)
+                weights[mask] = restore_class_totals(rows.y[mask], weights[mask], totals)
             if trial.setting.candidate.one_vs_rest and rows.n_classes > 2:
                 return ScoreLink(fit_score_calibration(trial.values, rows.y, weights))
             margins = pairwise_margins(trial.values, rows.y, rows.n_classes)
