@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 import threading
 import tracemalloc
 
@@ -151,9 +152,13 @@ def test_ctrl_c_ends_a_fit():
     X, y = documents(20_000, n_classes=60)
     LinearSVC(loss="hinge").fit(X[:500], y[:500])
     model = LinearSVC(loss="hinge", C=1e4, tol=1e-12, max_iter=-1, max_time=60)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's is off
     threading.Timer(0.2, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(X, y)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, y)
+    finally:
+        signal.signal(signal.SIGINT, previous)
     assert not hasattr(model, "coef_")
 
 
