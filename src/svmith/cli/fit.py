@@ -130,7 +130,6 @@ def fit(
     start, output = monotonic(), _default_output(data) if output is None else output
     check_outputs([output, report], [data], standard_output=False)
 
-    from svmith.cli.jobs import outliers
     from svmith.cli.jobs.learning import fit_model
     from svmith.cli.jobs.training import read_training
     from svmith.cli.precompile import warm_up
@@ -171,13 +170,16 @@ def fit(
         }
         with progress("Fitting") as update:
             if task == "outliers":
+                from svmith.cli.jobs.outliers import detector_summary, fit_detector
+
                 others = {"group": group, "time": time, "report": report}
-                model = outliers.fit_detector(training, settings | others)
+                model = fit_detector(training, settings | others)
+                summary = detector_summary(model)
             else:
                 model = fit_model(training, settings, update)
+                summary = fit_summary(model)
     save(model, output)
-    summary = outliers.detector_summary if task == "outliers" else fit_summary
-    record = in_flags(training.record | summary(model)) | {
+    record = in_flags(training.record | summary) | {
         **training.column_record(model.plan_.roles),
         "model": output,
         "model_bytes": os.path.getsize(output),

@@ -57,6 +57,10 @@ class Text(NamedTuple):
             return self
         return self.respelled([None if value in words else value for value in self.values])
 
+    def ranks(self) -> NDArray[np.intp]:
+        """Return the place of each row's text among the sorted values, or -1 if it is missing."""
+        return self.spread(np.argsort(np.array(self.values, object)).argsort(), -1)
+
     def present(self) -> Text:
         """Drop the values that no row has."""
         counts = self.counts()

@@ -115,8 +115,7 @@ def gather(table: Table, target: Target, groups: Any, times: Any, seed: int) -> 
     y = target.y[table.rows]
     n_rows = len(target.y)
     if groups is not None:
-        names = as_text_column(_one_each("groups", groups, n_rows)).merged()
-        groups = names.spread(np.argsort(names.values).argsort(), -1)
+        groups = as_text_column(_one_each("groups", groups, n_rows)).merged().ranks()
         groups = np.unique(groups[table.rows], return_inverse=True)[1]  # gaps make one group
         if not groups.any():
             raise ValueError(

@@ -183,18 +183,15 @@ class Job:
         budget = budget or self._budget.part(_EXPLORE)
         search = self._new_search(examples, splits)
         n_rows = search.n_train if search.n_train < 1.5 * _FIRST_ROWS else _FIRST_ROWS
-        has_kernels = bool(examples.plan.encoders)
-        width = (
-            kernel_cost(examples.sample(500).matrix(), self._request.kernel) if has_kernels else 0
-        )
-        # A search takes about ten trials, and every row may be a support vector.
-        while (
-            has_kernels
-            and n_rows > max(_FEWEST_ROWS, 5 * k)
-            and 10 * len(splits) * fit_cost(n_rows, k, n_rows, 10 * n_rows, width)
-            > budget.remaining
-        ):
-            n_rows = int(n_rows / 1.3)
+        if examples.plan.encoders:  # text alone gets only linear models, which are cheap
+            width = kernel_cost(examples.sample(500).matrix(), self._request.kernel)
+            # A search takes about ten trials, and every row may be a support vector.
+            while (
+                n_rows > max(_FEWEST_ROWS, 5 * k)
+                and 10 * len(splits) * fit_cost(n_rows, k, n_rows, 10 * n_rows, width)
+                > budget.remaining
+            ):
+                n_rows = int(n_rows / 1.3)
         search.explore(n_rows, budget, noisy_labels=self._noisy_labels)
         return search
 

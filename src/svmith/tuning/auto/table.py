@@ -91,9 +91,7 @@ def _encode_texts(inputs: Inputs, n_jobs: int | None) -> dict[int, EncodedText]:
     for position in inputs.positions("text").tolist():
         encoder, rows = Ngrams.fit_transform(inputs, position, n_jobs)
         if rows.width:
-            text = inputs.text(position).present()
-            ranks = np.argsort(np.array(text.values, object)).argsort()
-            texts[position] = EncodedText(encoder, rows, text.spread(ranks, -1))
+            texts[position] = EncodedText(encoder, rows, inputs.text(position).present().ranks())
     return texts
 
 
